@@ -1,0 +1,14 @@
+"""The one seam for `orchestrator.testing`: replacements for the actions that reach outside a run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Standins:
+    tasks: dict[str, Any] = field(default_factory=dict)  # Celery tasks that win over the app's own
+    http: Callable[[Any], Any] | None = None
+
+
+standins = Standins()

@@ -1,0 +1,74 @@
+"""The public functions. They work on the app that `install` was given, or else on the ready app."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from celery.local import Proxy
+
+from orchestrator import dialects
+from orchestrator.engine import operations
+from orchestrator.engine.core import Engine
+from orchestrator.engine.history import open_history
+from orchestrator.engine.routing import START_TASK
+from orchestrator.engine.starting import RunResult
+from orchestrator.ready import current_engine_app
+from orchestrator.store.catalog import ALIAS, WORKFLOW, Registration
+from orchestrator.values import Json, dumps
+
+start_workflow: Any = Proxy(lambda: current_engine_app().tasks[START_TASK])
+
+
+def current_engine() -> Engine:
+    engine: Engine = current_engine_app().orchestrator
+    return engine
+
+
+def register(*definitions: str | os.PathLike[str] | Mapping[str, Any], dialect: str | None = None) -> list[str]:
+    """Store workflows, task definitions and scripts, from files, folders or dicts, and return their names.
+
+    If any is invalid, none is stored. Runs under way keep the definitions that they started with.
+    """
+    loaded = dialects.load(definitions, dialect)
+    store(current_engine(), loaded)
+    return [one.name for one in loaded]
+
+
+def store(engine: Engine, loaded: list[dialects.Loaded]) -> None:
+    registrations = []
+    for one in loaded:
+        if isinstance(one, dialects.LoadedWorkflow):
+            content, plan = one.source.encode(), one.plan
+            registrations.append(Registration(WORKFLOW, plan.name, plan.version, content))
+            registrations += (Registration(ALIAS, alias, plan.version, content) for alias in plan.aliases)
+        else:
+            registrations.append(Registration(one.kind, one.name, "", dumps(one.content)))
+    engine.library.catalog.register(registrations)
+
+
+def get_run(run_id: str) -> dict[str, Json]:
+    """The whole record of a run or a child run, in the shape of Conductor's."""
+    return open_history(current_engine(), run_id).record()
+
+
+def list_runs(
+    workflow: str | None = None, status: str | None = None, *, limit: int = 50, offset: int = 0
+) -> list[dict[str, Json]]:
+    """Summaries of runs, newest first. Child runs are found through their parents."""
+    return operations.list_runs(current_engine(), workflow, status, limit, offset)
+
+
+def cancel(run_id: str, reason: str = "cancelled") -> bool:
+    """End a run or a child run as TERMINATED. Returns False if it had already ended."""
+    return operations.cancel(current_engine(), run_id, reason)
+
+
+def retry(run_id: str) -> RunResult:
+    """Go on with a run that did not complete, running only its failed and cancelled steps."""
+    operations.retry(current_engine(), run_id)
+    return RunResult(run_id, app=current_engine_app())
+
+
+def signal(run_id: str, step: str, output: Json = None) -> None:
+    """Complete a waiting step, with an output if one is given. A step that is not reached yet gets it when it is."""
+    operations.signal(current_engine(), run_id, step, output)

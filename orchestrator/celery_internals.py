@@ -1,0 +1,97 @@
+"""Every place where we reach past Celery's and kombu's public interfaces. tests/test_celery_internals.py pins each."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import click
+from billiard.process import current_process
+from celery.app.trace import build_tracer
+from celery.exceptions import ImproperlyConfigured
+from celery.worker.control import Panel
+from kombu.transport.redis import QoS
+
+Tracer = Callable[[tuple[Any, ...], Mapping[str, Any], dict[str, Any]], tuple[Any, BaseException | None]]
+
+
+def tracer_for(task: Any) -> Tracer:
+    """Run a task in place with its hooks and signals. Unlike `Task.apply`, this hands a Retry back to us."""
+    trace = build_tracer(task.name, task, eager=True, app=task.app)
+    stock_replace = task.on_replace
+
+    def on_replace(replacement: Any) -> Any:
+        if task.request.get("workflow_step"):
+            raise ImproperlyConfigured("self.replace() cannot work in a workflow step; put the fork in the workflow")
+        return stock_replace(replacement)
+
+    task.on_replace = on_replace
+
+    def run(args: tuple[Any, ...], kwargs: Mapping[str, Any], request: dict[str, Any]) -> tuple[Any, Any]:
+        result, error, _, _ = trace(request["id"], args, kwargs, request | {"is_eager": True})
+        return (None, error.retval) if error else (result, None)
+
+    return run
+
+
+def owns_process(thread: threading.Thread) -> bool:
+    """Whether this is a prefork child's only thread, where a signal interrupts the task and nothing else."""
+    return thread is threading.main_thread() and getattr(current_process(), "index", None) is not None
+
+
+def routing_options(task: Any) -> dict[str, Any]:
+    """The queue, exchange, routing key and priority that a task's own decorator sets."""
+    options = task._get_exec_options()
+    return {key: options[key] for key in ("queue", "exchange", "routing_key", "priority") if options[key] is not None}
+
+
+def use_result_backend(app: Any, backend: str) -> None:
+    """Swap the class behind redis:// result backends. This outlives a later `config_from_object`."""
+    app.loader.override_backends = {**app.loader.override_backends, "redis": backend, "rediss": backend}
+    app._backend_cache = None
+    app._local.backend = None
+
+
+def on_revoke(listener: Callable[[Any, list[str]], None]) -> None:
+    """Tell `listener` the app and ids of each revoke that a worker gets. No signal fires for a running task."""
+    for command in ("revoke", "terminate"):
+
+        def handle(state: Any, *, stock: Any = Panel.data[command], **arguments: Any) -> Any:
+            ids = arguments.get("task_id") or []
+            listener(state.app, [ids] if isinstance(ids, str) else list(ids))
+            return stock(state, **arguments)
+
+        Panel.data[command] = handle
+
+
+def was_left_default(option: str) -> bool:
+    """Whether `celery worker` ran without an option. Celery itself cannot tell `-P prefork` from no `-P`."""
+    context = click.get_current_context(silent=True)
+    return context is not None and context.get_parameter_source(option) is click.core.ParameterSource.DEFAULT
+
+
+def survive_reconnects() -> None:
+    """Keep a worker alive when Redis drops its connection while it holds a message.
+
+    Celery collects the broken connection, which clears `transport.client`, and then closes it. Closing restores
+    the unacknowledged messages, which needs that client, and the AttributeError ends the worker.
+    """
+    stock = QoS.restore_unacked
+
+    def restore_unacked(qos: Any, client: Any = None) -> Any:
+        if qos.channel.connection.client is None:
+            return qos._delivered.clear()  # they stay in Redis, where kombu's own scan or our sweep finds them
+        return stock(qos, client)
+
+    QoS.restore_unacked = restore_unacked
+
+
+def start_native_thread(target: Callable[[], None]) -> None:
+    """A thread of the operating system even under gevent, so that a task that never yields cannot stop it."""
+    from kombu.utils.compat import detect_environment
+
+    if detect_environment() == "gevent":
+        from gevent.monkey import get_original
+
+        get_original("_thread", "start_new_thread")(target, ())
+    else:
+        threading.Thread(target=target, daemon=True).start()

@@ -1,0 +1,31 @@
+"""The worker of `orchestrator run`. It consumes every queue that its tasks are routed to."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from orchestrator import ready
+from orchestrator.engine.routing import queue_of
+from orchestrator.installation import install
+
+SLOTS = 128
+
+
+def main(level: str, modules: list[str]) -> None:
+    app = ready.ready_app()
+    sys.path.insert(0, str(Path.cwd()))
+    for module in modules:
+        try:
+            import_module(module.removesuffix(".py").strip("./").replace("/", "."))
+        except Exception as error:
+            sys.exit(f"--include {module}: {type(error).__name__}: {' '.join(str(error).split())}")
+    # A module may have made a team's own app, whose Redis is not to be touched.
+    install(app).set_current()
+    app.set_default()
+    queues = {queue_of(app.orchestrator.router.configured(name)) for name in app.tasks}
+    options = ["--pool=threads", f"--concurrency={SLOTS}", f"--queues={','.join(queues)}", f"--loglevel={level}"]
+    app.worker_main(["--quiet", "worker", *options, "--without-mingle", "--without-gossip", "--without-heartbeat"])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2:])

@@ -1,0 +1,49 @@
+"""The arguments that several commands share."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator import dialects
+from orchestrator.cli import terminal
+from orchestrator.dialects import files
+from orchestrator.errors import InvalidDefinition, Problem, Refused
+from orchestrator.values import Json
+
+Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
+Input = Annotated[str, typer.Option("--input", metavar="JSON|@FILE", help="The run's input; @- reads standard input.")]
+Dialect = Annotated[str | None, typer.Option(help="The file's format, where its content does not tell.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the whole record as JSON.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Follow the run to its end.")]
+
+
+def read_value(given: str, option: str) -> Json:
+    try:
+        if given.startswith("@") and given != "@-":
+            return files.read_document(Path(given[1:]), "max_value_bytes")
+        return files.parse_json(sys.stdin.buffer.read().decode("utf-8-sig", "replace") if given == "@-" else given)
+    except InvalidDefinition as error:
+        source = given[1:] if given.startswith("@") else option
+        raise Refused(str(error.problems[0]._replace(file=source))) from None
+
+
+def warn(loaded: list[dialects.Loaded]) -> None:
+    for one in loaded:
+        if isinstance(one, dialects.LoadedWorkflow):
+            for place, cause in one.plan.warnings:
+                terminal.say(f"warning: {Problem(place, cause, one.file)}", "yellow")
+
+
+def load_main(file: Path, dialect: str | None) -> tuple[dialects.LoadedWorkflow, list[dialects.Loaded]]:
+    """The workflow that a file starts, and all that the file holds."""
+    if file.is_dir():
+        raise Refused(f"{file} is a folder; name one workflow's file")
+    loaded = dialects.load([file], dialect)
+    main = next((one for one in loaded if isinstance(one, dialects.LoadedWorkflow)), None)
+    if main is None:
+        raise Refused(f"{file} holds no workflow")
+    warn(loaded)
+    return main, loaded

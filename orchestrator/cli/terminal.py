@@ -1,0 +1,60 @@
+"""Writing to the two streams. Users' text stays text: it cannot move the cursor or be read as markup."""
+
+import re
+import sys
+from functools import cache
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from orchestrator.values import Json
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_RAW_IN_JSON = re.compile("[\x7f-\x9f]")
+_PIPED_WIDTH = 110
+
+STATUS_STYLES = {
+    "COMPLETED": "green",
+    "COMPLETED_WITH_ERRORS": "yellow",
+    "RUNNING": "cyan",
+    "IN_PROGRESS": "cyan",
+    "SCHEDULED": "dim",
+    "CANCELED": "magenta",
+    "TERMINATED": "magenta",
+}
+
+
+@cache
+def console(*, stderr: bool = True) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else _PIPED_WIDTH
+    return Console(stderr=stderr, force_terminal=is_terminal, width=width, highlight=False, markup=False, emoji=False)
+
+
+def safe(text: object, style: str = "") -> Text:
+    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style)
+
+
+def status(name: str) -> Text:
+    return Text(name, STATUS_STYLES.get(name, "red"))
+
+
+def say(text: object, style: str = "") -> None:
+    console().print(safe(text, style), soft_wrap=True)
+
+
+def emit(value: Json) -> None:
+    encoded = msgspec.json.Encoder(decimal_format="number").encode(value)
+    if sys.stdout.isatty():
+        encoded = msgspec.json.format(encoded, indent=2)
+    escaped = _RAW_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded.decode())
+    sys.stdout.buffer.write(f"{escaped}\n".encode())
+    sys.stdout.flush()
+
+
+def duration(milliseconds: float) -> str:
+    seconds = max(0, milliseconds) / 1000
+    if seconds < 60:
+        return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.2f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,131 @@
+"""A file in, a plan out. Each format is one package here, which provides the names of `dialect.Dialect`."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from orchestrator.actions import javascript
+from orchestrator.dialects import files
+from orchestrator.dialects.dialect import SCRIPT, Dialect, Document
+from orchestrator.dialects.files import refusal
+from orchestrator.errors import InvalidDefinition, Problem, did_you_mean
+from orchestrator.plan import Source, Workflow
+from orchestrator.settings import past_limit, settings
+from orchestrator.values import Json, NotJson, dumps, from_python
+
+# Each package, and what a user who wrote none of them is told to look for.
+_FORMATS = {
+    "conductor": "Conductor (name and tasks)",
+}
+
+
+class LoadedWorkflow(NamedTuple):
+    source: Source
+    plan: Workflow
+    file: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.plan.name
+
+
+Loaded = LoadedWorkflow | Document
+
+
+def _dialects() -> Iterator[Dialect]:
+    return (cast(Dialect, import_module(f"{__name__}.{package}")) for package in _FORMATS)
+
+
+def _named(name: str) -> Dialect:
+    if dialect := next((dialect for dialect in _dialects() if name in dialect.NAMES), None):
+        return dialect
+    names = [known for dialect in _dialects() for known in dialect.NAMES]
+    raise refusal(f"there is no dialect {name!r}{did_you_mean(name, names) or '; there are ' + ', '.join(names)}")
+
+
+def build(source: Source) -> Workflow:
+    try:
+        return _named(source.dialect).build(source.dialect, source.document, source.entry)
+    except RecursionError:
+        raise refusal(past_limit("the nesting", "max_nesting")) from None
+
+
+def _contents(value: object, dialect: str | None) -> list[Source | Document]:
+    try:
+        document = from_python(value, "the definition")
+        if len(dumps(document)) > settings().max_definition_bytes:
+            raise refusal(past_limit("the definition", "max_definition_bytes"))
+    except NotJson as error:
+        raise refusal(str(error)) from None
+    name = dialect or next(filter(None, (one.recognise(document) for one in _dialects())), None)
+    if name is None:
+        raise refusal(f"this is in none of the formats that we run: {'; '.join(_FORMATS.values())}")
+    found = _named(name).contents(name, document)
+    return [Source(name, document, one) if isinstance(one, str) else one for one in found]
+
+
+def source_of(definition: Json) -> Source:
+    """The workflow that a definition starts."""
+    if isinstance(definition, Source):
+        return definition
+    if source := next((one for one in _contents(definition, None) if isinstance(one, Source)), None):
+        return source
+    raise refusal("this is not a workflow")
+
+
+def load(given: Iterable[str | os.PathLike[str] | Mapping[str, Any]], dialect: str | None = None) -> list[Loaded]:
+    """Read and validate files, folders and documents. Raises InvalidDefinition with the problems of them all."""
+    loaded: list[Loaded] = []
+    problems: list[Problem] = []
+    for one in given:
+        items = _files_in(Path(one)) if isinstance(one, str | os.PathLike) else [one]
+        if not items:
+            problems.append(Problem("", f"the folder has no {', '.join(files.SUFFIXES)} file", str(one)))
+        for item in items:
+            with _collecting(problems, str(item) if isinstance(item, Path) else ""):
+                loaded += _load_one(item, dialect)
+    problems += _clashes(loaded)
+    if problems:
+        raise InvalidDefinition(problems)
+    return loaded
+
+
+@contextmanager
+def _collecting(problems: list[Problem], file: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidDefinition as error:
+        problems += (problem._replace(file=file) for problem in error.problems)
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    visible = (one for one in path.rglob("*") if not any(part.startswith(".") for part in one.relative_to(path).parts))
+    return sorted(one for one in visible if one.suffix.lower() in files.SUFFIXES and one.is_file())
+
+
+def _load_one(item: Path | Mapping[str, Any], dialect: str | None) -> list[Loaded]:
+    if isinstance(item, Path) and item.suffix.lower() in files.SCRIPT_SUFFIXES:
+        text = files.read_text(item)
+        if error := javascript.syntax_error(text):
+            raise refusal(error)
+        return [Document(SCRIPT, item.stem, text)]
+    file, document = (str(item), files.read_document(item)) if isinstance(item, Path) else ("", item)
+    return [
+        LoadedWorkflow(one, build(one), file) if isinstance(one, Source) else one
+        for one in _contents(document, dialect)
+    ]
+
+
+def _clashes(loaded: list[Loaded]) -> Iterator[Problem]:
+    first: dict[tuple[str, str], LoadedWorkflow] = {}
+    for one in loaded:
+        if isinstance(one, LoadedWorkflow):
+            other = first.setdefault((one.name, one.plan.version), one)
+            if other.source != one.source:
+                cause = f"version {one.plan.version} of {one.name!r} is also defined in {other.file or 'this call'}"
+                yield Problem("", cause, one.file)

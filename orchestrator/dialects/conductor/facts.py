@@ -1,0 +1,91 @@
+"""What a `${...}` can read. Only the part that a path names is fetched."""
+
+import os
+from collections.abc import Callable
+
+from orchestrator.dialects.paths import Path
+from orchestrator.plan import Scope, StepFacts
+from orchestrator.values import Json
+
+WORKFLOW = "workflow"
+TASK_ID = "CPEWF_TASK_ID"
+
+_WORKFLOW_FACTS: dict[str, Callable[[Scope], Json]] = {
+    "input": lambda scope: scope.input,
+    "output": lambda scope: {},
+    "variables": lambda scope: scope.variables(),
+    "status": lambda scope: scope.run.status.value,
+    "workflowId": lambda scope: scope.run.id,
+    "workflowType": lambda scope: scope.run.name,
+    "version": lambda scope: int(scope.run.version),
+    "createTime": lambda scope: scope.run.started,
+    "correlationId": lambda scope: scope.run.correlation_id,
+    "parentWorkflowId": lambda scope: scope.run.parent_id,
+    "parentWorkflowTaskId": lambda scope: scope.run.parent_step_id,
+    "reasonForIncompletion": lambda scope: scope.run.reason or None,
+    "schemaVersion": lambda scope: 2,
+}
+WORKFLOW_KEYS = (*_WORKFLOW_FACTS, "env", "secrets")
+
+
+def lookup(scope: Scope, path: Path) -> Json:
+    head = path.step(0)
+    if head == WORKFLOW:
+        return _of_workflow(scope, path)
+    if head == TASK_ID:
+        return scope.step_id
+    step = scope.step(head) if isinstance(head, str) else None
+    return _of_step(scope, step, path) if step else path.follow(None, 1)
+
+
+def is_secret(path: Path | None) -> bool:
+    return path is not None and path.steps[:2] == (WORKFLOW, "secrets")
+
+
+def is_steady(path: Path | None) -> bool:
+    return path is not None and path.steps[:2] == (WORKFLOW, "input")
+
+
+def _of_workflow(scope: Scope, path: Path) -> Json:
+    fact, name = path.step(1), path.step(2)
+    if fact is None:
+        return path.follow({key: read(scope) for key, read in _WORKFLOW_FACTS.items()}, 1)
+    if fact == "variables" and isinstance(name, str):
+        return path.follow(scope.variable(name), 3)
+    if fact == "env" and name:
+        return os.environ.get(f"CONDUCTOR_ENV_{name}")
+    if fact == "secrets" and name:
+        return scope.secret(f"CONDUCTOR_SECRET_{name}", f"${{{path.text}}}")
+    read = _WORKFLOW_FACTS.get(str(fact))
+    return path.follow(read(scope) if read else None, 2)
+
+
+def _of_step(scope: Scope, step: StepFacts, path: Path) -> Json:
+    fact, key = path.step(1), path.step(2)
+    if fact == "input":
+        return path.follow(step.input, 2)
+    if fact != "output":
+        payloads = {"input": step.input, "output": step.output} if fact is None else {}
+        return path.follow(step.entry() | payloads, 1)
+    # A join's or a loop's whole output is not assembled to read one key of it.
+    if isinstance(key, str) and step.kind == "JOIN" and is_joined(step.memo, key):
+        return path.follow(scope.outputs([key]).get(key) or None, 3)
+    if step.kind == "DO_WHILE" and key in ("iteration", "loopItem", "loopIndex"):
+        return path.follow(step.memo, 2)
+    return path.follow(step.output, 2)
+
+
+def joined_names(memo: Json) -> list[str]:
+    """A JOIN's memo lists its tasks, or holds the pattern of their generated names."""
+    if "prefix" in memo:
+        return [f"{memo['prefix']}{index}{memo['suffix']}" for index in range(memo["count"])]
+    return list(memo.get("names", ()))
+
+
+def is_joined(memo: Json, name: str) -> bool:
+    if "prefix" in memo:
+        return (
+            name.startswith(memo["prefix"])
+            and name.removeprefix(memo["prefix"]).removesuffix(memo["suffix"]).isdecimal()
+        )
+    return name in memo.get("names", ())

@@ -1,0 +1,91 @@
+"""FORK_JOIN and FORK_JOIN_DYNAMIC. A fork and the JOIN after it make one node."""
+
+from typing import Any
+
+from orchestrator.dialects.conductor import facts, generated, policies
+from orchestrator.dialects.conductor.context import Site
+from orchestrator.plan import Failure, Fanout, Fault, Fork, Gathered, Joined, Node, Scope, Sequence, Step, StepStatus
+from orchestrator.values import Json
+
+
+def _view(scope: Scope, memo: Json) -> Json:
+    return {name: output for name, output in scope.outputs(facts.joined_names(memo)).items() if output != {}}
+
+
+def _fields(fork: Site, join: Site) -> dict[str, Any]:
+    if join.task.expression.strip():
+        join.problem("we do not run a JOIN's expression script; use joinOn or compete", "expression")
+    opener = Step(name=fork.ref, kind="FORK", title=fork.task.name)
+    return {"name": join.ref, "kind": "JOIN", "title": join.task.name, "opener": opener, "view": _view}
+
+
+def static(fork: Site, join: Site) -> Fork:
+    context, join_on = fork.context, list(dict.fromkeys(join.task.join_on))
+    if not fork.task.fork_tasks:
+        fork.problem("FORK_JOIN needs forkTasks")
+    policy, inputs = policies.policy(fork), fork.input()
+    branches: list[Node] = []
+    members: list[list[str]] = []
+    for index, tasks in enumerate(fork.task.fork_tasks):
+        before = len(context.declared)
+        branches.append(fork.children(tasks, "forkTasks", index))
+        members.append(context.declared[before:])
+    may_be_generated = any(context.tasks[name].type == "FORK_JOIN_DYNAMIC" for names in members for name in names)
+    context.uses += [(join.at("joinOn"), name, not may_be_generated) for name in join_on]
+    if not join_on and not fork.task.compete:
+        context.problems.warnings.append((join.at("joinOn"), f"is empty, so {join.ref!r} waits for no branch"))
+    lenient = [name for name in join_on if (task := context.tasks.get(name)) and (task.optional or task.permissive)]
+    released_by = _released_by(fork, join_on, branches, members)
+
+    def gather(scope: Scope, joined: Joined) -> Gathered:
+        names = join_on
+        if joined.winner is not None:
+            own = members[joined.winner]
+            names = [name for name in join_on if name in own] or own[-1:]
+        steps = [(name, step) for name in lenient if name in names and (step := scope.step(name + scope.suffix))]
+        for name, step in steps:
+            if not (step.status.is_successful or context.tasks[name].optional):
+                own_failure = Failure(step.entry().get("reasonForIncompletion", ""), status=step.status, trail=(name,))
+                raise Fault(joined.failure() or own_failure)
+        with_errors = any(step.status is StepStatus.COMPLETED_WITH_ERRORS for _, step in steps)
+        return Gathered({"names": [name + scope.suffix for name in names]}, with_errors)
+
+    return Fork(
+        **_fields(fork, join),
+        input=inputs,
+        branches=branches,
+        fanout=lambda scope, given: Fanout(policy(scope)),
+        gather=gather,
+        released_by=released_by,
+    )
+
+
+def _released_by(
+    fork: Site, join_on: list[str], branches: list[Node], members: list[list[str]]
+) -> frozenset[str] | None:
+    """None when the JOIN names the end of every branch, which is the same as waiting for the branches."""
+    context, joined = fork.context, set(join_on)
+    ends = [branch.steps[-1] for branch in branches if isinstance(branch, Sequence) and branch.steps]
+    ends = [end.steps[-1] if isinstance(end, Sequence) else end for end in ends]
+    if all(isinstance(end, Step) and end.name in joined and end.kind not in ("SWITCH", "DECISION") for end in ends):
+        return None
+    inside, depth = {name for names in members for name in names}, len(context.loops)
+    # A task inside a loop counts once its loop has ended.
+    awaited = {next(iter(context.enclosing_loops[name][depth:]), name) for name in joined & inside}
+    return frozenset(awaited | (joined - context.tasks.keys()))
+
+
+def dynamic(fork: Site, join: Site) -> Fork:
+    policy, (inputs, generate) = policies.policy(fork), generated.generator(fork)
+    fork.context.after_dynamic_fork = True
+
+    def fanout(scope: Scope, given: Json) -> Fanout:
+        return Fanout(policy(scope), *generate(scope, given))
+
+    def gather(scope: Scope, joined: Joined) -> Gathered:
+        if failure := joined.failure():
+            raise Fault(failure)
+        memo = joined.memo if joined.winner is None else {"names": [facts.joined_names(joined.memo)[joined.winner]]}
+        return Gathered(memo, joined.flawed)
+
+    return Fork(**_fields(fork, join), input=inputs, fanout=fanout, gather=gather)

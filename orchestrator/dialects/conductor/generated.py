@@ -1,0 +1,153 @@
+"""The branches of a FORK_JOIN_DYNAMIC, in its three forms. Items and inputs are data; only tasks are definitions."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import count
+
+from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.task_types import SYSTEM_TYPES
+from orchestrator.plan import Branch, Expr, Fault, Scope, Source
+from orchestrator.settings import past_limit, settings
+from orchestrator.values import Json, as_text, dumps
+
+ENTRY = "branch"
+PLACEHOLDER = "generated"
+
+_FIRST_FORK = ""  # no task can have this name, so reserving it tells the first dynamic fork of a run
+_ITEMS = "forkTaskInputs"
+
+Generated = tuple[list[Branch], Json]  # and the JOIN's memo
+
+
+def generator(site: Site) -> tuple[Expr[Json], Callable[[Scope, Json], Generated]]:
+    """The fork's input, and what makes its branches from that."""
+    task = site.task
+    listed, legacy = task.dynamic_fork_tasks_param, task.dynamic_fork_join_tasks_param
+    written = task.input_parameters
+    if not (listed or legacy or _ITEMS in written):
+        site.problem(
+            "FORK_JOIN_DYNAMIC needs the input forkTaskInputs, or dynamicForkTasksParam, or dynamicForkJoinTasksParam"
+        )
+    elif not (listed or legacy):
+        site.require_input("forkTaskName", "forkTaskWorkflow", "forkTaskType")
+    elif listed and not task.dynamic_fork_tasks_input_param_name:
+        site.problem("dynamicForkTasksParam needs dynamicForkTasksInputParamName beside it")
+    if isinstance(written.get(listed), list):
+        written[listed] = list(map(_with_inputs_escaped, written[listed]))
+
+    def generate(scope: Scope, given: Json) -> Generated:
+        is_first = not scope.reserve([_FIRST_FORK])
+        if isinstance(given.get(_ITEMS), list):
+            return _per_item(site, scope, given, is_first)
+        if listed:
+            overlays = _input(given, task.dynamic_fork_tasks_input_param_name, dict)
+            return _per_task(site, scope, _input(given, listed, list), overlays)
+        if legacy:
+            return _per_task(site, scope, *_from_legacy(_input(given, legacy, dict)))
+        return _per_item(site, scope, given | {_ITEMS: _input(given, _ITEMS, list)}, is_first)
+
+    return site.input(), generate
+
+
+def _with_inputs_escaped(task: Json) -> Json:
+    """A task that is written out in the fork resolves its own inputs, so the fork must not do it first."""
+
+    def escaped(value: Json) -> Json:
+        if isinstance(value, dict):
+            return {key: escaped(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(escaped, value))
+        return value.replace("${", "$${") if isinstance(value, str) else value
+
+    is_written_out = isinstance(task, dict) and isinstance(task.get("inputParameters"), dict)
+    return task | {"inputParameters": escaped(task["inputParameters"])} if is_written_out else task
+
+
+def _input(given: Json, key: str, kind: type) -> Json:
+    if not isinstance(value := given.get(key), kind):
+        raise Fault(
+            f"the input {key!r} should be {'a list' if kind is list else 'an object'}, and is {as_text(value)[:100]}"
+        )
+    if isinstance(value, list):
+        _check_width(value)
+    return value
+
+
+def _check_width(items: list[Json]) -> None:
+    if len(items) > settings().max_branches:
+        raise Fault(past_limit(f"a fork of {len(items):,} branches", "max_branches"), kind="limit")
+
+
+def _source(task: dict[str, Json]) -> Source:
+    return Source("conductor", task | {"taskReferenceName": PLACEHOLDER}, ENTRY)
+
+
+def _per_item(site: Site, scope: Scope, given: Json, is_first: bool) -> Generated:
+    items, name, kind, workflow = (
+        given.get(key) for key in (_ITEMS, "forkTaskName", "forkTaskType", "forkTaskWorkflow")
+    )
+    _check_width(items)
+    task = {"name": name or kind, "type": kind or (name if name in SYSTEM_TYPES else "SIMPLE")}
+    if task["type"] == "SIMPLE" and name in SYSTEM_TYPES:
+        task["type"] = name
+    if workflow:
+        target = {"name": as_text(workflow).replace("${", "$${"), "version": given.get("forkTaskWorkflowVersion")}
+        task = {"name": name or workflow, "type": "SUB_WORKFLOW", "subWorkflowParam": target}
+    elif not name and kind not in SYSTEM_TYPES:
+        raise Fault("one of the inputs forkTaskName and forkTaskWorkflow must name what to run")
+    source = _source(task | {"optional": site.task.optional, "permissive": site.task.permissive})
+    stem = name or (kind if kind in SYSTEM_TYPES and not workflow else site.ref)
+    prefix = _free_prefix(site, scope, f"_{stem}_" if is_first else f"_{site.ref}_{stem}_")
+    branches = [
+        Branch(
+            source,
+            f"{prefix}{index}",
+            {**item, "__index": index} if isinstance(item, dict) else {"input": item, "__index": index},
+        )
+        for index, item in enumerate(items)
+    ]
+    return branches, {"prefix": prefix, "count": len(items), "suffix": scope.suffix}
+
+
+def _pattern_of(name: str) -> str:
+    """What the names of one `_per_item` fork have in common, where the name could be one of them."""
+    stem = name.rstrip("0123456789")
+    return f"{stem}*" if stem != name and stem.startswith("_") and stem.endswith("_") else ""
+
+
+def _free_prefix(site: Site, scope: Scope, wanted: str) -> str:
+    written = {_pattern_of(name) for name in site.context.tasks}
+    candidates = (f"{wanted}{'_' * extra}" for extra in count())
+    return next(one for one in candidates if f"{one}*" not in written and not scope.reserve([f"{one}*{scope.suffix}"]))
+
+
+def _from_legacy(given: Json) -> tuple[list[Json], dict[str, Json]]:
+    listed = _input(given, "dynamicTasks", list)
+    if not all(isinstance(one, dict) for one in listed):
+        raise Fault("every entry of dynamicTasks should be an object")
+    tasks = [
+        {"name": one.get("taskName"), "taskReferenceName": one.get("referenceName"), "type": one.get("type")}
+        for one in listed
+    ]
+    return tasks, {as_text(one.get("referenceName")): one.get("input") for one in listed}
+
+
+def _per_task(site: Site, scope: Scope, tasks: list[Json], overlays: dict[str, Json]) -> Generated:
+    sources: dict[bytes, Source] = {}
+    branches = []
+    for position, task in enumerate(tasks):
+        ref = task.get("taskReferenceName") if isinstance(task, dict) else None
+        if not (isinstance(ref, str) and ref):
+            raise Fault(f"generated task {position} should be an object with a taskReferenceName")
+        overlay = overlays.get(ref) or {}
+        if not isinstance(overlay, dict):
+            raise Fault(f"the input of the generated task {ref!r} should be an object")
+        source = _source(task)
+        branches.append(Branch(sources.setdefault(dumps(source.document), source), ref, overlay))
+    refs = [branch.name for branch in branches]
+    names = [ref + scope.suffix for ref in refs]
+    taken = [ref for ref, uses in Counter(refs).items() if uses > 1 or ref in site.context.tasks]
+    patterns = sorted({_pattern_of(ref) + scope.suffix for ref in refs if _pattern_of(ref)})
+    if taken := taken or scope.reserve(names + patterns):
+        raise Fault(f"the generated task {taken[0]!r} has the reference name of another task")
+    return branches, {"names": names}

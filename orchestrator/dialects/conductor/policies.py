@@ -1,0 +1,41 @@
+"""The three keys of our own on a fork task: maxParallelism, compete and failFast."""
+
+from pydantic import NonNegativeInt, TypeAdapter, ValidationError
+
+from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.references import has_reference
+from orchestrator.plan import Expr, Fault, ForkPolicy
+from orchestrator.values import Json, as_text
+
+KEYS = ("maxParallelism", "compete", "failFast")
+
+_COUNT, _FLAG = TypeAdapter(NonNegativeInt), TypeAdapter(bool)
+
+
+def _policy(given: dict[str, Json]) -> ForkPolicy:
+    read: dict[str, Json] = {}
+    for key, value in given.items():
+        is_count = key == "maxParallelism"
+        try:
+            if value is not None:
+                read[key] = _COUNT.validate_python(as_text(value)) if is_count else _FLAG.validate_python(value)
+        except ValidationError:
+            wanted = "a whole number, 0 or more" if is_count else "true or false"
+            raise Fault(f"{key} should be {wanted}, and is {as_text(value)[:100]}") from None
+    compete, fail_fast = read.get("compete", False), read.get("failFast", True)
+    if compete and not fail_fast:
+        raise Fault("compete: true ends the fork with its first branch, which contradicts failFast: false")
+    return ForkPolicy(min(read.get("maxParallelism", 0), 2**31), compete, "cancel" if fail_fast else "finish")
+
+
+def policy(site: Site) -> Expr[ForkPolicy]:
+    written = dict(zip(KEYS, (site.task.max_parallelism, site.task.compete, site.task.fail_fast), strict=True))
+    try:
+        known = _policy({key: value for key, value in written.items() if not has_reference(value)})
+    except Fault as fault:
+        site.problem(str(fault))
+        known = ForkPolicy()
+    if not any(map(has_reference, written.values())):
+        return lambda scope: known
+    given = site.expression(written)
+    return lambda scope: _policy(given(scope))

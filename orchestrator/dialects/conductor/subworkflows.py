@@ -1,0 +1,105 @@
+"""SUB_WORKFLOW, START_WORKFLOW and failureWorkflow."""
+
+from collections.abc import Callable
+
+from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.models import Definition, SubWorkflowParam
+from orchestrator.dialects.references import has_reference
+from orchestrator.errors import NotFound
+from orchestrator.plan import Child, ChildEnd, Compute, Fault, Launch, Scope, Source, StepStatus
+from orchestrator.values import Json, NotJson, as_text
+
+
+def _version(written: Json) -> str | None:
+    """0, null and empty text all mean the highest."""
+    text = "" if written is None else as_text(written).strip().removesuffix(".0")
+    return (text.lstrip("0") if text.isdecimal() else text) or None
+
+
+def _target(name: Json, definition: Json) -> str | Source:
+    if isinstance(definition, dict):
+        return Source("conductor", {"name": name} | definition if name else definition)
+    if definition is not None or not (isinstance(name, str) and name):
+        raise Fault("it names no workflow, and has no definition that is an object")
+    return name
+
+
+def sub_workflow(site: Site, check: Callable[[Json, str], None]) -> Child:
+    param = site.task.sub_workflow_param or SubWorkflowParam()
+    written = param.workflow_definition
+    if not (param.name or written):
+        site.problem("SUB_WORKFLOW needs subWorkflowParam, with a name or a workflowDefinition")
+    if isinstance(written, dict):  # its references are its own
+        check({"name": param.name} | written, site.at("subWorkflowParam", "workflowDefinition"))
+    named = {
+        "name": param.name,
+        "version": param.version,
+        "workflowDefinition": written if isinstance(written, str) else None,
+    }
+    resolve = site.expression(named, "subWorkflowParam")
+
+    def launch(scope: Scope, given: Json) -> Launch:
+        found = resolve(scope)
+        if isinstance(written, str) and not isinstance(found["workflowDefinition"], dict):
+            raise Fault(f"workflowDefinition should be an object, and is {as_text(found['workflowDefinition'])[:100]}")
+        target = _target(found["name"], found["workflowDefinition"] or written or None)
+        extra = {"_systemMetadata": {"dynamic": True}} if written else {}
+        return Launch(workflow=target, version=_version(found["version"]), input=given | extra)
+
+    def output(end: ChildEnd) -> Json:
+        return (end.output if isinstance(end.output, dict) else {"result": end.output}) | {"subWorkflowId": end.id}
+
+    is_plain = not (written or _version(param.version) or has_reference(param.name))
+    return Child(**site.defined(site.input()), launch=launch, output=output, workflow=param.name if is_plain else None)
+
+
+def start_workflow(site: Site) -> Compute:
+    site.require_input("startWorkflow")
+    request = site.task.input_parameters.get("startWorkflow")
+    written = (
+        request.pop("workflowDef", None)
+        if isinstance(request, dict) and isinstance(request.get("workflowDef"), dict)
+        else None
+    )
+
+    def output(scope: Scope, given: Json) -> Json:
+        asked = given.get("startWorkflow")
+        if not isinstance(asked, dict):
+            raise Fault("the input 'startWorkflow' should be an object")
+        correlation_id = asked.get("correlationId")
+        launch = Launch(
+            workflow=_target(asked.get("name"), written or asked.get("workflowDef")),
+            version=_version(asked.get("version")),
+            input=asked.get("input") or {},
+            correlation_id=scope.run.correlation_id if correlation_id is None else as_text(correlation_id),
+        )
+        return {"workflowId": scope.launch(launch)}
+
+    return Compute(**site.identity(), input=site.input(), output=output)
+
+
+def failure_handler(definition: Definition) -> Callable[[Scope, Json], Json]:
+    def start(scope: Scope, output: Json) -> Json:
+        run, record = scope.run, scope.record()
+        given = {
+            "workflowId": run.id,
+            "reason": run.reason,
+            "failureStatus": run.status.value,
+            "failedWorkflow": record,
+        }
+        ended = (task for task in reversed(record["tasks"]) if task["status"] != StepStatus.CANCELED)
+        if failed := next((task for task in ended if not StepStatus(task["status"]).is_successful), None):
+            given["failureTaskId"] = failed["taskId"]
+        launch = Launch(
+            workflow=definition.failure_workflow,
+            version=_version(definition.failure_workflow_version),
+            input=(scope.input if isinstance(scope.input, dict) else {}) | given,
+            correlation_id=run.correlation_id,
+        )
+        try:
+            started = scope.launch(launch)
+        except (NotFound, NotJson) as error:
+            started = f"it could not start: {error}"
+        return (output if isinstance(output, dict) else {}) | {"conductor.failure_workflow": started}
+
+    return start

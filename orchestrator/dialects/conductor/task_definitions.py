@@ -1,0 +1,103 @@
+"""Task definitions, inline or registered, as a step's rules and default input."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from orchestrator.dialects.conductor import facts
+from orchestrator.dialects.conductor.models import Task, TaskDefinition
+from orchestrator.dialects.dialect import TASK_DEFINITION, Problems
+from orchestrator.dialects.references import References
+from orchestrator.plan import NO_RULES, Expr, OnTimeout, Rules, Scope
+from orchestrator.values import Json
+
+_BACKOFFS: dict[str, Literal["fixed", "linear", "exponential"]] = {
+    "FIXED": "fixed",
+    "LINEAR_BACKOFF": "linear",
+    "EXPONENTIAL_BACKOFF": "exponential",
+}
+
+
+@dataclass
+class _Applied:
+    definition: TaskDefinition
+    task: Task
+    name: str
+    document: Json = None  # the registered one that it was made from
+
+    @cached_property
+    def template(self) -> Expr[Json]:
+        return References(facts.lookup, Problems()).compile(
+            self.definition.input_template, "", ("uri", "http_request.uri")
+        )
+
+    @cached_property
+    def rules(self) -> Rules | None:
+        given = self.definition
+        is_timed = given.timeout_policy != "ALERT_ONLY"
+        timeouts = [
+            seconds * is_timed
+            for seconds in (given.timeout_seconds, given.poll_timeout_seconds, given.total_timeout_seconds)
+        ]
+        retries = given.retry_count if self.task.retry_count is None else self.task.retry_count
+        is_limited = given.concurrent_exec_limit or given.rate_limit_per_frequency
+        if not (retries or any(timeouts) or is_limited):
+            return None
+        ends_run = any(timeouts) and given.timeout_policy == "TIME_OUT_WF"
+        return Rules(
+            retries=retries,
+            delay=given.retry_delay_seconds,
+            backoff=_BACKOFFS[given.retry_logic],
+            factor=2 if given.retry_logic == "EXPONENTIAL_BACKOFF" else given.backoff_scale_factor,
+            max_delay=given.max_retry_delay_seconds,
+            jitter=given.backoff_jitter_ms / 1000,
+            timeout=timeouts[0],
+            queue_timeout=timeouts[1],
+            total_timeout=timeouts[2],
+            on_timeout=OnTimeout.END_RUN if ends_run else OnTimeout.FAIL_STEP,
+            limit_name=self.name if is_limited else "",
+            concurrency=given.concurrent_exec_limit,
+            rate=given.rate_limit_per_frequency,
+            rate_period=given.rate_limit_frequency_in_seconds or NO_RULES.rate_period,
+        )
+
+
+class Governed:
+    """An inline definition wins over the registered one. With neither, a task is retried only if it says so itself."""
+
+    def __init__(self, task: Task, name: Callable[[Scope, Json], Json] | None) -> None:
+        self._task = task
+        self._dynamic_name = name
+        self._inline = _Applied(task.task_definition, task, task.name) if task.task_definition else None
+        self._unregistered = _Applied(TaskDefinition(), task, task.name) if task.retry_count else None
+        self._last: _Applied | None = None
+
+    def _applied(self, scope: Scope, given: Json) -> _Applied | None:
+        if self._inline:
+            return self._inline
+        name = self._task.name
+        document = scope.registered(TASK_DEFINITION, name)
+        if document is None and self._dynamic_name:  # so that a task's limits hold however it is reached
+            name = str(self._dynamic_name(scope, given))
+            document = scope.registered(TASK_DEFINITION, name)
+        if document is None:
+            return self._unregistered
+        applied = self._last
+        if applied is None or applied.document is not document:
+            applied = self._last = _Applied(TaskDefinition.model_validate(document), self._task, name, document)
+        return applied
+
+    def rules(self, scope: Scope, given: Json) -> Rules | None:
+        applied = self._applied(scope, given)
+        return applied.rules if applied else None
+
+    def with_template(self, own: Expr[Json]) -> Expr[Json]:
+        def evaluate(scope: Scope) -> Json:
+            given = own(scope)
+            applied = self._applied(scope, given)
+            if not (applied and applied.definition.input_template):
+                return given
+            return given | {key: value for key, value in applied.template(scope).items() if given.get(key) is None}
+
+        return evaluate

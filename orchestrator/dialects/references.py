@@ -1,0 +1,100 @@
+"""Values with `${path}` references in their text. A value that a reference brings in is never read for more."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from orchestrator.actions import urls
+from orchestrator.dialects import paths
+from orchestrator.dialects.dialect import Problems, within
+from orchestrator.dialects.paths import BadPath, Path
+from orchestrator.plan import Expr, Scope
+from orchestrator.values import Json, as_text
+
+_MARK = re.compile(r"\$\$\{|\$\{|[{}]")
+
+Piece = str | list["Piece"]  # text, or the pieces of a reference
+
+
+def has_reference(value: Json) -> bool:
+    return isinstance(value, str) and any(isinstance(piece, list) for piece in _pieces(value))
+
+
+def _pieces(text: str) -> list[Piece]:
+    """`$${` is a literal `${`, and so is one that is never closed."""
+    if "${" not in text:
+        return [text]
+    open_: list[tuple[str, list[Piece]]] = [("", [])]
+    position = 0
+    for mark in _MARK.finditer(text):
+        open_[-1][1].append(text[position : mark.start()])
+        position = mark.end()
+        if mark[0] != "}":
+            open_.append((mark[0], []))
+        elif len(open_) == 1:
+            open_[-1][1].append("}")
+        else:
+            opener, inside = open_.pop()
+            open_[-1][1].extend([inside] if opener == "${" else [opener[-2:], *inside, "}"])
+    pieces = [piece for opener, inside in open_ for piece in (opener[-2:], *inside)]
+    return [piece for piece in (*pieces, text[position:]) if piece != ""]
+
+
+@dataclass
+class References:
+    """Compiles values into expressions, and keeps the paths that they name for the dialect to check."""
+
+    lookup: Callable[[Scope, Path], Json]
+    problems: Problems
+
+    def __post_init__(self) -> None:
+        self.seen: list[tuple[str, Path | None]] = []  # None for a path that is made at run time
+
+    def compile(self, value: Json, place: str, url_keys: Collection[str] = ()) -> Expr[Json]:
+        """`url_keys` are the places, such as `request.uri`, whose text is a URL."""
+        return self._compile(value, place, {within(place, key.split(".")) for key in url_keys}) or (lambda scope: value)
+
+    def _compile(self, value: Json, place: str, url_places: Collection[str]) -> Expr[Json] | None:
+        """None for a constant."""
+        if isinstance(value, str):
+            return self._text(_pieces(value), place, place in url_places) if "${" in value else None
+        if not isinstance(value, dict | list):
+            return None
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        live = [(key, expr) for key, item in items if (expr := self._compile(item, within(place, [key]), url_places))]
+
+        def evaluate(scope: Scope) -> Json:
+            filled = value.copy()
+            for key, expr in live:
+                filled[key] = expr(scope)
+            return filled
+
+        return evaluate if live else None
+
+    def _text(self, pieces: list[Piece], place: str, is_url: bool = False) -> Expr[Json]:
+        parts = [piece if isinstance(piece, str) else self._reference(piece, place) for piece in pieces]
+        if len(parts) == 1 and callable(parts[0]):
+            return parts[0]
+
+        def evaluate(scope: Scope) -> str:
+            texts = [(as_text(part(scope)), True) if callable(part) else (part, False) for part in parts]
+            return urls.fill(texts) if is_url else "".join(text for text, _ in texts)
+
+        return evaluate
+
+    def _reference(self, pieces: list[Piece], place: str) -> Expr[Json]:
+        lookup = self.lookup
+        if any(isinstance(piece, list) for piece in pieces):
+            self.seen.append((place, None))
+            written = self._text(pieces, place)
+            return lambda scope: lookup(scope, paths.parse(as_text(written(scope))))
+        text = "".join(map(str, pieces))
+        if not text.strip():
+            return lambda scope: ""
+        try:
+            path = paths.parse(text)
+        except BadPath as error:
+            self.problems.add(place, str(error))
+            return lambda scope: None
+        self.seen.append((place, path))
+        return lambda scope: lookup(scope, path)

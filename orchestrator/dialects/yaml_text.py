@@ -1,0 +1,66 @@
+"""YAML 1.2 as JSON values: dates and `no` stay text, and keys are text."""
+
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+
+from orchestrator.dialects.files import refusal
+from orchestrator.settings import past_limit, settings
+from orchestrator.values import Json
+
+
+class _Constructor(SafeConstructor):
+    def construct_document(self, node: Node) -> Any:
+        if _expanded_size(node, {}) > settings().max_definition_bytes:
+            raise refusal(past_limit("the file, with its aliases expanded,", "max_definition_bytes"))
+        return super().construct_document(node)
+
+
+for _tag in ("timestamp", "value"):
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
+
+
+def _expanded_size(node: Node, sizes: dict[int, float]) -> float:
+    """Each node is measured once, so an alias bomb costs no more than its text. Duplicate keys are refused here."""
+    if isinstance(node, ScalarNode):
+        return len(node.value) + 1
+    if id(node) not in sizes:
+        sizes[id(node)] = float("inf")  # what an alias to a node from inside it expands to
+        inside = node.value
+        if isinstance(node, MappingNode):
+            _refuse_duplicates([key for key, _ in inside])
+            inside = [part for pair in inside for part in pair]
+        sizes[id(node)] = 2 + sum(_expanded_size(part, sizes) for part in inside)
+    return sizes[id(node)]
+
+
+def _refuse_duplicates(keys: list[Node]) -> None:
+    seen = set()
+    for key in keys:
+        line = f"line {key.start_mark.line + 1}"
+        if not isinstance(key, ScalarNode):
+            raise refusal("a key must be plain text; quote a value that starts with '{' or '['", line)
+        if key.value in seen:
+            raise refusal(f"duplicate key {key.value!r}", line)
+        seen.add(key.value)
+
+
+def parse_yaml(text: str) -> Json:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    try:
+        documents = [document for document in yaml.load_all(text) if document is not None]
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise refusal(f"not valid YAML: {error.problem or error.context}", place) from None
+    except (YAMLError, ValueError) as error:
+        raise refusal(f"not valid YAML: {error}") from None
+    except RecursionError:
+        raise refusal(past_limit("the nesting", "max_nesting")) from None
+    if len(documents) != 1:
+        raise refusal("it holds several YAML documents; save each as a file" if documents else "it is empty")
+    return documents[0]

@@ -1,0 +1,33 @@
+"""Child runs. A child takes over its caller's lane and lives in the root run's keys, so it costs no message of its
+own, and it is cancelled, retried and expired with its parent."""
+
+from orchestrator.engine import births, calls
+from orchestrator.engine.cursor import RunRef, Spot
+from orchestrator.engine.walk import Walk
+from orchestrator.plan import Child
+from orchestrator.store import fields
+from orchestrator.store.records import Header
+
+
+def enter(walk: Walk, node: Child) -> None:
+    frame = walk.open(node)
+    walk.read_input(node, frame)
+    calls.limit_time(walk, frame, from_now=frame.rules.timeout if frame.rules else 0)
+
+
+def resume(walk: Walk, node: Child) -> None:
+    frame, caller = walk.top, walk.spot
+    if frame.attempt.wake > walk.clock():
+        walk.rest("waiting", node, frame.place, wake=frame.attempt.wake)
+        return
+    depth, run, place, now = walk.deeper(), caller.run, frame.place, walk.clock()
+    launch = node.launch(walk, walk.ledger.value(fields.INPUT + frame.key))
+    found = walk.engine.library.find(launch.workflow, launch.version, run.generation)
+    header = Header(found.plan.name, found.plan.version, found.digest, now, walk.lane, walk.count, parent=run.place)
+    walk.ledger.writes |= births.first_fields(found, launch, place, header)
+    assert frame.entry
+    frame.begun = frame.entry.has_child = True
+    walk.ledger.entries[frame.key] = frame.entry
+    walk.cursor.frames.append(births.run_frame(found, place, now, caller))
+    child = RunRef(place, found.digest, run.generation, run.born)
+    walk.cursor.spot = Spot(child, found.digest, f"{place}_", depth=depth, data=launch.data)

@@ -1,0 +1,221 @@
+"""Claim, walk, work, commit, publish: the one loop behind every message, and behind every interrupt."""
+
+import itertools
+import os
+import time
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from orchestrator.actions.task import Runner, runner_for
+from orchestrator.engine import canvas, failures, flow, forks, interrupts, performing
+from orchestrator.engine.core import Engine
+from orchestrator.engine.cursor import decode_cursor
+from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.routing import queue_of
+from orchestrator.engine.stretches import stretch
+from orchestrator.engine.walk import Job, Walk
+from orchestrator.errors import did_you_mean
+from orchestrator.plan import Failure, StepStatus, Task
+from orchestrator.store import fields, records
+from orchestrator.store.shapes import Reply, Send
+from orchestrator.store.transitions import CHUNK, flatten
+
+_ABSENCE_MS = 10 * 60 * 1000  # how long a step waits for the workers that had its task to come back
+_BOUNCE_MS = 100
+
+_visits = itertools.count()
+
+
+def dispatch(engine: Engine, sends: Iterable[Send], **context: Any) -> None:
+    """Publish what a transition has recorded. What is urgent is dealt with here, so that it needs no free slot."""
+    sends = list(sends)
+    canvas.publish(engine, [send for send in sends if not send.urgent], **context)
+    for send in sends:
+        if send.urgent:
+            Driver(engine, send.run).drive(send.at)
+
+
+class Driver:
+    """Moves lanes without running their work, so any process can be one, and may vanish at any point."""
+
+    holder = ""
+
+    def __init__(self, engine: Engine, root: str) -> None:
+        self.engine = engine
+        self.ledger = Ledger(engine.store, root)
+        self.turn = 0
+
+    def drive(self, at: str) -> None:
+        reply = self.engine.store.claim(self.ledger.root, fields.lane_of(at), at, self.holder)
+        self.publish(reply, None)
+        while reply.held:
+            reply = self.carry(self._walk_from(reply))
+
+    def _walk_from(self, reply: Reply) -> Walk:
+        held, ledger = reply.held, self.ledger
+        assert held
+        stored, fetched, seed = reply.payloads
+        self.turn = held.turn
+        ledger.start_over(held.id)
+        seed_field = fields.SEED + fields.parent_of(held.id)
+        handed = {held.fetch or fields.ITEM + held.id: fetched, seed_field: seed or ledger.known.get(seed_field)}
+        ledger.known = {field: value for field, value in handed.items() if value}
+        plan_of = partial(self.engine.library.plan, inline=lambda digest: ledger.read(fields.SOURCE + digest))
+        cursor = decode_cursor(stored) if stored else forks.sprout(ledger, held.id, plan_of)
+        walk = Walk(self.engine, ledger, held, cursor, reply.steps)
+        walk.awaited = reply.fork
+        return walk
+
+    def carry(self, walk: Walk) -> Reply:
+        self.begin(walk, may_enter=False)
+        return self.commit(walk)
+
+    def begin(self, walk: Walk, *, may_enter: bool) -> None:
+        flow.advance(walk, interrupts.handlers(walk) if interrupts.is_troubled(walk) else (), may_enter=may_enter)
+
+    def commit(self, walk: Walk) -> Reply:
+        ledger, move, store = self.ledger, walk.move, self.engine.store
+        commit, writes = ledger.commit, ledger.writes
+        assert move
+        move.count = walk.count
+        if move.state == "done":
+            commit.drops += (fields.CURSOR + walk.lane, fields.ITEM + walk.lane)
+        else:
+            move.deaths, move.deadline = walk.deaths, walk.next_deadline()
+            writes[fields.CURSOR + walk.lane] = walk.scene or records.encode(walk.cursor)
+        for key, entry in ledger.entries.items():
+            writes[fields.ENTRY + key] = records.encode(entry)
+        if len(ledger.staged) > CHUNK:
+            store.stage(ledger.root, walk.lane, self.turn, ledger.staged)
+        elif ledger.staged:
+            writes |= ledger.staged
+        commit.turn, commit.holder, commit.move, commit.writes = self.turn, self.holder, move, len(writes)
+        reply = store.commit(commit, flatten(writes) + ledger.payloads)
+        ledger.start_over(walk.lane)
+        self.turn, walk.steps = reply.turn, reply.steps
+        self.publish(reply, walk)
+        is_reaping = reply.reaping
+        while is_reaping:
+            is_reaping = store.reap(ledger.root).reaping
+        return reply
+
+    def publish(self, reply: Reply, walk: Walk | None) -> None:
+        if reply.sends:
+            dispatch(self.engine, reply.sends, **self.stretches(walk))
+
+    def stretches(self, walk: Walk | None) -> dict[str, Any]:
+        """What the canvas needs to know to send whole chains for the lanes that this walk has made ready."""
+        if walk is None:
+            return {}
+        chains = walk.members
+        if walk.job and walk.move and not walk.cursor.is_wide:
+            links = stretch(self.engine.router, walk.label(), walk.spot, walk.job.node)
+            chains = {walk.move.at: links}
+        return {"root": self.ledger.root, "chains": chains}
+
+
+class Visit(Driver):
+    """One message on a worker's slot. It holds a claim, so it may run tasks."""
+
+    def __init__(self, engine: Engine, root: str, request: Any) -> None:
+        super().__init__(engine, root)
+        self.request = request
+        self.holder = f"{engine.worker_id} {os.getpid()} {next(_visits)} {request.id}"
+        self.queue = ""
+        self.slice_end = time.monotonic() + flow.SLICE_SECONDS
+        self.has_worked = False
+        self.failed_step = ""
+        self._unrecorded: tuple[str, performing.Outcome] | None = None
+        # Celery goes on with the canvas only if the transition says that it is still right.
+        self._chain, self._chord = request.chain, request.chord
+        request.chain = request.chord = None
+
+    def drive(self, at: str) -> None:
+        try:
+            super().drive(at)
+        except BaseException:
+            dispatch(self.engine, self.engine.store.release(self.holder).sends)
+            raise
+
+    def carry(self, walk: Walk) -> Reply:
+        self.queue = self.queue or queue_of(walk.held.route or self.engine.router.route())
+        implied = None if walk.held.events else interrupts.implied_call(walk)
+        self.begin(walk, may_enter=True)
+        while (job := walk.job) and self._may_run(walk, job):
+            task = self.engine.router.task(job.work.name) if isinstance(job.work, Task) else None
+            if isinstance(job.work, Task) and task is None:
+                self._pass_on(walk, job.work.name)
+                continue
+            runner = runner_for(task) if task else None
+            is_implied = job.node is implied and walk.count == 1
+            reply = self._start(
+                walk, job, runner, is_recorded=is_implied or not (self.ledger.writes or walk.held.events)
+            )
+            if reply and not reply.turn:
+                return reply
+            outcome = performing.perform(walk, job, runner, self.holder, self.request)
+            self.has_worked, self._unrecorded, walk.deaths = True, (job.frame.key, outcome), 0
+            if outcome.failure and job.frame.entry:
+                self.failed_step = job.frame.entry.name
+            flow.advance(walk, (outcome.apply,))
+        return self._rest(walk)
+
+    def _may_run(self, walk: Walk, job: Job) -> bool:
+        """Whether the step belongs in this message. One that does not gets its own, which Flower shows by name."""
+        assert walk.move
+        if not self.has_worked:
+            return walk.held.at == job.frame.place or queue_of(walk.move.route) == self.queue
+        is_taken = walk.held.route == "" and walk.count == 1  # the commit that took it had time left
+        has_time = is_taken or time.monotonic() < self.slice_end
+        return walk.cursor.is_wide and has_time and queue_of(walk.move.route) == self.queue
+
+    def _start(self, walk: Walk, job: Job, runner: Runner | None, *, is_recorded: bool) -> Reply | None:
+        guards = performing.guards_for(job, runner)
+        if is_recorded and not guards:
+            return None
+        move = walk.move
+        assert move
+        move.state = "running"
+        if guards:
+            move.gate, move.timeout = guards
+        return self.commit(walk)
+
+    def _pass_on(self, walk: Walk, task: str) -> None:
+        """This worker lacks the step's task. Leave the step to a worker that has it, or had it lately."""
+        known, move, now = self.engine.roster.known_task(task), walk.move, walk.clock()
+        assert move
+        if known is None or known.seen < now - _ABSENCE_MS:
+            names = {name for worker in self.engine.router.workers() for name in worker.tasks}
+            message = f"no worker has the task {task!r}{did_you_mean(task, names)}"
+            failure = Failure(message, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
+            flow.advance(walk, (partial(failures.fail, walk, failure),))
+            return
+        walk.job, move.route = None, known.route
+        if queue_of(known.route) == self.queue:
+            move.state, move.wake = "waiting", now + _BOUNCE_MS
+
+    def _rest(self, walk: Walk) -> Reply:
+        if walk.cursor.is_wide and walk.move:
+            commit = self.ledger.commit
+            commit.take = time.monotonic() < self.slice_end
+            route = walk.move.route if walk.move.state == "ready" else walk.held.route
+            if route:
+                commit.slots = (route, self.engine.router.slots(route))
+        return self.commit(walk)
+
+    def commit(self, walk: Walk) -> Reply:
+        reply = super().commit(walk)
+        unrecorded, self._unrecorded = self._unrecorded, None
+        if reply.dispossessed:
+            late = {fields.LATE + unrecorded[0]: records.encode(unrecorded[1].as_late(reply.now))} if unrecorded else {}
+            dispatch(self.engine, self.engine.store.release(self.holder, self.ledger.root, late).sends)
+        return reply
+
+    def publish(self, reply: Reply, walk: Walk | None) -> None:
+        if not reply.sends:
+            return
+        is_last_act = not (reply.held or reply.turn or self.failed_step)  # after which Celery goes on with the canvas
+        if is_last_act:
+            reply.sends = canvas.leave_to_celery(self.engine, self.request, self._chain, self._chord, reply.sends)
+        super().publish(reply, walk)

@@ -1,0 +1,102 @@
+"""One run's hash as a process sees it: what is stored, under what is about to be committed."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+
+from orchestrator.store import fields, records
+from orchestrator.store.records import Entry, Header
+from orchestrator.store.shapes import Commit, ForkState
+from orchestrator.store.transitions import Transitions
+from orchestrator.values import Json, loads
+
+_CACHE_BYTES = 8 * 1024 * 1024
+_ITEM_OVERHEAD = 200
+
+
+class _Settled:
+    """Decoded values that never change, so that many steps can read one large input at the cost of one."""
+
+    def __init__(self) -> None:
+        self._values: OrderedDict[Hashable, tuple[Json, int]] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> tuple[Json, int] | None:
+        return self._values.get(key)
+
+    def put(self, key: Hashable, value: Json, size: int) -> None:
+        if not self._lock.acquire(blocking=False):  # never waited for, since a fork may have copied it held
+            return
+        try:
+            if key not in self._values:
+                self._values[key] = value, size + _ITEM_OVERHEAD
+                self._bytes += size + _ITEM_OVERHEAD
+            while self._bytes - size > _CACHE_BYTES:
+                self._bytes -= self._values.popitem(last=False)[1][1]
+        finally:
+            self._lock.release()
+
+
+_settled = _Settled()
+
+
+class Ledger:
+    def __init__(self, store: Transitions, root: str) -> None:
+        self.store = store
+        self.root = root
+        self.known: dict[str, bytes] = {}  # read or handed over already, and not about to change
+        self.views: dict[str, Json] = {}
+        self.start_over("")
+
+    def start_over(self, lane: str) -> None:
+        """Begin an empty commit."""
+        self.commit = Commit(run=self.root, lane=lane)
+        self.writes: dict[str, bytes] = {}
+        self.entries: dict[str, Entry] = {}  # encoded at the commit, since a step may open and close before it
+        self.staged: dict[str, bytes] = {}  # unreachable until the commit, so they may be stored ahead of it
+        self.payloads: list[bytes | str] = []  # follow the writes
+
+    def read(self, field: str) -> bytes | None:
+        return self._at_hand(field) or self.store.read(self.root, (field,))[0]
+
+    def read_many(self, wanted: Sequence[str]) -> list[bytes | None]:
+        if not (self.writes or self.staged):
+            return self.store.read(self.root, wanted)
+        stored = self.store.read(self.root, wanted)
+        return [self._at_hand(field) or found for field, found in zip(wanted, stored, strict=True)]
+
+    def _at_hand(self, field: str) -> bytes | None:
+        return self.writes.get(field) or self.known.get(field) or self.staged.get(field)
+
+    def value(self, field: str, default: Json = None) -> Json:
+        found = self.read(field)
+        return default if found is None else loads(found)
+
+    def settled_value(self, field: str, version: int, default: Json = None) -> Json:
+        """A value that is the same for as long as `version` is. The caller must not change it."""
+        if field in self.writes:
+            return loads(self.writes[field])
+        key = (self.root, field, version)
+        if cached := _settled.get(key):
+            return cached[0]
+        found = self.read(field)
+        if found is None:
+            return default
+        value = loads(found)
+        _settled.put(key, value, len(found))
+        return value
+
+    def entry(self, key: str) -> Entry | None:
+        if key in self.entries:
+            return self.entries[key]
+        found = self.read(fields.ENTRY + key)
+        return records.decode_entry(found) if found else None
+
+    def header(self, run: str) -> Header | None:
+        found = self.read(fields.HEADER + run)
+        return records.decode_header(found) if found else None
+
+    def fork(self, place: str) -> ForkState | None:
+        found = self.read(fields.FORK + place)
+        return records.decode_fork(found) if found else None

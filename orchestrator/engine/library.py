@@ -1,0 +1,75 @@
+"""Finds definitions, and builds each plan once in a process."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from orchestrator import dialects
+from orchestrator.errors import NotFound, did_you_mean
+from orchestrator.plan import Source, Workflow
+from orchestrator.plan.source import digest
+from orchestrator.store.catalog import ALIAS, WORKFLOW, Catalog
+from orchestrator.values import Json, loads
+
+_PLANS_KEPT = 2048
+
+
+class Found(NamedTuple):
+    digest: str
+    plan: Workflow
+    inline: bytes | None  # the source of a workflow that is not registered, which its run must keep
+
+
+def decode_source(encoded: bytes) -> Source:
+    return Source(*loads(encoded))
+
+
+class Library:
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._plans: dict[str, Workflow] = {}
+        self.document = lru_cache(maxsize=4096)(self._document)
+
+    def plan(self, digest: str, inline: Callable[[str], bytes | None] | None = None) -> Workflow:
+        if plan := self._plans.get(digest):
+            return plan
+        encoded = (inline and inline(digest)) or self.catalog.content(digest)
+        if not encoded:
+            raise NotFound(f"the definition {digest} is gone from Redis")
+        if len(self._plans) >= _PLANS_KEPT:
+            self._plans = {}
+        plan = self._plans[digest] = dialects.build(decode_source(encoded))
+        return plan
+
+    def find(self, workflow: str | Source, version: str | None, generation: int) -> Found:
+        if isinstance(workflow, Source):
+            encoded = workflow.encode()
+            name = digest(encoded)
+            return Found(name, self.plan(name, lambda _: encoded), encoded)
+        # One that did not exist when the run started is taken as it is now, so that registering it mends a retry.
+        found = self._registered(workflow, version, generation)
+        found = found or self._registered(workflow, version, self.catalog.generation())
+        if not found:
+            raise NotFound(self._unknown(workflow, version))
+        return Found(found, self.plan(found), None)
+
+    def require_children(self, plan: Workflow, generation: int) -> None:
+        seen, pending = set(plan.children), list(plan.children)
+        while pending:
+            children = self.find(pending.pop(), None, generation).plan.children - seen
+            seen |= children
+            pending += children
+
+    def _registered(self, name: str, version: str | None, generation: int) -> str | None:
+        find = self.catalog.find_as_of
+        return find(generation, WORKFLOW, name, version) or find(generation, ALIAS, name, version)
+
+    def _unknown(self, name: str, version: str | None) -> str:
+        known = self.catalog.versions(ALIAS) | self.catalog.versions(WORKFLOW)
+        if name in known:
+            return f"the workflow {name!r} has no version {version}; it has {', '.join(known[name])}"
+        return f"no workflow named {name!r} is registered{did_you_mean(name, known)}"
+
+    def _document(self, generation: int, kind: str, name: str) -> Json:
+        found = self.catalog.find_as_of(generation, kind, name)
+        return loads(self.catalog.content(found) or b"null") if found else None

@@ -1,0 +1,132 @@
+"""Doing the work of a Call."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from orchestrator.actions.task import RetryAsked, Runner
+from orchestrator.engine import calls, failures, flow, running
+from orchestrator.engine.entries import worker_name
+from orchestrator.engine.walk import Job, Walk
+from orchestrator.errors import StoreUnavailable
+from orchestrator.plan import NO_RULES, Failure, StepStatus, Task
+from orchestrator.store import fields
+from orchestrator.store.records import Late
+from orchestrator.store.shapes import Gate
+from orchestrator.values import MASK, Json, dumps, from_python
+
+_SHORTEST_SECRET = 4  # masking anything shorter would mangle ordinary text
+_RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
+
+
+class Guards(NamedTuple):
+    """What the store must enforce around an attempt."""
+
+    gate: Gate | None
+    timeout: int
+
+
+def guards_for(job: Job, runner: Runner | None) -> Guards | None:
+    if job.frame.rules is None and not (runner and (runner.time_limit or runner.rate)):
+        return None
+    rules = job.frame.rules or NO_RULES
+    rate, period = (rules.rate, rules.rate_period) if rules.rate or not (runner and runner.rate) else runner.rate
+    gate = None
+    if rate or rules.concurrency:
+        name = rules.limit_name or (runner.name if runner else job.node.title)
+        gate = Gate(name=name, concurrency=rules.concurrency, rate=rate, period=int(period * 1000) + _RATE_MARGIN_MS)
+    timeout = min(filter(None, [rules.timeout, runner.time_limit if runner else 0]), default=0)
+    return (
+        Guards(gate, int(timeout * 1000)) if gate or timeout or job.frame.queue_deadline or job.frame.deadline else None
+    )
+
+
+class Outcome(NamedTuple):
+    apply: Callable[[], None]  # to the walk
+    output: Json
+    failure: Failure | None
+
+    def as_late(self, now: int) -> Late:
+        if self.failure:
+            return Late(StepStatus.FAILED, now, reason=self.failure.message)
+        return Late(StepStatus.COMPLETED, now, Raw(dumps(self.output)))
+
+
+def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: Any) -> Outcome:
+    node, frame, work = job
+    entry, root = frame.entry, walk.ledger.root
+    assert entry
+    entry.started, entry.worker = walk.clock(), worker_name(holder)
+    secrets: list[str] = []
+    run_id = fields.public_id(root, entry.run)
+    token = running.current.set(running.Running(walk.engine.store, root, walk.lane, holder, run_id, entry.name))
+    try:
+        if frame.has_secret:
+            walk.revealed = secrets
+            work = node.work(walk, node.input(walk))
+        if isinstance(work, Task):
+            assert runner
+            if frame.attempt.arguments:
+                work = Task(work.name, frame.attempt.arguments[1], tuple(frame.attempt.arguments[0]))
+            result = runner.run(work, _task_request(job, root, request))
+        else:
+            result = work()
+        output = _masked(node.output(result) if node.output else result, secrets)
+        return Outcome(partial(calls.succeed, walk, node, output), output, None)
+    except StoreUnavailable:
+        raise
+    except Exception as error:
+        failure = flow.failure_of(error)
+        message, output, detail = _masked([failure.message, failure.output, failure.detail], secrets)
+        failure = replace(failure, message=message, output=output, detail=detail)
+        if isinstance(error, RetryAsked) and isinstance(work, Task):
+            return Outcome(partial(_retry, walk, work, error, message, secrets), None, failure)
+        return Outcome(partial(failures.fail, walk, failure), None, failure)
+    finally:
+        walk.revealed = None
+        running.current.reset(token)
+
+
+def _task_request(job: Job, root: str, request: Any) -> dict[str, Any]:
+    assert job.frame.entry
+    return {
+        "id": fields.step_id(root, job.frame.place),
+        "root_id": root,
+        "parent_id": request.id,
+        "retries": job.frame.attempt.used,
+        "hostname": request.hostname,
+        "delivery_info": request.delivery_info,
+        "headers": {},
+        "workflow_step": job.frame.entry.name,
+        "argsrepr": "()",  # logs and signals must not print an input, which may hold secrets
+        "kwargsrepr": "{...}",
+    }
+
+
+def _retry(walk: Walk, work: Task, asked: RetryAsked, reason: str, secrets: list[str]) -> None:
+    arguments = None
+    if asked.arguments:
+        args, kwargs = asked.arguments
+        if args != list(work.args) or any(key not in work.kwargs or work.kwargs[key] != kwargs[key] for key in kwargs):
+            args, kwargs = _masked(from_python([args, kwargs], "an argument of retry()"), secrets)
+            arguments = (args, kwargs)
+    failures.retry(walk, StepStatus.FAILED, reason, asked.delay, arguments=arguments)
+
+
+def _masked(value: Json, secrets: list[str]) -> Json:
+    """A task may echo a secret in its result or its error, and neither may be stored with it."""
+    if not secrets:
+        return value
+    if isinstance(value, dict):
+        return {_masked(key, secrets): _masked(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, secrets) for item in value]
+    if isinstance(value, str):
+        for secret in secrets:
+            if len(secret) >= _SHORTEST_SECRET:
+                value = value.replace(secret, MASK).replace(quote(secret, safe=""), MASK)
+    return value

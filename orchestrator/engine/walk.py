@@ -1,0 +1,159 @@
+"""One lane in one process, between two commits: the steps that it opens and closes, and where it comes to rest."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from orchestrator.engine.core import Engine
+from orchestrator.engine.cursor import FIRST_ATTEMPT, AmendsFrame, Cursor, Phase, StepFrame
+from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.scope import RunScope
+from orchestrator.engine.stretches import Link, label_for
+from orchestrator.plan import BRANCH_NAME, Call, Fault, Node, RunStatus, Step, StepStatus, Task, Workflow
+from orchestrator.settings import past_limit, settings
+from orchestrator.store import fields, records
+from orchestrator.store.records import Entry
+from orchestrator.store.shapes import ForkState, Lane, LaneState, Move
+from orchestrator.values import Json, dumps
+
+_REASON_LENGTH = 500
+
+
+class Job(NamedTuple):
+    """The Call at which a lane has come to rest."""
+
+    node: Call
+    frame: StepFrame
+    work: Task | Callable[[], Json]
+
+
+class Walk(RunScope):
+    def __init__(self, engine: Engine, ledger: Ledger, held: Lane, cursor: Cursor, steps: int) -> None:
+        super().__init__(engine, ledger, held.id, cursor)
+        self.held = held
+        self.count = held.count
+        self.deaths = held.deaths
+        self.steps = steps  # of the whole run, as of the last answer from the store
+        self.awaited: ForkState | None = None  # as the claim found it
+        self.move: Move | None = None
+        self.job: Job | None = None
+        self.scene: bytes | None = None  # stored instead of the cursor when the lane fails, for a retry
+        self.members: dict[str, list[Link]] = {}  # the first stretch of each branch that it has just opened
+
+    @property
+    def plan(self) -> Workflow:
+        return self.plan_of(self.cursor.spot.plan)
+
+    @property
+    def top(self) -> StepFrame:
+        frame = self.cursor.frames[-1]
+        assert isinstance(frame, StepFrame)
+        return frame
+
+    def clock(self) -> int:
+        return self.engine.connection.now()
+
+    def label(self, node: Node | None = None) -> str:
+        return label_for(self.plan_of(self.cursor.spot.run.plan).name, node)
+
+    def go(self, node: Node, phase: Phase = Phase.ENTER) -> None:
+        spot = self.cursor.spot
+        spot.node, spot.phase = node.id, phase
+
+    def rest(self, state: LaneState, node: Node | None = None, at: str = "", **details: Json) -> None:
+        """End this walk. The lane's next message is the engine's own, unless `details` has a route."""
+        details.setdefault("route", self.engine.router.route())
+        self.move = Move(state=state, at=at or self.lane, label=self.label(node), **details)
+
+    def count_step(self) -> None:
+        self.ledger.commit.steps += 1
+        if self.steps + self.ledger.commit.steps > settings().max_steps:
+            raise Fault(past_limit("the number of steps", "max_steps"), kind="limit", ends_run=RunStatus.FAILED)
+
+    def deeper(self) -> int:
+        """The depth of a fork's branches or of a child run."""
+        if self.spot.depth >= settings().max_nesting:
+            raise Fault(past_limit("the nesting of forks and sub-workflows", "max_nesting"), kind="limit")
+        return self.spot.depth + 1
+
+    def name_of(self, step: Step) -> str:
+        return self.branch.name if step.name == BRANCH_NAME else step.name or ""
+
+    def open(self, node: Step, shown_as: Step | None = None) -> StepFrame:
+        """Put a step on top of the frames, and record it if it has a name."""
+        spot, shown = self.cursor.spot, shown_as or node
+        frame = StepFrame(node.id, spot.place_of(node.id), attempt=spot.attempt)
+        spot.phase, spot.attempt = Phase.RESUME, FIRST_ATTEMPT
+        self.cursor.frames.append(frame)
+        if shown.name:
+            name, now = self.name_of(shown), self.clock()
+            frame.key = f"{self.lane}#{self.count}"
+            self.count += 1
+            is_queued = type(node) is Call
+            frame.entry = self.ledger.entries[frame.key] = Entry(
+                name + spot.suffix,
+                shown.kind,
+                frame.place,
+                StepStatus.SCHEDULED if is_queued else StepStatus.IN_PROGRESS,
+                scheduled=now,
+                started=0 if is_queued else now,
+                title=shown.title,
+                run=spot.run.place,
+                retries=frame.attempt.number,
+                iteration=spot.iteration,
+            )
+            newest, key = self.field(fields.NAME, name), frame.key.encode()
+            self.ledger.writes[newest] = key
+            if spot.suffix:
+                self.ledger.writes[newest + spot.suffix] = key
+        self.count_step()
+        return frame
+
+    def read_input(self, node: Step, frame: StepFrame) -> Json:
+        """Evaluate a step's input and rules, once: recovery runs the step with what is recorded here."""
+        self.touched_secret = False
+        given = node.input(self)
+        frame.has_secret = self.touched_secret
+        if frame.key:
+            self.ledger.writes[fields.INPUT + frame.key] = dumps(given)
+        if node.rules:
+            frame.rules = node.rules(self, given)
+        return given
+
+    def close(self, status: StepStatus, output: bytes | None = None, reason: str = "") -> StepFrame:
+        """Take the top step off the frames, and record how it ended."""
+        frame, spot = self.top, self.cursor.spot
+        if frame.loop:
+            spot.suffix, spot.iteration = frame.loop.outer_suffix, frame.loop.outer_iteration
+        if frame.guard:
+            spot.lap = max(spot.lap, frame.guard.highest_lap)  # no later step may take the id of an abandoned one
+        if entry := frame.entry:
+            entry.status, entry.ended, entry.reason = status, self.clock(), reason[:_REASON_LENGTH]
+            self.ledger.entries[frame.key] = entry
+            if output is not None:
+                self.record_output(frame, output)
+        self.cursor.frames.pop()
+        return frame
+
+    def complete(self, node: Step, output: Json, status: StepStatus = StepStatus.COMPLETED) -> None:
+        encoded = dumps(output) if node.name else None
+        if node.after:
+            node.after(self, output)
+        self.go_past(node, self.close(status, encoded))
+
+    def go_past(self, node: Step, closed: StepFrame) -> None:
+        spot = self.cursor.spot
+        spot.node, spot.phase = node.id, Phase.LEAVE
+        if closed.key and not (closed.loop and closed.loop.passes):
+            spot.last = closed.key
+        if spot.watched and closed.key:
+            self.arrive(self.name_of(node))
+
+    def arrive(self, name: str) -> None:
+        self.ledger.commit.arrivals += [(fork, name) for fork in self.spot.watched.get(name, ())]
+
+    def save_header(self, place: str, header: records.Header) -> None:
+        self.ledger.writes[fields.HEADER + place] = records.encode(header)
+
+    def next_deadline(self) -> int:
+        deadlines = (frame.deadline for frame in self.cursor.frames if not isinstance(frame, AmendsFrame))
+        return min(filter(None, deadlines), default=0)

@@ -1,0 +1,23 @@
+"""Adds the engine to a Celery app."""
+
+from typing import Any
+
+from orchestrator import celery_internals
+from orchestrator.engine import tasks, worker
+from orchestrator.engine.core import Engine
+
+installed: list[Any] = []  # the public functions work on the last of these apps
+
+
+def install(app: Any) -> Any:
+    """Add the workflow engine to a Celery app whose result backend is Redis, and return the app.
+
+    It opens no connection and changes no setting, so it may come before or after the app is configured.
+    """
+    if not hasattr(app, "orchestrator"):
+        app.orchestrator = Engine(app)
+        celery_internals.use_result_backend(app, "orchestrator.store.backend:WorkflowBackend")
+        tasks.add_to(app, app.orchestrator)
+        worker.connect_signals()
+    installed.append(app)
+    return app

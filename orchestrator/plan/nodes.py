@@ -1,0 +1,190 @@
+"""The nodes of a plan, but for forks. A dialect gives them behaviour through functions of a Scope."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from orchestrator.plan.failure import Ending, Failure
+from orchestrator.plan.rules import Rules
+from orchestrator.plan.scope import Expr, Scope
+from orchestrator.plan.source import Launch
+from orchestrator.values import Json
+
+# As a step's name: the name of the generated branch that it runs in.
+BRANCH_NAME = "\0"
+
+
+def no_input(scope: Scope) -> Json:
+    return {}
+
+
+@dataclass(kw_only=True, eq=False)
+class Node:
+    label: str | None = None  # what a Jump calls it; unique in its workflow
+    origin: str = ""  # where the file has it; failures raised here carry this
+
+    # Set by the Workflow that holds the node.
+    id: int = field(init=False, default=-1)
+    parent: Node | None = field(init=False, default=None, repr=False)
+    following: Node | None = field(init=False, default=None, repr=False)
+
+    def children(self) -> Iterable[Node]:
+        return ()
+
+
+@dataclass(kw_only=True, eq=False)
+class Sequence(Node):
+    steps: list[Node]
+
+    def children(self) -> Iterable[Node]:
+        return self.steps
+
+
+@dataclass(kw_only=True, eq=False)
+class Jump(Node):
+    """Go to the labelled node, or with `past` to whatever follows it. A jump cannot leave a branch."""
+
+    to: str
+    past: bool = False
+
+
+class Tolerance(Enum):
+    STRICT = auto()
+    OPTIONAL = auto()  # a failure is noted and forgotten
+    PERMISSIVE = auto()  # a failure is noted, the sequence goes on, and the run fails later
+
+
+@dataclass(kw_only=True, eq=False)
+class Step(Node):
+    """A node with an input and an output. If it has a name, it has an entry in the run's record."""
+
+    name: str | None = None
+    kind: str = ""  # the record's taskType
+    title: str = ""  # the record's taskDefName
+    input: Expr[Json] = no_input
+    rules: Callable[[Scope, Json], Rules | None] | None = None
+    tolerance: Tolerance = Tolerance.STRICT
+    # Sees the output before it is recorded, and may set `scope.data` or raise.
+    after: Callable[[Scope, Json], None] | None = None
+    # Makes the output from a small stored memo, only when something reads it.
+    view: Callable[[Scope, Json], Json] | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Compute(Step):
+    """Quick work with no effect outside the run. It needs no message of its own."""
+
+    output: Callable[[Scope, Json], Json]
+
+
+class Task(NamedTuple):
+    """A Celery task and its arguments. Keywords that it does not take are dropped."""
+
+    name: str
+    kwargs: Mapping[str, Json]
+    args: tuple[Json, ...] = ()
+
+
+@dataclass(kw_only=True, eq=False)
+class Call(Step):
+    """Work that takes a worker's slot: a Celery task, or a function that performs an action."""
+
+    name: str
+    work: Callable[[Scope, Json], Task | Callable[[], Json]]  # from the input; it must not perform anything
+    output: Callable[[Json], Json] | None = None  # shapes what the work returned
+    task: str | None = None  # the Celery task, where it is known at load, so that chains can be routed ahead
+    steady: bool = False  # the input depends only on constants, the run's input and the branch's item
+    awaits_signal: bool = False  # after the work, the step stays open until a signal completes it
+
+
+class Pause(NamedTuple):
+    until: float | None  # epoch seconds; None waits for a signal alone
+    output: Json = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Wait(Step):
+    """A timer that holds no slot. A signal to its name ends it early, with the signal's output."""
+
+    pause: Callable[[Scope, Json], Pause]
+
+
+@dataclass(kw_only=True, eq=False)
+class Choice(Step):
+    """Completes as soon as it has chosen. What follows it waits for the chosen case."""
+
+    choose: Callable[[Scope, Json], tuple[int | None, Json]]  # the case to run, if any, and the output
+    cases: list[Node]
+
+    def children(self) -> Iterable[Node]:
+        return self.cases
+
+
+class Pass(NamedTuple):
+    number: int  # from 0
+    item: Json
+    total: int | None
+
+
+class LoopEnd(NamedTuple):
+    passes: int
+    collected: list[Json]
+    broken: bool  # a Jump went past the loop
+
+
+@dataclass(kw_only=True, eq=False)
+class Loop(Step):
+    body: Node
+    items: Callable[[Scope, Json], list[Json]] | None = None  # read once; the loop ends with them
+    proceed: Callable[[Scope, Pass], bool]  # asked before every pass, the first too
+    collect: Expr[Json] | None = None  # a value to keep from each pass
+    output: Callable[[Scope, LoopEnd], Json]
+    suffix: str = ""  # added to the names of the steps inside, with {} as the pass, from 1
+
+    def children(self) -> Iterable[Node]:
+        return (self.body,)
+
+
+class Catch(NamedTuple):
+    """A Try's answer to a failure: run the body again after a delay, or else run the handler."""
+
+    retry_in: float | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Try(Step):
+    body: Node
+    # Gets the failure, the retries so far and the seconds since the first attempt, with `scope.data` as it was
+    # on entry. None lets the failure pass.
+    catch: Callable[[Scope, Failure, int, float], Catch | None] | None = None
+    handler: Node | None = None
+    timeout: Expr[float] | None = None  # seconds for each attempt of the body
+    output: Expr[Json] = no_input
+
+    def children(self) -> Iterable[Node]:
+        return (self.body, self.handler) if self.handler else (self.body,)
+
+
+class ChildEnd(NamedTuple):
+    id: str
+    output: Json
+
+
+@dataclass(kw_only=True, eq=False)
+class Child(Step):
+    """Run another workflow and wait for it."""
+
+    name: str
+    launch: Callable[[Scope, Json], Launch]
+    output: Callable[[ChildEnd], Json]
+    workflow: str | None = None  # a name that must be registered before the parent may start
+
+
+@dataclass(kw_only=True, eq=False)
+class Stop(Step):
+    """End the whole run. The step itself completes."""
+
+    ending: Callable[[Scope, Json], Ending]

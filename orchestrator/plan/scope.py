@@ -1,0 +1,117 @@
+"""What a plan's expressions can see and do while it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
+
+from orchestrator.plan.failure import RunStatus, StepStatus
+from orchestrator.plan.source import Launch
+from orchestrator.values import Json
+
+if TYPE_CHECKING:
+    from orchestrator.plan.forks import Branch
+
+T = TypeVar("T")
+
+# An expression returns a value or raises Fault. It never changes a value that it was given.
+Expr: TypeAlias = Callable[["Scope"], T]
+
+
+class RunFacts(NamedTuple):
+    id: str
+    name: str
+    version: str
+    status: RunStatus
+    reason: str
+    started: int  # epoch milliseconds
+    correlation_id: str | None
+    parent_id: str | None
+    parent_step_id: str | None
+
+
+class StepFacts(Protocol):
+    """The newest attempt of a named step."""
+
+    @property
+    def kind(self) -> str: ...
+
+    @property
+    def status(self) -> StepStatus: ...
+
+    @property
+    def input(self) -> Json: ...
+
+    @property
+    def output(self) -> Json:
+        """`{}` until there is one."""
+
+    @property
+    def memo(self) -> Json:
+        """The output as it is stored, before any `Step.view`."""
+
+    def entry(self) -> dict[str, Json]:
+        """Its entry in the run's record, without input and output."""
+
+
+class Scope(Protocol):
+    # The dialect's own state. It flows along a sequence, and each branch of a fork gets a copy.
+    data: Json
+
+    @property
+    def run(self) -> RunFacts: ...
+
+    @property
+    def input(self) -> Json:
+        """The run's input."""
+
+    @property
+    def branch(self) -> Branch:
+        """The generated branch that this step belongs to."""
+
+    @property
+    def step_id(self) -> str:
+        """The current step's id, which retries and recovery keep."""
+
+    @property
+    def suffix(self) -> str:
+        """What the enclosing loops add to the names of steps."""
+
+    @property
+    def now(self) -> float:
+        """Epoch seconds on the store's clock."""
+
+    @property
+    def last_output(self) -> Json:
+        """The output of the named step that ended last in this sequence. A loop gives way to the steps in it."""
+
+    def step(self, name: str) -> StepFacts | None:
+        """A step of this run by name, with a suffix for a given pass or without for the newest."""
+
+    def outputs(self, names: Sequence[str]) -> dict[str, Json]:
+        """The outputs of those of the named steps that have one, in the order given."""
+
+    def note(self, output: Json) -> None:
+        """Show a provisional output for the current step while it is open."""
+
+    def variables(self) -> dict[str, Json]:
+        """The run's variables, which all of its branches share."""
+
+    def variable(self, name: str) -> Json: ...
+
+    def assign(self, name: str, value: Json) -> None: ...
+
+    def reserve(self, names: Sequence[str]) -> list[str]:
+        """Take names for the current step, and return those that another step of the run took first."""
+
+    def secret(self, variable: str, placeholder: str) -> str | None:
+        """An environment variable that is never stored. Only the input that a Call runs with has the real value."""
+
+    def registered(self, kind: str, name: str) -> Json:
+        """A registered document that is not a workflow, as it was when the run started, or None."""
+
+    def launch(self, launch: Launch) -> str:
+        """Start an independent run together with this step's outcome, and return its id."""
+
+    def record(self) -> dict[str, Json]:
+        """The run's record so far."""

@@ -1,0 +1,30 @@
+"""What a plan is built from. Runs store sources, and each process builds the plans that it needs."""
+
+from hashlib import blake2b
+
+from msgspec import Struct
+
+from orchestrator.values import Json, dumps
+
+
+class Source(Struct, frozen=True):
+    dialect: str
+    document: Json
+    entry: str = ""  # which plan of the document is meant, where the dialect makes several
+
+    def encode(self) -> bytes:
+        return dumps([self.dialect, self.document, self.entry])
+
+
+def digest(encoded: bytes) -> str:
+    return blake2b(encoded, digest_size=12).hexdigest()
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    """A run to start: of a registered workflow, or of a source that is at hand."""
+
+    workflow: str | Source
+    version: str | None = None  # None is the highest
+    input: Json = None
+    data: Json = None  # the first value of its `Scope.data`
+    correlation_id: str | None = None  # a child run has its parent's

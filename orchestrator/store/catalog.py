@@ -1,0 +1,82 @@
+"""Registered workflows, task definitions and scripts. An edition is never changed or removed."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+
+from orchestrator.plan.source import digest
+from orchestrator.store.transitions import Transitions, flatten
+
+WORKFLOW = "workflow"
+ALIAS = "alias"
+
+
+class Registration(NamedTuple):
+    kind: str
+    name: str
+    version: str
+    content: bytes
+
+
+class Edition(NamedTuple):
+    generation: int
+    version: str
+    digest: str
+
+
+def version_order(version: str) -> tuple[list[int], bool]:
+    release, dash, _ = version.partition("-")
+    return [int(number) for number in re.findall(r"\d+", release)], not dash
+
+
+class Catalog:
+    def __init__(self, transitions: Transitions) -> None:
+        self._transitions = transitions
+        self._connection = transitions.connection
+        self._key = f"{self._connection.prefix}catalog"
+        self.find_as_of = lru_cache(maxsize=4096)(self._find)
+
+    def register(self, registrations: Iterable[Registration]) -> int:
+        """Store them all at once, and return the catalog's generation."""
+        contents, editions = {}, []
+        for kind, name, version, content in registrations:
+            contents[f"source:{digest(content)}"] = content
+            editions.append((f"{kind}:{name}", version, digest(content)))
+        reply = self._transitions.call("register", {"writes": len(contents), "editions": editions}, flatten(contents))
+        return int(reply.payloads[0])
+
+    def generation(self) -> int:
+        return self.register(())
+
+    def _find(self, generation: int, kind: str, name: str, version: str | None = None) -> str | None:
+        """The digest of a version, or of the highest, as the catalog stood in that generation."""
+        editions = self._editions(self._connection.command("HGET", self._key, f"{kind}:{name}"))
+        standing = {edition.version: edition.digest for edition in editions if edition.generation <= generation}
+        return standing.get(max(standing, key=version_order, default="") if version is None else version)
+
+    def content(self, digest: str) -> bytes | None:
+        found: bytes | None = self._connection.command("HGET", self._key, f"source:{digest}")
+        return found
+
+    def versions(self, kind: str) -> dict[str, list[str]]:
+        """Every registered name of a kind, with its versions from lowest to highest."""
+        return {
+            name: sorted({edition.version for edition in editions}, key=version_order)
+            for name, editions in sorted(self._scan(kind))
+        }
+
+    def _scan(self, kind: str) -> Iterator[tuple[str, list[Edition]]]:
+        cursor = b"0"
+        while True:
+            cursor, found = self._connection.command("HSCAN", self._key, cursor, "MATCH", f"{kind}:*", "COUNT", 500)
+            for field, editions in zip(found[::2], found[1::2], strict=True):
+                yield field.decode().partition(":")[2], self._editions(editions)
+            if cursor == b"0":
+                return
+
+    @staticmethod
+    def _editions(stored: bytes | None) -> list[Edition]:
+        return msgspec.json.decode(stored or b"[]", type=list[Edition])

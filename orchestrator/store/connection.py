@@ -1,0 +1,120 @@
+"""Commands and scripts on Redis, with the patience that the caller's role needs."""
+
+import logging
+import os
+import time
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any
+
+import hiredis
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from orchestrator.errors import StoreUnavailable
+
+logger = logging.getLogger(__name__)
+
+_LIBRARY = ("base", "lanes", "gates", "forks", "runs")
+_TIMEOUTS = {"socket_timeout": 30, "socket_connect_timeout": 5}
+_RETRY_SECONDS = 0.2
+_PASSING_ERRORS = ("BUSY ", "MISCONF ", "MASTERDOWN ")
+
+
+@cache
+def _script(name: str) -> tuple[bytes, bytes]:
+    folder = files("orchestrator.store") / "lua"
+    parts = [folder / "lib" / f"{library}.lua" for library in _LIBRARY] + [folder / f"{name}.lua"]
+    text = b"\n".join(part.read_bytes() for part in parts)
+    return sha1(text, usedforsecurity=False).hexdigest().encode(), text
+
+
+class Connection:
+    """Safe to share between threads and across a fork. Every call that it repeats is safe to repeat."""
+
+    def __init__(self, parameters: Mapping[str, Any], prefix: str) -> None:
+        self.parameters = parameters
+        self.prefix = prefix
+        self.is_patient = False  # a worker waits out an outage; anyone else is told of it
+        self.skew = 0  # milliseconds added to Redis's clock, by which tests skip waits
+        self._idle: list[Any] = []
+        self._process = os.getpid()
+        self._offset = time.time() - time.monotonic()
+
+    @cached_property
+    def client(self) -> redis.Redis:
+        """For what is not on the path of a step."""
+        ours = {"protocol": 2, "retry": Retry(NoBackoff(), 0), "decode_responses": False, "max_connections": 2**31}
+        timeouts = {name: seconds for name, seconds in _TIMEOUTS.items() if name in self.parameters}
+        return redis.Redis(connection_pool=redis.ConnectionPool(**{**self.parameters, **ours, **timeouts}))
+
+    @property
+    def address(self) -> str:
+        return str(self.parameters.get("path") or f"{self.parameters['host']}:{self.parameters['port']}")
+
+    def now(self) -> int:
+        """Epoch milliseconds on Redis's clock, counted on from its last answer."""
+        return int((time.monotonic() + self._offset) * 1000)
+
+    def set_clock(self, now: int) -> None:
+        self._offset = (now + 0.5) / 1000 - time.monotonic()
+
+    def script(self, name: str, request: bytes, payloads: Sequence[bytes | str] = ()) -> Any:
+        sha, text = _script(name)
+        try:
+            return self.command(b"EVALSHA", sha, b"2", self.prefix, self.skew, request, *payloads)
+        except redis.exceptions.NoScriptError:
+            return self.command(b"EVAL", text, b"2", self.prefix, self.skew, request, *payloads)
+
+    def command(self, *words: bytes | str | float) -> Any:
+        packed = [hiredis.pack_command(words)]  # type: ignore[arg-type]
+        failures = 0
+        while True:
+            try:
+                return self._exchange(packed)
+            except redis.RedisError as error:
+                trouble = self._trouble(error)
+                failures += 1
+                if failures > 1:  # the first may only be a connection that went stale while it was idle
+                    if not self.is_patient:
+                        raise trouble from error
+                    if failures == 2:
+                        logger.warning("%s; waiting for it", trouble)
+                    time.sleep(_RETRY_SECONDS)
+
+    def _exchange(self, packed: list[bytes]) -> Any:
+        # redis-py's own pool costs as much as the round trip, and a branch of a wide fork is one round trip.
+        if self._process != os.getpid():
+            self._process, self._idle = os.getpid(), []
+        try:
+            link = self._idle.pop()
+        except IndexError:
+            pool = self.client.connection_pool
+            link = pool.connection_class(**pool.connection_kwargs)
+        try:
+            link.send_packed_command(packed, check_health=False)
+            return link.read_response()
+        except (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError):
+            link.disconnect()
+            self._idle = []  # they were most likely cut too
+            raise
+        finally:
+            self._idle.append(link)
+
+    def _trouble(self, error: redis.RedisError) -> StoreUnavailable:
+        """The error to wait out. Anything that waiting cannot mend is raised."""
+        if str(error).startswith("NEWERFORMAT"):
+            version = str(error).split()[1]
+            raise StoreUnavailable(
+                f"Redis at {self.address} holds stored format {version}, from a newer release; "
+                "upgrade celery-orchestrator here"
+            ) from None
+        if isinstance(error, redis.exceptions.OutOfMemoryError) or "OOM command" in str(error):
+            return StoreUnavailable(f"Redis at {self.address} is full: it has reached its maxmemory")
+        unreachable = redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError
+        if isinstance(error, unreachable) or str(error).startswith(_PASSING_ERRORS):
+            return StoreUnavailable(f"cannot use Redis at {self.address}: {error}")
+        raise error

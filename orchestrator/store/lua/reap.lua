@@ -1,0 +1,3 @@
+-- Marks one more batch of a wide cancellation.
+reply.reaping = Forks.reap(call.run) or nil
+return answer()

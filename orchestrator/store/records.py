@@ -1,0 +1,70 @@
+"""What a run stores of itself and its steps. Times are epoch milliseconds, and 0 until they are known."""
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.plan import Failure, RunStatus, StepStatus
+from orchestrator.store.shapes import ForkState, Lane
+
+
+class Header(Struct, omit_defaults=True):
+    """A root run or a child run."""
+
+    name: str
+    version: str
+    plan: str
+    started: int
+    lane: str
+    first_entry: int = 0
+    end_entry: int | None = None
+    status: RunStatus = RunStatus.RUNNING
+    ended: int = 0
+    reason: str = ""
+    correlation_id: str | None = None
+    parent: str | None = None  # the parent run's place
+
+
+class View(Struct, array_like=True):
+    """Where to find the function that assembles an output."""
+
+    plan: str
+    node: int
+
+
+class Entry(Struct, array_like=True, omit_defaults=True):
+    """One attempt of a step. It is stored as an array, so new fields go last."""
+
+    name: str
+    kind: str
+    place: str
+    status: StepStatus
+    scheduled: int
+    started: int = 0
+    ended: int = 0
+    worker: str = ""
+    title: str = ""
+    run: str = ""
+    retries: int = 0
+    iteration: int = 0
+    reason: str = ""
+    has_fork: bool = False
+    has_child: bool = False
+    view: View | None = None
+
+
+class Late(Struct, omit_defaults=True):
+    """How a task ended after its step had been cancelled or had timed out."""
+
+    status: StepStatus
+    ended: int
+    output: msgspec.Raw = msgspec.Raw(b"null")
+    reason: str = ""
+
+
+encode = msgspec.json.Encoder(decimal_format="number").encode
+decode_header = msgspec.json.Decoder(Header).decode
+decode_entry = msgspec.json.Decoder(Entry).decode
+decode_late = msgspec.json.Decoder(Late).decode
+decode_failure = msgspec.json.Decoder(Failure).decode
+decode_lane = msgspec.json.Decoder(Lane).decode
+decode_fork = msgspec.json.Decoder(ForkState).decode
