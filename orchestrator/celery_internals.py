@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
+import redis
 from billiard.process import current_process
 from celery.app.trace import build_tracer
 from celery.exceptions import ImproperlyConfigured
 from celery.worker.control import Panel
-from kombu.transport.redis import QoS
+from kombu.transport.redis import Channel
 
 Tracer = Callable[[tuple[Any, ...], Mapping[str, Any], dict[str, Any]], tuple[Any, BaseException | None]]
 
@@ -72,17 +73,18 @@ def was_left_default(option: str) -> bool:
 def survive_reconnects() -> None:
     """Keep a worker alive when Redis drops its connection while it holds a message.
 
-    Celery collects the broken connection, which clears `transport.client`, and then closes it. Closing restores
-    the unacknowledged messages, which needs that client, and the AttributeError ends the worker.
+    Celery collects the broken connection, and then restores or acknowledges messages on its channel. The channel
+    looks for the connection's settings, which are gone, and the AttributeError ends the worker. Celery handles the
+    ConnectionError that is raised here instead.
     """
-    stock = QoS.restore_unacked
+    stock = Channel._connparams
 
-    def restore_unacked(qos: Any, client: Any = None) -> Any:
-        if qos.channel.connection.client is None:
-            return qos._delivered.clear()  # they stay in Redis, where kombu's own scan or our sweep finds them
-        return stock(qos, client)
+    def connparams(channel: Any, *args: Any, **options: Any) -> Any:
+        if getattr(channel.connection, "client", None) is None:
+            raise redis.ConnectionError("the channel's connection has been closed")
+        return stock(channel, *args, **options)
 
-    QoS.restore_unacked = restore_unacked
+    Channel._connparams = connparams
 
 
 def start_native_thread(target: Callable[[], None]) -> None:

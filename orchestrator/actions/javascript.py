@@ -30,5 +30,5 @@ def syntax_error(program: str) -> str | None:
 
     # A syntax error anywhere is raised before the first statement, which throws, can run.
     guarded = json.dumps(f"throw 0;{program}")
-    found = quickjs.Context().eval(f"try {{ (0, eval)({guarded}) }} catch (error) {{ error ? String(error) : '' }}")
+    found = quickjs.Context().eval(f"try {{ (0, eval)({guarded}) }} catch (error) {{ [error || ''].join('') }}")
     return str(found) or None

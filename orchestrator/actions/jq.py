@@ -1,5 +1,6 @@
 """jq, sandboxed. It sees no environment and no files."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -8,10 +9,18 @@ from orchestrator.actions import sandbox
 from orchestrator.values import Json
 
 
+_QUOTED = re.compile(r"""(?:")(?:[^"\\]|\\.)*"|#.*|'([^']*)'""")
+
+
+def _double_quoted(program: str) -> str:
+    """Published workflows write strings in single quotes, which mean nothing else in jq."""
+    return _QUOTED.sub(lambda found: found[0] if found[1] is None else json.dumps(found[1]), program)
+
+
 def _wrapped(program: str, variables: Iterable[str], definitions: str) -> str:
     # The parentheses rule out `import` and `include`. `tojson` keeps the digits of large integers.
     bindings = "".join(f".[1].{name} as ${name} | " for name in variables)
-    return f"{bindings}.[0] | ({definitions} {program}\n) | tojson"
+    return f"{bindings}.[0] | ({definitions} {_double_quoted(program)}\n) | tojson"
 
 
 def evaluate(

@@ -68,7 +68,7 @@ def _javascript(programs: list[str], data: str, memory: int) -> str:
         while True:
             while context.execute_pending_job():
                 pass
-            if answer := context.eval("__host.answer"):
+            if answer := context.eval("[__host.answer].join('')"):  # the binding cannot return a rope
                 return str(answer)
             if not context.eval("__host.asked.length"):
                 return "error " + json.dumps("the script waits for a promise that nothing can settle")

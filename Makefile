@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SEED ?= 1
+
+.PHONY: demo test lint chaos bench lock setup redis
+
+demo: setup
+	$(BIN)/orchestrator run examples/payments/batch.json --with examples/payments --include workers
+
+test: setup
+	$(BIN)/pytest -q -n 3 --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: setup
+	$(BIN)/python -m tests.chaos --seed $(SEED) $(ARGS)
+
+bench: setup
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock: .venv/installed
+	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o requirements.lock
+
+setup: .venv/installed redis
+
+.venv/installed: pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; set PYTHON=")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements.lock
+	$(BIN)/pip install -q --no-deps -e .
+	@touch $@
+
+redis:
+	@scripts/install-redis

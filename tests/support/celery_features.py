@@ -1,0 +1,1 @@
+"""Tasks that use the features of Celery that must keep working inside a step."""

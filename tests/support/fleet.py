@@ -1,0 +1,150 @@
+"""A real Redis and real workers on loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import redis
+
+import orchestrator
+from orchestrator import ready
+from orchestrator.private_redis import find_server
+from tests.support.waiting import until
+
+ROOT = Path(__file__).parents[2]
+COMMAND = str(Path(sys.executable).with_name("orchestrator"))
+# Recovery is the same at any pace, and a quick one keeps the tests short.
+QUICK = {"ORCHESTRATOR_LEASE_SECONDS": "3", "ORCHESTRATOR_RESEND_SECONDS": "0.5"}
+
+_STANDING = {"format", "catalog", "runs", "run-names", "expiring", "workers", "profiles", "known-tasks", "pulse"}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Fleet:
+    def __init__(self, folder, *, durable=False, env=None):
+        self.folder, self.durable, self.port = folder, durable, free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        ours = {"REDIS_URL": self.url, "TEST_FOLDER": str(folder), "PYTHONPATH": str(ROOT)}
+        self.env = os.environ | ours | (env or {})
+        self.client = redis.Redis(host="127.0.0.1", port=self.port, retry=None)
+        self.processes = []
+
+    def __enter__(self):
+        self.start_redis()
+        self.app = ready.create_app(self.url)
+        return self
+
+    def __exit__(self, *_):
+        for process in reversed(self.processes):
+            self.kill(process)
+
+    def use(self):
+        """Point the public functions at this fleet."""
+        orchestrator.install(self.app)
+        return self
+
+    def spawn(self, command, env=None):
+        log = self.folder / f"process-{len(self.processes)}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                command, cwd=self.folder, env=self.env | (env or {}), stdout=output, stderr=output, process_group=0
+            )
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def kill(self, process):
+        """`kill -9` of the process and its children."""
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def start_redis(self, *options):
+        durability = ["--appendonly", "yes", "--appendfsync", "always"] if self.durable else []
+        address = ["--bind", "127.0.0.1", "--port", str(self.port)]
+        self.redis = self.spawn([find_server(), *address, "--save", "", *durability, *options])
+        until(lambda: "Ready to accept" in self.redis.log.read_text(), what="Redis")
+
+    def start_worker(self, pool="threads", slots=8, *options, include="", app="orchestrator", env=None):
+        name = f"w{len(self.processes)}@test"
+        modules = ",".join(filter(None, ["tests.support.tasks", include]))
+        command = [sys.executable, "-m", "celery", "-A", app, "worker", "-I", modules, "-n", name, "-l", "WARNING"]
+        worker = self.spawn(
+            [*command, "-P", pool, "-c", str(slots), "--without-mingle", "--without-gossip", *options], env
+        )
+        worker.name = name
+
+        def is_ready():
+            assert worker.poll() is None, worker.log.read_text()
+            return any(profile.name == name for profile in self.app.orchestrator.roster.live())
+
+        until(is_ready, timeout=60, what=name)
+        return worker
+
+    def cli(self, *arguments, **options):
+        command = [COMMAND, *map(str, arguments)]
+        return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=60, **options)
+
+    def start(self, definition, given=None, **options):
+        return self.app.tasks["orchestrator.start_workflow"].apply_async((definition, given), **options)
+
+    def finish(self, run, timeout=60):
+        """Wait for a run to end, however it does, and return its record."""
+        run.get(timeout=timeout, propagate=False)
+        return self.record(run)
+
+    def record(self, run):
+        self.use()
+        return orchestrator.get_run(getattr(run, "id", run))
+
+    def run(self, definition, given=None):
+        return self.finish(self.start(definition, given))
+
+    def calls(self, kind="start"):
+        """What the `work` task and its kin have logged."""
+        path = self.folder / "calls.jsonl"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [call for call in map(json.loads, lines) if kind in (None, call["kind"])]
+
+    def starts(self):
+        return Counter(call["key"] for call in self.calls())
+
+    def await_starts(self, *keys):
+        until(lambda: self.starts().keys() >= set(keys), what=f"the start of {keys}")
+
+    def peak(self):
+        """The most `work` tasks that ran at once."""
+        running = peak = 0
+        for call in self.calls(None):
+            running += 1 if call["kind"] == "start" else -1
+            peak = max(peak, running)
+        return peak
+
+    def release(self, hold):
+        (self.folder / f"released-{hold}").touch()
+
+    def forget_calls(self):
+        for path in [*self.folder.glob("released-*"), *self.folder.glob("count-*"), *self.folder.glob("calls.jsonl")]:
+            path.unlink()
+
+    def leaks(self):
+        """Our keys that would stay for ever, which an idle fleet whose runs have all ended must not have."""
+        names = [key.decode().removeprefix("orchestrator:") for key in self.client.scan_iter("orchestrator:*", 1000)]
+        unexpected = [name for name in names if name not in _STANDING | {"routes"} and not name.startswith("runs:")]
+        return [name for name in unexpected if self.client.ttl(f"orchestrator:{name}") == -1]
+
+    def assert_no_leaks(self):
+        with suppress(AssertionError):
+            until(lambda: not self.leaks(), timeout=10)
+        assert self.leaks() == []
