@@ -8,7 +8,6 @@ from functools import lru_cache
 from orchestrator.actions import sandbox
 from orchestrator.values import Json
 
-
 _QUOTED = re.compile(r"""(?:")(?:[^"\\]|\\.)*"|#.*|'([^']*)'""")
 
 
