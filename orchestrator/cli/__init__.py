@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from orchestrator.cli import definitions, doctor, local, runs, terminal
+from orchestrator.cli import dashboard, definitions, doctor, local, runs, terminal
 from orchestrator.errors import OrchestratorError
 
 REFUSED = 2
@@ -23,6 +23,7 @@ for _command in (definitions.check, definitions.explain, definitions.register, r
 cli.command("list")(runs.list_runs)
 for _operation in (runs.show, runs.cancel, runs.retry, runs.signal, doctor.doctor):
     cli.command()(_operation)
+cli.command(context_settings=dashboard.FLOWER_OPTIONS)(dashboard.dashboard)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Flower, with pages for runs and workflows."""
