@@ -1,0 +1,41 @@
+"""A node's output as later nodes see it."""
+
+from datetime import UTC, datetime
+
+from orchestrator.dialects.parallelfork import memory
+from orchestrator.dialects.parallelfork.node_types import DELAY
+from orchestrator.plan import Scope, StepFacts, StepStatus
+from orchestrator.values import Json
+
+PASS_MARK = "__"  # between the id of a node in a loop and the number of its pass
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def of_last_node(scope: Scope) -> Json:
+    id = memory.last_node(scope)
+    return _seen(id, scope.step(id + scope.suffix)) if id else {}
+
+
+def of(scope: Scope, id: str, *, shared_loops: int, loops: int) -> Json:
+    """The output from the current pass of the loops that are also around the reader, and the last of any others."""
+    name = id + PASS_MARK.join(scope.suffix.split(PASS_MARK)[: shared_loops + 1])
+    if loops == shared_loops:
+        return _seen(id, scope.step(name))
+    step = scope.step(id)
+    return _seen(id, step) if step and step.entry()["referenceTaskName"].startswith(name + PASS_MARK) else None
+
+
+def _seen(id: str, step: StepFacts | None) -> Json:
+    if step is None or step.status is StepStatus.CANCELED:
+        return None
+    output = step.output
+    if not (step.status.is_successful or step.status.is_open):
+        return {**output, "error": {"message": step.entry().get("reasonForIncompletion", ""), "node": id}}
+    if step.kind == DELAY and isinstance(output, dict):
+        entry = step.entry()
+        began, ended = entry["startTime"], entry["endTime"]
+        return {**output, "resumed_at": timestamp(ended / 1000), "actual_duration_ms": ended - began}
+    return output

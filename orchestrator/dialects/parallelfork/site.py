@@ -1,0 +1,92 @@
+"""One node as it is being built, and the reading of its config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+from pydantic import BaseModel, ValidationError
+
+from orchestrator.dialects.dialect import Problems, within
+from orchestrator.dialects.parallelfork import memory
+from orchestrator.dialects.parallelfork.expressions import Reader
+from orchestrator.dialects.parallelfork.graph import GraphNode
+from orchestrator.dialects.parallelfork.templates import Filler, Templates, has_expression
+from orchestrator.errors import did_you_mean
+from orchestrator.plan import Expr, Fault
+from orchestrator.values import Json, as_text
+
+
+def folded(key: str) -> str:
+    """The format's pages write one key as `FailFast`, `failFast` and `fail_fast`."""
+    return key.replace("_", "").lower()
+
+
+def _cause(error: Any) -> str:
+    if error["type"] == "missing":
+        return "is required"
+    return f"{error['msg'].removeprefix('Value error, ').removeprefix('Input ')}, and is {as_text(error['input'])[:80]}"
+
+
+class Config(BaseModel):
+    """The settings of a built-in node. Literal ones are checked at load, and all of them when the node runs."""
+
+    @classmethod
+    def of(cls, given: Json) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise Fault("; ".join(f"{within('', one['loc'])} {_cause(one)}" for one in error.errors())) from None
+
+    @classmethod
+    def spelt(cls, config: Mapping[str, Json]) -> dict[str, str]:
+        """The config's key for each setting that it has."""
+        names = {folded(name): name for name in cls.model_fields}
+        return {names[folded(key)]: key for key in config if folded(key) in names}
+
+
+@dataclass
+class Site:
+    node: GraphNode
+    reader: Reader
+    problems: Problems
+
+    def problem(self, cause: str, *path: str | int) -> None:
+        self.problems.add(within(self.node.place, ["config", *path]), f"in {self.node}, {cause}")
+
+    def step(self) -> dict[str, Any]:
+        """What every step of the plan takes from its node."""
+        id, type = self.node.id, self.node.type
+        fields = {"name": id, "kind": type, "title": type, "origin": self.node.place}
+        return fields | {"after": lambda scope, output: memory.ran(scope, id)}
+
+    def input(self, config: dict[str, Json], fillers: Mapping[str, Filler] | None = None) -> Expr[Json]:
+        templates = Templates(partial(self.reader.compile, self.node), self.problems)
+        return templates.compile(config, f"{self.node.place}.config", fillers or {})
+
+    def settings(self, model: type[Config]) -> dict[str, Json]:
+        """The node's config under the model's own names, checked as far as it is literal. Null is absent."""
+        config, keys = self.node.config, model.spelt(self.node.config)
+        for key in config:
+            if key not in keys.values():
+                self._stray(key, model, keys)
+        settings = {name: config[key] for name, key in keys.items() if config[key] is not None}
+        try:
+            model.model_validate(settings)
+        except ValidationError as error:
+            for one in error.errors():
+                if not has_expression(one["input"]):
+                    name = str(one["loc"][0])
+                    key = keys.get(name, name)
+                    self.problem(f"{key} {_cause(one)}", key)
+        return settings
+
+    def _stray(self, key: str, model: type[Config], keys: Mapping[str, str]) -> None:
+        config = self.node.config
+        if twin := next((other for other in keys.values() if folded(other) == folded(key)), None):
+            if config[twin] != config[key]:
+                self.problem(f"{key} and {twin} are one setting, with two values", key)
+        elif close := did_you_mean(key, model.model_fields.keys() - keys.keys()):
+            self.problem(f"{key} is unknown{close}", key)
+        else:
+            self.problems.warnings.append((within(self.node.place, ["config", key]), f"has no effect on {self.node}"))

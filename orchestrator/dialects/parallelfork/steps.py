@@ -1,0 +1,118 @@
+"""The nodes that hold no others: triggers, worker tasks, Delay, VariableAssignment and the plain ends."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from orchestrator.dialects.parallelfork import memory, node_types, outputs, templates
+from orchestrator.dialects.parallelfork.graph import GraphNode
+from orchestrator.dialects.parallelfork.site import Config, Site, folded
+from orchestrator.plan import Call, Compute, Fault, Pause, Scope, Task, Wait
+from orchestrator.values import Json
+
+_BUILT_IN = {name.lower(): name for name in node_types.BUILT_IN}
+
+# The settings of the mail and Slack nodes whose text is in a language of its own.
+_FILLERS = {
+    ("EmailSmtp", "htmlbody"): templates.as_html,
+    ("SlackNode", "text"): templates.as_slack,
+    ("SlackNode", "blocksjson"): templates.as_json,
+}
+
+
+def trigger(site: Site) -> Compute:
+    return Compute(**site.step(), output=lambda scope, given: scope.input)
+
+
+def end(site: Site) -> Compute:
+    return Compute(**site.step(), output=lambda scope, given: outputs.of_last_node(scope))
+
+
+def continue_(site: Site) -> Compute:
+    """A pass ends wherever its wires do, so there is nothing to skip."""
+    return Compute(**site.step(), output=lambda scope, given: {})
+
+
+def worker_task(site: Site) -> Call:
+    task, config = site.node.type, site.node.config
+    if built_in := _BUILT_IN.get(task.lower()):
+        site.problems.warnings.append((site.node.place, f"{task!r} names a Celery task; did you mean {built_in!r}?"))
+    fillers = {key: _FILLERS[task, folded(key)] for key in config if (task, folded(key)) in _FILLERS}
+    return Call(
+        **site.step(), input=site.input(config, fillers), task=task, work=lambda scope, given: Task(task, given)
+    )
+
+
+def _moment(text: Json) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        raise ValueError("should be a time such as 2030-01-31T09:00:00Z") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+_Milliseconds = Annotated[float, Field(ge=0, le=10**13)]
+_Moment = Annotated[datetime, BeforeValidator(_moment)]
+
+
+class _Delay(Config):
+    delay_type: Literal["duration", "until"] | None = None
+    duration_ms: _Milliseconds | None = None
+    duration_expression: _Milliseconds | None = None
+    until_utc: _Moment | None = None
+    until_expression: _Moment | None = None
+    in_process_threshold_ms: Json = None  # every delay is durable here
+
+
+_DELAY_KEYS = {"duration": ("duration_expression", "duration_ms"), "until": ("until_expression", "until_utc")}
+
+
+def _deciding_key(settings: Json) -> str:
+    """The setting that says how long to wait. An expression wins over a literal."""
+    keys = _DELAY_KEYS.get(str(settings.get("delay_type")), (*_DELAY_KEYS["duration"], *_DELAY_KEYS["until"]))
+    return next((key for key in keys if key in settings), keys[-1] if len(keys) == 2 else "duration_ms")
+
+
+def delay(site: Site) -> Wait:
+    settings = site.settings(_Delay)
+    if _deciding_key(settings) not in settings:
+        site.problem(f"{_deciding_key(settings)} is required")
+    return Wait(**site.step(), input=site.input(settings), pause=_pause)
+
+
+def _pause(scope: Scope, given: Json) -> Pause:
+    key = _deciding_key(given)
+    value = getattr(_Delay.of(given), key)
+    if value is None:
+        raise Fault(f"{key} is null")
+    until = value.timestamp() if isinstance(value, datetime) else scope.now + value / 1000
+    return Pause(until, {"planned_until": outputs.timestamp(until)})
+
+
+class _Assignment(Config):
+    variable_name: str
+    value: Json = None
+    value_expression: Json = None
+    scope: Literal["execution", "local"] = "execution"
+
+
+def variable_of(node: GraphNode) -> str:
+    """The name that a VariableAssignment writes."""
+    return str(node.config.get(_Assignment.spelt(node.config).get("variable_name", ""), ""))
+
+
+def assignment(site: Site) -> Compute:
+    settings, id, name = site.settings(_Assignment), site.node.id, variable_of(site.node)
+    if "variable_name" in settings and not name.isidentifier():
+        site.problem(f"variable_name should be letters, digits and underscores, and is {name!r}", "variable_name")
+    expression = settings.get("value_expression")
+    if isinstance(expression, str) and expression.strip() and not templates.has_expression(expression):
+        expression = f"{{{{ {expression} }}}}"
+    value = settings.get("value") if expression in (None, "") else expression
+
+    def output(scope: Scope, given: Json) -> Json:
+        memory.bind(scope, {name: memory.assigned_by(id + scope.suffix)}, local=settings.get("scope") == "local")
+        return {}
+
+    return Compute(**site.step(), input=site.input({"variable_name": name, "value": value}), output=output)

@@ -1,0 +1,94 @@
+"""Text with `{{ path }}` or `{@ path }` in it. A value that a path brings in is never read for more."""
+
+import html
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from urllib.parse import quote_plus
+
+from orchestrator.actions import urls
+from orchestrator.dialects.dialect import Problems, within
+from orchestrator.plan import Expr, Scope
+from orchestrator.values import Json, as_text, dumps
+
+_MARKED = re.compile(r"\{\{(?!\{)(.*?)(\}\}|\Z)|\{@(.*?)(\}|\Z)", re.DOTALL)
+_QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
+_JSON_QUOTE = re.compile(r'\\.|"')
+
+# Joins the pieces of a text, each with whether it is a value, so that a value stays one in the text's own language.
+Filler = Callable[[list[tuple[Json, bool]]], str]
+
+
+def _escaping(escape: Callable[[str], str]) -> Filler:
+    return lambda pieces: "".join(escape(as_text(piece)) if is_value else piece for piece, is_value in pieces)
+
+
+as_plain = _escaping(str)
+as_html = _escaping(html.escape)
+as_slack = _escaping(lambda text: html.escape(text, quote=False))
+as_form = _escaping(quote_plus)
+
+
+def as_url(pieces: list[tuple[Json, bool]]) -> str:
+    return urls.fill((as_text(piece), is_value) for piece, is_value in pieces)
+
+
+def as_json(pieces: list[tuple[Json, bool]]) -> str:
+    parts, is_in_string = [], False
+    for piece, is_value in pieces:
+        if not is_value:
+            is_in_string ^= _JSON_QUOTE.findall(piece).count('"') % 2 == 1
+            parts.append(piece)
+        else:
+            parts.append(dumps(as_text(piece)).decode()[1:-1] if is_in_string else dumps(piece).decode())
+    return "".join(parts)
+
+
+def has_expression(value: Json) -> bool:
+    return isinstance(value, str) and _MARKED.search(value) is not None
+
+
+@dataclass
+class Templates:
+    reader: Callable[[str, str], Expr[Json]]  # compiles what stands between the braces, given its place
+    problems: Problems
+
+    def compile(self, config: dict[str, Json], place: str, fillers: Mapping[str, Filler]) -> Expr[Json]:
+        """`fillers` are for the text of those of the config's own keys that are not plain."""
+        return self._value(config, place, fillers) or (lambda scope: config)
+
+    def _value(self, value: Json, place: str, fillers: Mapping[str, Filler]) -> Expr[Json] | None:
+        """None for a constant."""
+        live = {}
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if has_expression(item):
+                live[key] = self._text(item, within(place, [key]), fillers.get(str(key), as_plain))
+            elif isinstance(item, dict | list) and (inner := self._value(item, within(place, [key]), {})):
+                live[key] = inner
+
+        def evaluate(scope: Scope) -> Json:
+            filled = value.copy()
+            for key, expression in live.items():
+                filled[key] = expression(scope)
+            return filled
+
+        return evaluate if live else None
+
+    def _text(self, text: str, place: str, fill: Filler) -> Expr[Json]:
+        parts: list[str | Expr[Json]] = []
+        position = 0
+        for found in _MARKED.finditer(text):
+            parts.append(text[position : found.start()])
+            position, inside = found.end(), (found[1] or found[3] or "").strip()
+            if not (found[2] or found[4]):
+                self.problems.add(place, f"{found[0][:40]!r} is never closed")
+            elif quoted := _QUOTED.fullmatch(inside):
+                parts.append(quoted[1] or quoted[2] or "")
+            else:
+                parts.append(self.reader(inside, place))
+        parts = [part for part in (*parts, text[position:]) if part != ""]
+        live = [part for part in parts if callable(part)]
+        # A YAML block ends with a line break, which must not turn a lone value into text.
+        if len(live) == 1 and not any(part.strip("\r\n") for part in parts if isinstance(part, str)):
+            return live[0]
+        return lambda scope: fill([(part(scope), True) if callable(part) else (part, False) for part in parts])
