@@ -1,20 +1,83 @@
 """Every place where we touch Flower, which has no plugin interface. tests/test_dashboard_flower.py pins each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
 
 from celery.bin.celery import celery
+from flower import urls
+from flower.api.tasks import BaseTaskHandler
 from flower.command import flower
+from flower.events import EventsState
+from flower.inspector import Inspector
 from flower.options import options
+from flower.views import BaseHandler
+from tornado import template, web
 from tornado.options import Error as OptionError
 
+from orchestrator.engine.core import Engine
+from orchestrator.engine.routing import START_TASK
 from orchestrator.errors import Refused, did_you_mean
+from orchestrator.store import fields
+from orchestrator.values import MASK
 
 LOOPBACK = "127.0.0.1"
+FIRST_TAB = '<li class="nav-item">'
+
+_OUR_TEMPLATES = Path(__file__).with_name("templates")
+_RECORDED = {"is_recorded": True}  # the keywords of a start message that holds no input
 
 
-def run(app_name: str, arguments: Sequence[str]) -> None:
+class FlowerPage(BaseHandler):
+    """A handler with Flower's login, and what our pages need to know of Flower."""
+
+    SUPPORTED_METHODS: ClassVar = ("GET", "POST")
+
+    @property
+    def engine(self) -> Engine:
+        engine: Engine = self.capp.orchestrator
+        return engine
+
+    @property
+    def is_read_only(self) -> bool:
+        return bool(options.read_only)
+
+    @property
+    def is_open_to_actions(self) -> bool:
+        """Whether Flower's own API would act: with a login, or with FLOWER_UNAUTHENTICATED_API."""
+        return bool(options.basic_auth or options.auth or self.unauthenticated_api)
+
+    @property
+    def listening_address(self) -> str:
+        return "" if options.unix_socket else str(options.address)
+
+    def remembers(self, task_id: str) -> bool:
+        return task_id in self.application.events.state.tasks
+
+    def messages_to(self, root: str, positions: Sequence[str]) -> list[str]:
+        """The ids of the messages that Flower has seen for some positions in a run."""
+        prefixes = tuple(fields.public_id(root, at) + fields.SEPARATOR for at in positions)
+        return [id for id in self.application.events.state.tasks.data if id.startswith(prefixes)]
+
+
+class Templates(template.Loader):
+    """Ours beside Flower's, whose navigation bar has no slot for another tab."""
+
+    def _create_template(self, name: str) -> template.Template:
+        ours = _OUR_TEMPLATES / name
+        text = (ours if ours.is_file() else Path(self.root, name)).read_text(encoding="utf-8")
+        if name == "navbar.html":
+            text = text.replace(FIRST_TAB, '{% include "tabs.html" %}' + FIRST_TAB, 1)
+        return template.Template(text, name=name, loader=self)
+
+
+def run(app_name: str, arguments: Sequence[str], routes: Sequence[web.url]) -> None:
     """Run Flower's own command, so that all its ways of being configured apply."""
     options.address = LOOPBACK  # Flower's own default is every interface
+    urls.handlers[:0] = routes  # in place, and ahead of its catch-all
+    urls.settings["template_loader"] = Templates(urls.settings["template_path"])
+    _hide_inputs()
+    _hide_outputs()
     celery.add_command(flower)
     try:
         celery.main(["--app", app_name, "flower", *_checked(arguments)], "orchestrator dashboard")
@@ -37,3 +100,34 @@ def _checked(arguments: Sequence[str]) -> Iterator[str]:
         is_whole = has_value or isinstance(known[name], bool)
         value = None if is_whole else next(remaining, None)
         yield argument if value is None else f"{name}={value}"
+
+
+def _hide_inputs() -> None:
+    """A start from beat or `send_task` has the input among its arguments, which reach Flower in events, in workers'
+    lists of tasks and in their `beat_schedule`. They are dropped on arrival, so no page, search or file has them."""
+    take_event, take_reply = EventsState.event, Inspector._on_update
+    EventsState.event = lambda state, event: take_event(state, _without_input(event) if "args" in event else event)
+    Inspector._on_update = lambda self, worker, method, reply: take_reply(self, worker, method, _without_input(reply))
+
+
+def _without_input(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_input(item) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    if START_TASK in (value.get("name"), value.get("task")) and value.get("kwargs") not in (_RECORDED, repr(_RECORDED)):
+        return {**value, "args": MASK, "kwargs": MASK}
+    return {key: _without_input(item) for key, item in value.items()}
+
+
+def _hide_outputs() -> None:
+    """A run's id is also that of a Celery result, which Flower's API would give out unmasked."""
+    add_result = BaseTaskHandler.update_response_result
+
+    def add_unless_run(handler: Any, response: dict[str, Any], result: Any) -> None:
+        if handler.capp.orchestrator.store.inspect(result.id, fields.MAIN_LANE):
+            response["result"] = MASK
+        else:
+            add_result(handler, response, result)
+
+    BaseTaskHandler.update_response_result = add_unless_run

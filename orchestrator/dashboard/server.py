@@ -3,14 +3,28 @@
 from collections.abc import Sequence
 
 from celery.app.utils import find_app
+from tornado.web import url
 
-from orchestrator.dashboard import flower_internals
+from orchestrator.dashboard import actions, flower_internals, pages
 from orchestrator.errors import Refused
+
+ROUTES = [
+    url(r"/runs", pages.Runs, name="runs"),
+    url(r"/runs/([^/]+)", pages.Run),
+    url(r"/runs/([^/]+)/data", pages.RunData),
+    url(r"/runs/([^/]+)/tasks/([^/]+)", pages.Task),
+    url(r"/runs/([^/]+)/forks/([^/]+)", pages.Branches),
+    url(r"/runs/([^/]+)/cancel", actions.Cancel),
+    url(r"/runs/([^/]+)/retry", actions.Retry),
+    url(r"/workflows", pages.Workflows, name="workflows"),
+    url(r"/workflows/start", actions.Start, name="start"),
+    url(r"/assets/(runs\.css|runs\.js)", pages.Asset, name="asset"),
+]
 
 
 def serve(app_name: str, arguments: Sequence[str]) -> None:
     _check_app(app_name)
-    flower_internals.run(app_name, arguments)
+    flower_internals.run(app_name, arguments, ROUTES)
 
 
 def _check_app(name: str) -> None:

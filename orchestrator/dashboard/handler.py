@@ -1,0 +1,108 @@
+"""What all our routes share: who may look, who may act, and how Redis is reached."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from ipaddress import ip_address
+from typing import Any, ParamSpec, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
+
+from tornado import web
+
+from orchestrator.dashboard import showing
+from orchestrator.dashboard.flower_internals import FlowerPage
+from orchestrator.errors import NotFound, OrchestratorError, StoreUnavailable
+from orchestrator.store.fields import SEPARATOR
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+_LAST_PAGE = 10**9
+_threads = ThreadPoolExecutor(4, "dashboard")  # not Flower's, which wait on workers for seconds at a time
+
+
+class Denied(web.HTTPError):
+    def __init__(self, status: int, message: object) -> None:
+        super().__init__(status)
+        self.message = str(message)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Handler(FlowerPage):
+    def set_default_headers(self) -> None:
+        self.set_header("Content-Security-Policy", _POLICY)
+        self.set_header("X-Content-Type-Options", "nosniff")
+        self.set_header("Cache-Control", "no-store")
+
+    @web.authenticated
+    def prepare(self) -> None:
+        # Loopback is all that guards a dashboard with no login, and any site can point a name of its own at it.
+        is_guarded_by_address = not self.is_open_to_actions and is_loopback(self.listening_address)
+        if is_guarded_by_address and not is_loopback(self.request.host_name):
+            raise Denied(403, "With no login, runs are shown only at localhost; set --basic-auth or --auth.")
+
+    @web.authenticated
+    def check_xsrf_cookie(self) -> None:
+        """Always checked, where Flower checks nothing without a login. Other ports of a host share its cookies."""
+        site, origin = (self.request.headers.get(name) for name in ("Sec-Fetch-Site", "Origin"))
+        is_foreign = site != "same-origin" if site else origin and urlsplit(origin).netloc != self.request.host
+        if is_foreign:
+            raise Denied(403, "A request from another site cannot change runs.")
+        web.RequestHandler.check_xsrf_cookie(self)
+
+    @property
+    def why_locked(self) -> str:
+        """Why runs cannot be started, cancelled or retried here, or nothing if they can."""
+        if self.is_read_only:
+            return "This dashboard is read-only."
+        if self.is_open_to_actions or is_loopback(self.listening_address):
+            return ""
+        return "Beyond loopback, changing runs needs a login: set --basic-auth or --auth."
+
+    async def off_loop(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return await asyncio.wrap_future(_threads.submit(work, *args, **kwargs))
+        except OrchestratorError as error:
+            status = 404 if isinstance(error, NotFound) else 503 if isinstance(error, StoreUnavailable) else 400
+            raise Denied(status, error) from None
+
+    def write_error(self, status_code: int, **details: Any) -> None:
+        error = details["exc_info"][1] if "exc_info" in details else None
+        if not isinstance(error, Denied):
+            super().write_error(status_code, **details)
+        elif self.request.method == "POST":
+            self.set_header("Content-Type", "text/plain; charset=UTF-8")
+            self.finish(error.message)
+        else:
+            self.render("refusal.html", message=error.message)
+
+    def field(self, name: str) -> str:
+        """A query or form field as it was sent. Flower's `get_argument` escapes it as HTML."""
+        return str(next(iter(self.get_arguments(name, strip=False)), ""))
+
+    def number(self, name: str) -> int:
+        """A field that counts from 1, which is also what it is when it is missing."""
+        given = self.field(name) or "1"
+        if not (given.isdecimal() and len(given) < len(str(_LAST_PAGE)) and int(given)):
+            raise Denied(400, f"The {name} must be a number from 1 up, not {given!r}.")
+        return int(given)
+
+    def run_url(self, run_id: str, *below: str, **query: object) -> str:
+        run_id += SEPARATOR if run_id in (".", "..") else ""  # a browser would take those as steps along the path
+        path = "/".join([self.reverse_url("runs"), *(quote(part, safe="") for part in (run_id, *below))])
+        return f"{path}?{urlencode(query)}" if query else path
+
+    def this_url(self, **changes: object) -> str:
+        query = {name: self.field(name) for name in self.request.query_arguments} | changes
+        return "?" + urlencode({name: value for name, value in query.items() if value})
+
+    def get_template_namespace(self) -> dict[str, Any]:
+        ours = {"show": showing, "run_url": self.run_url, "this_url": self.this_url}
+        return {**super().get_template_namespace(), **ours}

@@ -1,0 +1,97 @@
+"""One run as the pages need it: rows without payloads, and the payloads of one task. Everything here waits on Redis."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from orchestrator.dashboard import showing
+from orchestrator.engine.core import Engine
+from orchestrator.engine.history import History, Row, open_history
+from orchestrator.errors import NotFound
+from orchestrator.plan import RunStatus
+from orchestrator.store import fields
+from orchestrator.store.shapes import ForkState
+from orchestrator.values import Json, loads
+
+WIDEST = 24  # a fork with more branches is shown as counts
+
+_PREVIEWED_BYTES = 4096
+
+
+class Reader(History):
+    @classmethod
+    def open(cls, engine: Engine, run_id: str) -> Self:
+        history = open_history(engine, run_id)
+        return cls(engine, history.ledger, history.place)
+
+    @property
+    def is_live(self) -> bool:
+        return self.header.status is RunStatus.RUNNING
+
+    def rows(self) -> list[Row]:
+        """Branch by branch, each fork's join after its branches."""
+        header = self.header
+        span = (header.first_entry, None if self.is_live else header.end_entry)
+        return self._rows([header.lane], [self.lane], header.ended, WIDEST, span, opened=header.started)
+
+    def fork(self, place: str) -> ForkState:
+        fork = self.ledger.fork(place)
+        if fork is None:
+            raise NotFound(f"run {self.id!r} has no fork at {place!r}")
+        return fork
+
+    def fork_row(self, place: str) -> Row:
+        lane = fields.parent_of(self.fork(place).place)
+        joins = [row for row in self._lane_rows(lane, widest=-1) if row.fork and row.fork.place == place]
+        if not joins:
+            raise NotFound(f"the fork at {place!r} is not one of run {self.id!r}")
+        return joins[-1]
+
+    def branch_rows(self, join: Row, indexes: Sequence[int]) -> list[Row]:
+        assert join.fork
+        stopped_at = (self.header.ended or join.entry.ended or self.engine.connection.now()) if join.fork.closed else 0
+        return self._branch_rows(join.fork, indexes, stopped_at, WIDEST)
+
+    def row(self, key: str) -> Row:
+        """One attempt of a step, by its entry's key."""
+        lane, _, number = key.partition("#")
+        is_stored = number.isdecimal() and self.ledger.entry(key)
+        span = (int(number), int(number) + 1) if is_stored else (0, 0)
+        rows = self._lane_rows(lane, WIDEST, span) if is_stored or self._is_lane(lane) else []
+        found = next((row for row in rows if row.key == key), None)
+        if found is None:
+            raise NotFound(f"run {self.id!r} has no task {key!r}")
+        return found
+
+    def task(self, row: Row) -> dict[str, Json]:
+        """The row as the record has it, with its input and, unless it is a folded fork, its output."""
+        return self._tasks([row], payloads=True)[0]
+
+    def data(self) -> dict[str, Json]:
+        data = {"input": self.ledger.value(fields.RUN_INPUT + self.place, {})}
+        if not self.is_live:
+            data["output"] = self.ledger.value(fields.RUN_OUTPUT + self.place, {})
+        if variables := self.scope.variables():
+            data["variables"] = variables
+        return data
+
+    def previews(self, wanted: Sequence[str]) -> dict[str, str]:
+        """One line for each stored value among some fields. Of a large one, only the size is read."""
+        connection = self.engine.connection
+        key = f"{connection.prefix}run:{self.ledger.root}"
+        sizes = {field: connection.command("HSTRLEN", key, field) for field in wanted}
+        small = [field for field, size in sizes.items() if size <= _PREVIEWED_BYTES]
+        lines = {field: showing.size(size) for field, size in sizes.items() if size > _PREVIEWED_BYTES}
+        stored = zip(small, self.ledger.read_many(small), strict=True)
+        return lines | {field: showing.one_line(loads(value)) for field, value in stored if value}
+
+    def _is_lane(self, lane: str) -> bool:
+        place, _, index = lane.rpartition(".")
+        fork = self.ledger.fork(place)
+        return lane == fields.MAIN_LANE or bool(fork and index in map(str, range(fork.width)))
+
+    def _lane_rows(self, lane: str, widest: int, span: tuple[int, int | None] = (0, None)) -> list[Row]:
+        fork = self.ledger.fork(fields.parent_of(lane))
+        stopped_at = self.header.ended or (self.engine.connection.now() if fork and fork.closed else 0)
+        ready = (0 if fork.limit else fork.opened) if fork else self.header.started
+        opened = 0 if span[0] else ready  # a lane's first step is queued from when the lane could start
+        return self._rows([lane], self._lanes([lane]), stopped_at, widest, span, opened)

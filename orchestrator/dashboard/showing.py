@@ -1,0 +1,124 @@
+"""Values, times and statuses as the pages show them: masked, and cut to size."""
+
+import re
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from orchestrator.values import MASK, Json, without_credentials
+
+_SHOWN_CHARACTERS = 20_000
+_SHOWN_DEPTH = 40
+_NODE_COST = 12
+_MORE = "…"
+
+# Errors often quote a request. Its header reads `Authorization: Bearer x` or `'Authorization': 'Bearer x'`.
+_CREDENTIAL_IN_TEXT = re.compile(
+    r"""(?P<header>(?:authorization|cookie|x-api-key)(?:\\?["']\s?[:=,]|[:=])\s?b?\\?["']?)[^"'\\\r\n]+"""
+    r"|(?P<user>://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)",
+    re.IGNORECASE,
+)
+_WORDS = {
+    "SCHEDULED": ("queued", "queued"),
+    "RETRYING": ("retrying", "retrying"),
+    "IN_PROGRESS": ("running", "running"),
+    "RUNNING": ("running", "running"),
+    "COMPLETED": ("completed", "completed"),
+    "COMPLETED_WITH_ERRORS": ("tolerated", "tolerated"),
+    "CANCELED": ("cancelled", "cancelled"),
+    "TERMINATED": ("terminated", "cancelled"),
+    "TIMED_OUT": ("timed out", "failed"),
+}
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class Excerpt(NamedTuple):
+    text: str
+    is_cut: bool
+
+
+def word(status: str) -> str:
+    return _WORDS.get(status, ("failed",))[0]
+
+
+def tone(status: str) -> str:
+    """The class that gives a status its colour."""
+    return _WORDS.get(status, ("failed",))[-1]
+
+
+def text(given: str, most: int | None = None) -> str:
+    masked = _CREDENTIAL_IN_TEXT.sub(lambda found: (found["header"] or found["user"]) + MASK, given)
+    return masked if most is None or len(masked) <= most else masked[:most] + _MORE
+
+
+def _masked(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _masked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    return text(value) if isinstance(value, str) else value
+
+
+def whole(value: Json) -> bytes:
+    return _encode(_masked(without_credentials(value)))
+
+
+def excerpt(value: Json) -> Excerpt:
+    cutter = _Cutter(_SHOWN_CHARACTERS)
+    return Excerpt(msgspec.json.format(whole(cutter.cut(value)), indent=2).decode(), cutter.has_cut)
+
+
+def one_line(value: Json, most: int = 160) -> str:
+    return msgspec.json.format(whole(_Cutter(most).cut(value)), indent=0).decode()
+
+
+class _Cutter:
+    """Copies the start of a value, so that showing a large one costs no more than showing a small one."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget, self.has_cut = budget, False
+
+    def cut(self, value: Json, depth: int = 0) -> Json:
+        self.budget -= _NODE_COST
+        if isinstance(value, str):
+            return self._cut_text(value)
+        if not isinstance(value, dict | list):
+            return value
+        kept: dict[Json, Json] = {}
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if self.budget <= 0 or depth >= _SHOWN_DEPTH:
+                self.has_cut = True
+                kept[_MORE] = f"{_MORE} {len(value) - len(kept):,} more"
+                break
+            name = self._cut_text(key) if isinstance(key, str) else key
+            kept[name] = self.cut(item, depth + 1)
+        return kept if isinstance(value, dict) else list(kept.values())
+
+    def _cut_text(self, value: str) -> str:
+        room = max(self.budget, 200)  # a key stays whole, or it could not be told for a credential's
+        self.budget -= len(value)
+        if len(value) <= room:
+            return value
+        self.has_cut = True
+        return f"{text(value[: room + 1000])[:room]}{_MORE} ({len(value):,} characters)"
+
+
+def size(count: int) -> str:
+    return f"{count / 2**20:,.1f} MB" if count >= 2**20 else f"{count / 2**10:,.0f} KB"
+
+
+def span(milliseconds: float) -> str:
+    seconds = max(0, milliseconds) / 1000
+    if seconds < 60:
+        return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.2f} s"
+    minutes, hours, days = int(seconds // 60), int(seconds // 3600), int(seconds // 86400)
+    if not hours:
+        return f"{minutes} min {int(seconds % 60)} s"
+    return f"{days} d {hours % 24} h" if days else f"{hours} h {minutes % 60} min"
+
+
+def moment(milliseconds: int) -> str:
+    """A <time> element in UTC, which the page's script turns to local time."""
+    at = datetime.fromtimestamp(milliseconds / 1000, UTC)
+    return f'<time datetime="{at.isoformat(timespec="milliseconds")}">{at:%Y-%m-%d %H:%M:%S} UTC</time>'

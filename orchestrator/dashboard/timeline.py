@@ -1,0 +1,136 @@
+"""A run's rows as lines on one time axis, with the branches of each fork drawn as a tree."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Literal, NamedTuple
+
+from orchestrator.dashboard import showing
+from orchestrator.engine.history import Row
+from orchestrator.plan import StepStatus
+from orchestrator.store import fields
+
+# A branch begins at a "tee", or at the "corner" if it is its fork's last, and a "pipe" passes on to the next.
+Rail = Literal["tee", "corner", "pipe", "blank"]
+
+_RAILS: dict[bool, tuple[Rail, Rail]] = {False: ("tee", "pipe"), True: ("corner", "blank")}
+_MOST_TICKS = 8
+_SECOND, _MINUTE, _HOUR, _DAY = 1000, 60_000, 3_600_000, 86_400_000
+_TICK_STEPS = (
+    *(1, 2, 5, 10, 20, 50, 100, 200, 500),
+    *(unit * times for unit in (_SECOND, _MINUTE) for times in (1, 2, 5, 10, 15, 30)),
+    *(_HOUR * times for times in (1, 2, 3, 6, 12)),
+)
+
+
+class Segment(NamedTuple):
+    tone: str
+    start: int
+    end: int
+
+
+@dataclass
+class Line:
+    """A step with all its attempts, or either end of a fork."""
+
+    role: Literal["step", "fork", "join"]
+    name: str
+    attempts: list[Row]
+    lane: str
+    tasks: list[Row] = field(default_factory=list)  # those that the task list shows for this line
+    rails: list[Rail] = field(default_factory=list)
+
+    @property
+    def last(self) -> Row:
+        return self.attempts[-1]
+
+    @property
+    def status(self) -> str:
+        entry = self.last.entry
+        return "RETRYING" if entry.status is StepStatus.SCHEDULED and entry.retries else entry.status
+
+    def child_of(self, run_id: str) -> str:
+        """The id of the child run that this step started."""
+        return fields.public_id(fields.split_id(run_id)[0], self.last.entry.place)
+
+    def segments(self, now: int) -> Iterator[Segment]:
+        waiting_since = 0
+        for row in self.attempts:
+            entry, end = row.entry, row.entry.ended or now
+            began, queued = entry.started or end, waiting_since or entry.scheduled
+            if self.role == "step" and queued < began:
+                yield Segment("retrying" if waiting_since or entry.retries else "queued", queued, began)
+            if entry.status is not StepStatus.SCHEDULED:
+                yield Segment(showing.tone(entry.status), end if self.role == "join" else began, end)
+            waiting_since = end
+
+
+def lines_of(rows: Sequence[Row]) -> list[Line]:
+    """`rows` come branch by branch with each join last. A fork's line goes ahead of its branches."""
+    lanes: dict[str, dict[tuple[str, str], list[Row]]] = {}
+    for row in {row.key: row for row in rows}.values():  # a retried join lists its branches again
+        attempts = lanes.setdefault(fields.parent_of(row.entry.place), {})
+        attempts.setdefault((row.entry.place, row.entry.name), []).append(row)
+    branches: dict[str, list[str]] = {}
+    for lane in lanes:
+        branches.setdefault(fields.parent_of(lane), []).append(lane)
+    joined = {row.entry.place for row in rows if row.fork}
+
+    def of_lane(lane: str) -> Iterator[Line]:
+        openers: dict[str, list[Row]] = {}
+        for (place, name), attempts in lanes[lane].items():
+            if not any(row.fork for row in attempts):
+                if place in joined:
+                    openers[place] = attempts
+                else:
+                    yield Line("step", name, attempts, lane, attempts)
+                continue
+            opener = openers.get(place)
+            yield Line("fork", opener[0].entry.name if opener else name, attempts, lane, opener or attempts)
+            yield from side_by_side(branches.get(place, []))
+            if opener:
+                yield Line("join", name, attempts, lane, attempts)
+
+    def side_by_side(siblings: list[str]) -> Iterator[Line]:
+        for lane in siblings:
+            first, rest = _RAILS[lane == siblings[-1]]
+            for position, line in enumerate(of_lane(lane)):
+                line.rails.insert(0, rest if position else first)
+                yield line
+
+    outermost = [lane for lane in lanes if fields.parent_of(lane) not in joined]
+    return list(of_lane(outermost[0]) if len(outermost) == 1 else side_by_side(outermost))
+
+
+class Axis:
+    """Spans the lines that are shown, and counts time from the start of the run."""
+
+    def __init__(self, lines: Sequence[Line], origin: int, now: int) -> None:
+        segments = [segment for line in lines for segment in line.segments(now)]
+        self.origin, self.now = origin, now
+        self.start = min((segment.start for segment in segments), default=origin)
+        self.length = max(1, max((segment.end for segment in segments), default=origin) - self.start)
+        if self.start - origin < self.length / 4:
+            self.start, self.length = origin, max(1, self.length + self.start - origin)
+
+    def percent(self, moment: int) -> float:
+        return round((moment - self.start) / self.length * 100, 3)
+
+    def place(self, segment: Segment) -> str:
+        return f"left: {self.percent(segment.start)}%; width: {(segment.end - segment.start) / self.length:.3%}"
+
+    def ticks(self) -> list[tuple[float, str]]:
+        steps = (*_TICK_STEPS, *(_DAY * 2**power for power in range(16)))
+        step = next(step for step in steps if self.length / step <= _MOST_TICKS)
+        first, ticks = -(-(self.start - self.origin) // step) * step, []
+        for offset in count(first, step):
+            if (percent := self.percent(self.origin + offset)) > 96:
+                break
+            ticks.append((percent, _label(offset, step)))
+        return ticks
+
+
+def _label(offset: int, step: int) -> str:
+    units = ((_DAY, "d"), (_HOUR, "h"), (_MINUTE, "min"), (100, "s"))
+    size, unit = next(((size, unit) for size, unit in units if step >= size), (1, "s" if offset >= _SECOND else "ms"))
+    return f"{offset / (_SECOND if unit == 's' else size):,.10g} {unit}" if offset else "0"
