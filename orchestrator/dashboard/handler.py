@@ -1,6 +1,7 @@
 """What all our routes share: who may look, who may act, and how Redis is reached."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_address
@@ -18,7 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
-_LAST_PAGE = 10**9
+_COUNTING_NUMBER = re.compile("[1-9][0-9]{0,8}")
 _threads = ThreadPoolExecutor(4, "dashboard")  # not Flower's, which wait on workers for seconds at a time
 
 
@@ -87,12 +88,11 @@ class Handler(FlowerPage):
         """A query or form field as it was sent. Flower's `get_argument` escapes it as HTML."""
         return str(next(iter(self.get_arguments(name, strip=False)), ""))
 
-    def number(self, name: str) -> int:
-        """A field that counts from 1, which is also what it is when it is missing."""
-        given = self.field(name) or "1"
-        if not (given.isdecimal() and len(given) < len(str(_LAST_PAGE)) and int(given)):
+    def number(self, name: str) -> int | None:
+        given = self.field(name)
+        if given and not _COUNTING_NUMBER.fullmatch(given):
             raise Denied(400, f"The {name} must be a number from 1 up, not {given!r}.")
-        return int(given)
+        return int(given) if given else None
 
     def run_url(self, run_id: str, *below: str, **query: object) -> str:
         run_id += SEPARATOR if run_id in (".", "..") else ""  # a browser would take those as steps along the path

@@ -14,7 +14,7 @@ _MESSAGES_LINKED = 10
 class Runs(Handler):
     async def get(self) -> None:
         workflow, status, part_of_id = (self.field(name).strip() for name in ("workflow", "status", "id"))
-        page = self.number("page")
+        page = self.number("page") or 1
         view = await self.off_loop(views.runs, self.engine, workflow, status, part_of_id, page)
         filters = {"workflow": workflow, "status": status.upper(), "id": part_of_id}
         self.render("runs.html", filters=filters, statuses=list(RunStatus), page=page, **view)
@@ -22,7 +22,7 @@ class Runs(Handler):
 
 class Workflows(Handler):
     async def get(self) -> None:
-        self.render("workflows.html", **await self.off_loop(views.workflows, self.engine, self.number("page")))
+        self.render("workflows.html", **await self.off_loop(views.workflows, self.engine, self.number("page") or 1))
 
 
 class Run(Handler):
@@ -34,8 +34,8 @@ class Run(Handler):
 
 class Branches(Handler):
     async def get(self, run_id: str, place: str) -> None:
-        error = self.number("error") if self.field("error") else None
-        view = await self.off_loop(views.branches, self.engine, run_id, place, self.number("page"), error)
+        page, part, error = self.number("page") or 1, self.number("part") or 1, self.number("error")
+        view = await self.off_loop(views.branches, self.engine, run_id, place, page, part, error)
         self.render("branches.html", **view)
 
 

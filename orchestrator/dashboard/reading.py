@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Self
 
+import redis
+
 from orchestrator.dashboard import showing
 from orchestrator.engine.core import Engine
 from orchestrator.engine.history import History, Row, open_history
-from orchestrator.errors import NotFound
+from orchestrator.errors import NotFound, StoreUnavailable
 from orchestrator.plan import RunStatus
 from orchestrator.store import fields
 from orchestrator.store.shapes import ForkState
@@ -76,13 +78,21 @@ class Reader(History):
 
     def previews(self, wanted: Sequence[str]) -> dict[str, str]:
         """One line for each stored value among some fields. Of a large one, only the size is read."""
-        connection = self.engine.connection
-        key = f"{connection.prefix}run:{self.ledger.root}"
-        sizes = {field: connection.command("HSTRLEN", key, field) for field in wanted}
+        sizes = self._sizes(wanted)
         small = [field for field, size in sizes.items() if size <= _PREVIEWED_BYTES]
         lines = {field: showing.size(size) for field, size in sizes.items() if size > _PREVIEWED_BYTES}
         stored = zip(small, self.ledger.read_many(small), strict=True)
         return lines | {field: showing.one_line(loads(value)) for field, value in stored if value}
+
+    def _sizes(self, wanted: Sequence[str]) -> dict[str, int]:
+        connection = self.engine.connection
+        pipeline = connection.client.pipeline(transaction=False)
+        for field in wanted:
+            pipeline.hstrlen(f"{connection.prefix}run:{self.ledger.root}", field)
+        try:
+            return dict(zip(wanted, pipeline.execute(), strict=True))
+        except redis.RedisError as error:
+            raise StoreUnavailable(f"cannot use Redis at {connection.address}: {error}") from error
 
     def _is_lane(self, lane: str) -> bool:
         place, _, index = lane.rpartition(".")

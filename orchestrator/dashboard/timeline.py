@@ -14,6 +14,7 @@ from orchestrator.store import fields
 Rail = Literal["tee", "corner", "pipe", "blank"]
 
 _RAILS: dict[bool, tuple[Rail, Rail]] = {False: ("tee", "pipe"), True: ("corner", "blank")}
+_MOST_ATTEMPTS = 25  # of one step, the latest
 _MOST_TICKS = 8
 _SECOND, _MINUTE, _HOUR, _DAY = 1000, 60_000, 3_600_000, 86_400_000
 _TICK_STEPS = (
@@ -70,7 +71,9 @@ def lines_of(rows: Sequence[Row]) -> list[Line]:
     lanes: dict[str, dict[tuple[str, str], list[Row]]] = {}
     for row in {row.key: row for row in rows}.values():  # a retried join lists its branches again
         attempts = lanes.setdefault(fields.parent_of(row.entry.place), {})
-        attempts.setdefault((row.entry.place, row.entry.name), []).append(row)
+        of_step = attempts.setdefault((row.entry.place, row.entry.name), [])
+        of_step.append(row)
+        del of_step[:-_MOST_ATTEMPTS]
     branches: dict[str, list[str]] = {}
     for lane in lanes:
         branches.setdefault(fields.parent_of(lane), []).append(lane)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from orchestrator.dashboard import showing
 from orchestrator.dashboard.reading import Reader
@@ -13,6 +13,7 @@ from orchestrator.engine import diagnosis, operations
 from orchestrator.engine.core import Engine
 from orchestrator.engine.history import Row, describe_fork, open_history
 from orchestrator.errors import NotFound
+from orchestrator.plan import RunStatus
 from orchestrator.store import fields, listing
 from orchestrator.store.catalog import WORKFLOW
 from orchestrator.values import Json
@@ -26,22 +27,14 @@ RUNS_SEARCHED = 100_000
 _FORKS_DIAGNOSED = 5
 
 
-class Page(NamedTuple):
-    number: int
-    size: int
-    total: int
+class Page:
+    """One page of a list. `field` is where a URL has its number."""
 
-    @classmethod
-    def within(cls, number: int, size: int, total: int) -> "Page":
-        return cls(max(1, min(number, -(-total // size))), size, total)
-
-    @property
-    def last(self) -> int:
-        return max(1, -(-self.total // self.size))
-
-    @property
-    def items(self) -> slice:
-        return slice((self.number - 1) * self.size, min(self.number * self.size, self.total))
+    def __init__(self, of: str, number: int, size: int, total: int, field: str = "page") -> None:
+        self.of, self.total, self.field = of, total, field
+        self.last = max(1, -(-total // size))
+        self.number = min(number, self.last)
+        self.items = slice((self.number - 1) * size, min(self.number * size, total))
 
 
 @dataclass
@@ -73,20 +66,20 @@ def runs(engine: Engine, workflow: str, status: str, part_of_id: str, page: int)
 
 def workflows(engine: Engine, page: int) -> View:
     registered = list(engine.library.catalog.versions(WORKFLOW).items())
-    shown = Page.within(page, RUNS_A_PAGE, len(registered))
+    shown = Page("workflows", page, RUNS_A_PAGE, len(registered))
     latest = {name: operations.list_runs(engine, name, None, 1, 0) for name, _ in registered[shown.items]}
-    return {"workflows": registered[shown.items], "latest": latest, "page": shown}
+    return {"workflows": registered[shown.items], "latest": latest, "pages": [shown]}
 
 
-def run(engine: Engine, run_id: str, page: int) -> View:
+def run(engine: Engine, run_id: str, page: int | None) -> View:
     reader = Reader.open(engine, run_id)
     lines = lines_of(reader.rows())
-    shown = Page.within(page, LINES_A_PAGE, len(lines))
+    shown = Page("steps", page or _page_that_matters(reader, lines), LINES_A_PAGE, len(lines))
     folded = [(line.name, line.last) for line in lines if line.role == "fork" and line.last.is_folded]
     folded.sort(key=lambda one: (not (one[1].fork and one[1].fork.failed), not one[1].entry.status.is_open))
     own = reader.previews([fields.RUN_INPUT + reader.place, fields.RUN_OUTPUT + reader.place])
     return _steps(reader, lines[shown.items]) | {
-        "page": shown,
+        "pages": [shown],
         "forks": [ForkSummary.of(reader, name, join) for name, join in folded[:_FORKS_DIAGNOSED]],
         "waiting": diagnosis.waiting_for(reader) if reader.is_live else [],
         "input": own.get(fields.RUN_INPUT + reader.place, ""),
@@ -94,7 +87,17 @@ def run(engine: Engine, run_id: str, page: int) -> View:
     }
 
 
-def branches(engine: Engine, run_id: str, place: str, page: int, error: int | None) -> View:
+def _page_that_matters(reader: Reader, lines: Sequence[Line]) -> int:
+    """That of the step at which the run is, or at which it stopped."""
+    if reader.header.status is RunStatus.COMPLETED:
+        return 1
+    steps = [(index, line) for index, line in enumerate(lines) if line.role == "step"]
+    wanted = ("queued", "running", "retrying") if reader.is_live else ("failed",)
+    index = max((index for index, line in steps if showing.tone(line.status) in wanted), default=len(lines) - 1)
+    return max(0, index) // LINES_A_PAGE + 1
+
+
+def branches(engine: Engine, run_id: str, place: str, page: int, part: int, error: int | None) -> View:
     """A page of a fork's branches, those that failed first, or with `error` only those of one group, from 1."""
     reader = Reader.open(engine, run_id)
     join = reader.fork_row(place)
@@ -105,9 +108,10 @@ def branches(engine: Engine, run_id: str, place: str, page: int, error: int | No
     if not error:
         failed, admitted = set(indexes), join.fork.next if join.fork.limit else join.fork.width
         indexes += (index for index in range(admitted) if index not in failed)
-    shown = Page.within(page, BRANCHES_A_PAGE, len(indexes))
+    shown = Page("branches", page, BRANCHES_A_PAGE, len(indexes))
     lines = lines_of(reader.branch_rows(join, indexes[shown.items]))
-    return _steps(reader, lines) | {"page": shown, "fork": summary, "error": error}
+    steps = Page("steps", part, LINES_A_PAGE, len(lines), "part")
+    return _steps(reader, lines[steps.items]) | {"pages": [shown, steps], "fork": summary, "error": error}
 
 
 def _steps(reader: Reader, lines: Sequence[Line]) -> View:
