@@ -13,8 +13,8 @@ from orchestrator.errors import (
 )
 
 if TYPE_CHECKING:
+    from orchestrator.actions.cancellation import is_cancelled
     from orchestrator.api import cancel, get_run, list_runs, register, retry, signal, start_workflow
-    from orchestrator.engine.running import is_cancelled
     from orchestrator.installation import install
 
     app: Any
@@ -38,7 +38,7 @@ __all__ = [
     "start_workflow",
 ]
 
-_HOMES = {"install": "installation", "is_cancelled": "engine.running"}
+_HOMES = {"install": "installation", "is_cancelled": "actions.cancellation"}
 
 
 def __getattr__(name: str) -> Any:

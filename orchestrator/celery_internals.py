@@ -17,7 +17,10 @@ Tracer = Callable[[tuple[Any, ...], Mapping[str, Any], dict[str, Any]], tuple[An
 
 def tracer_for(task: Any) -> Tracer:
     """Run a task in place with its hooks and signals. Unlike `Task.apply`, this hands a Retry back to us."""
+    # The tracer renders every result for a log line, which costs as much as the step and could show a secret.
+    shown, task.resultrepr_maxsize = task.resultrepr_maxsize, 1
     trace = build_tracer(task.name, task, eager=True, app=task.app)
+    task.resultrepr_maxsize = shown
     stock_replace = task.on_replace
 
     def on_replace(replacement: Any) -> Any:

@@ -16,6 +16,8 @@ _GREEN_PREFETCH = 4  # with less, a gevent worker that is full idles for seconds
 
 
 def create_app(url: str) -> Any:
+    if url.startswith("rediss:") and "ssl_cert_reqs" not in url:  # as providers give it; kombu would not verify
+        url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
     app = Celery("orchestrator", broker=url, backend=url, set_as_current=not installed)
     app.conf.update(
         # A step stays in the queue until a slot is free, rather than behind a slow one on a busy worker.

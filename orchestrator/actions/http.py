@@ -31,6 +31,7 @@ class Request:
     connect_timeout: float = 30
     read_timeout: float = 30
     follow_redirects: bool = True
+    max_redirects: int = 30
 
     def __str__(self) -> str:
         """For messages, without the user name and query, which often hold credentials."""
@@ -99,7 +100,9 @@ def _exchange(request: Request) -> Response:
     headers = requests.structures.CaseInsensitiveDict(
         {name: as_text(value).encode() for name, value in request.headers.items() if value is not None}
     )
-    with new_session(request.url).request(
+    session = new_session(request.url)
+    session.max_redirects = request.max_redirects
+    with session.request(
         request.method.upper(),
         request.url,
         data=_body(request.body, headers),

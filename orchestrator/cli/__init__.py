@@ -1,22 +1,58 @@
 """The `orchestrator` command. Standard output is JSON; everything for people goes to standard error."""
 
+import importlib.metadata
+import os
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
+import orchestrator
 from orchestrator.cli import dashboard, definitions, doctor, local, runs, terminal
-from orchestrator.errors import OrchestratorError
+from orchestrator.errors import OrchestratorError, Refused
 
 REFUSED = 2
 
 cli = typer.Typer(
-    help="Fork/join workflows on Celery and Redis. All but run, check and explain use the Redis at REDIS_URL.",
+    help="Fork/join workflows on Celery and Redis. All but run, check and explain use REDIS_URL, or --app.",
+    context_settings={"max_content_width": 120},
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(importlib.metadata.version("celery-orchestrator"))
+        raise typer.Exit
+
+
+@cli.callback()
+def _choose_app(
+    context: typer.Context,
+    app: Annotated[
+        str | None,
+        typer.Option(
+            "--app", "-A", metavar="APP", envvar="CELERY_APP", help="Your own Celery app, as for `celery -A`."
+        ),
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    if not app or context.invoked_subcommand in ("run", "check", "explain"):
+        return
+    os.environ["CELERY_APP"] = app  # the dashboard hands it to Flower
+    if context.invoked_subcommand != "dashboard":
+        from celery.app.utils import find_app
+
+        try:
+            orchestrator.install(find_app(app))
+        except (ImportError, AttributeError) as error:
+            raise Refused(f"cannot load the Celery app {app!r}: {error}") from None
+
+
 cli.command()(local.run)
 for _command in (definitions.check, definitions.explain, definitions.register, runs.start):
     cli.command()(_command)

@@ -23,7 +23,7 @@ def check(paths: options.Paths, dialect: options.Dialect = None) -> None:
         terminal.say(f"ok: {_described(one)}", "green")
 
 
-def explain(file: Annotated[Path, typer.Argument()], dialect: options.Dialect = None) -> None:
+def explain(file: Annotated[Path, typer.Argument(metavar="FILE")], dialect: options.Dialect = None) -> None:
     """Print the chains and chords that a workflow compiles to."""
     from orchestrator.cli.outline import outline
 

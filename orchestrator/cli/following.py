@@ -1,5 +1,6 @@
 """Following a run to its end, and reporting on it."""
 
+import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
@@ -66,17 +67,17 @@ def report(engine: Engine, run_id: str, *, as_json: bool) -> RunStatus:
     record = history.record(timeline.WIDEST, payloads=False)
     terminal.console().print(timeline.draw(record, engine.connection.now(), terminal.console().width, _REPORT_ROWS))
     for task in record["tasks"]:
-        if task.get("fork", {}).get("folded"):
+        if task.get("fork", {}).get("folded") and (task["fork"]["failed"] > _GROUPS_SHOWN or not header.reason):
             for group in diagnosis.failure_groups(history, task["fork"]["place"])[:_GROUPS_SHOWN]:
                 terminal.say(f"{len(group.branches):,} x {group.message} ({', '.join(group.steps[:3])})", "red")
     if header.status is RunStatus.RUNNING:
         for line in diagnosis.waiting_for(history):
             terminal.say(line, "cyan")
     elif header.status is not RunStatus.COMPLETED:
-        terminal.say(header.reason, "red")
+        terminal.say(f"error: {header.reason}", "red")
     if as_json:
         terminal.emit(history.record())
-    elif header.status is not RunStatus.RUNNING:
+    elif header.status is RunStatus.COMPLETED or (header.status is not RunStatus.RUNNING and not sys.stdout.isatty()):
         terminal.emit(history.ledger.value(fields.RUN_OUTPUT + history.place, {}))
     return header.status
 

@@ -10,13 +10,15 @@ import typer
 
 from orchestrator import dialects
 from orchestrator.cli import options, terminal
-from orchestrator.errors import Refused
+from orchestrator.errors import NotFound, Refused
 from orchestrator.private_redis import PrivateRedis
 
 if TYPE_CHECKING:
     from orchestrator.engine.core import Engine
 
 _POLL_SECONDS = 0.02
+_WITH_HINT = "pass its file or folder as --with PATH"
+_INCLUDE_HINT = "pass the module that defines it as --include MODULE"
 
 
 class _Worker:
@@ -46,7 +48,7 @@ class _Worker:
 
 
 def run(
-    file: Annotated[Path, typer.Argument(help="The workflow.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The workflow.")],
     given: options.Input = "{}",
     others: Annotated[
         list[Path] | None,
@@ -59,7 +61,7 @@ def run(
     as_json: options.AsJson = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show the worker's log.")] = False,
 ) -> None:
-    """Run one workflow on a private Redis and worker, and clean both up."""
+    """Run one workflow on a private Redis and worker."""
     main, loaded = options.load_main(file, dialect)
     loaded, value = dialects.load(others or []) + loaded, options.read_value(given, "--input")
     with PrivateRedis() as redis:
@@ -67,13 +69,23 @@ def run(
         # Imported while the worker starts, since that takes as long.
         from orchestrator import api, ready
         from orchestrator.cli import following
+        from orchestrator.engine.history import open_history
 
         engine = ready.create_app(redis.url).orchestrator
         api.store(engine, loaded)
-        worker.await_ready(engine)
-        run_id = api.start_workflow.delay(main.source, value).id
+        with terminal.busy("starting a private Redis and worker"):
+            engine.app.producer_pool.acquire().release()  # its imports would otherwise count as the run's time
+            worker.await_ready(engine)
+        try:
+            run_id = api.start_workflow.delay(main.source, value).id
+        except NotFound as error:
+            raise NotFound(f"{error} ({_WITH_HINT})") from None
         following.follow(engine, run_id, worker.keep_alive)
         status = following.report(engine, run_id, as_json=as_json)
+        reason = open_history(engine, run_id).header.reason
+        for mistake, hint in (("no worker has the task", _INCLUDE_HINT), ("no workflow named", _WITH_HINT)):
+            if mistake in reason:
+                terminal.say(hint, "yellow")
         while started := api.list_runs(status="RUNNING", limit=1):
             terminal.say(f"waiting for {started[0]['workflowName']}, which it started; Ctrl-C ends that", "dim")
             following.follow(engine, started[0]["workflowId"], worker.keep_alive)

@@ -88,13 +88,13 @@ def cancel(
 
 
 def retry(run_id: options.RunId, wait: options.Wait = False, as_json: options.AsJson = False) -> None:
-    """Go on with a run that did not complete, running only its failed and cancelled steps."""
+    """Run the failed and cancelled steps of a run again."""
     _conclude(orchestrator.retry(run_id).id, wait=wait, as_json=as_json)
 
 
 def signal(
     run_id: options.RunId,
-    step: Annotated[str, typer.Argument(help="The waiting step's name.")],
+    step: Annotated[str, typer.Argument(metavar="STEP", help="The waiting step's name.")],
     output: Annotated[str, typer.Option(metavar="JSON|@FILE", help="The step's output.")] = "null",
     as_json: options.AsJson = False,
 ) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import msgspec
@@ -42,6 +43,10 @@ def status(name: str) -> Text:
 
 def say(text: object, style: str = "") -> None:
     console().print(safe(text, style), soft_wrap=True)
+
+
+def busy(text: str) -> AbstractContextManager[object]:
+    return console().status(text) if console().is_terminal else nullcontext()
 
 
 def emit(value: Json) -> None:

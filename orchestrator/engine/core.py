@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+from orchestrator.engine.holders import Holders
 from orchestrator.engine.library import Library
 from orchestrator.engine.routing import Router
 from orchestrator.errors import StoreUnavailable
@@ -16,14 +17,22 @@ from orchestrator.store.transitions import Transitions
 class Engine:
     """Its parts are made on first use, because an app's settings may arrive after `install`."""
 
+    holders: Holders  # in a worker alone
+
     def __init__(self, app: Any) -> None:
         self.app = app
-        self.worker_id = ""  # set in a worker, before its pool forks
 
     @cached_property
     def backend(self) -> WorkflowBackend:
         configured = str(self.app.backend_cls or self.app.conf.result_backend or "")
-        backend = self.app.backend if configured.startswith("redis") else None
+        try:
+            backend = self.app.backend if configured.startswith("redis") else None
+        except ValueError as error:
+            is_about_tls = "ssl" in str(error).lower()  # any other message may quote a piece of the password
+            cause = " ".join(str(error).split()) if is_about_tls else "percent-encode any / # ? or @ in its password"
+            raise StoreUnavailable(
+                f"the Redis URL is not valid, as redis://:password@host:6379/0 is; {cause}"
+            ) from None
         if not isinstance(backend, WorkflowBackend):
             raise StoreUnavailable(
                 f"workflows keep their state in Celery's Redis result backend, and this app's is "
@@ -32,9 +41,9 @@ class Engine:
             )
         return backend
 
-    def connect(self) -> Connection:
+    def connect(self, timeout: float = 30) -> Connection:
         prefix = self.app.conf.result_backend_transport_options.get("global_keyprefix") or ""
-        return Connection(self.backend.connparams, f"{prefix}orchestrator:")
+        return Connection(self.backend.connparams, f"{prefix}orchestrator:", timeout)
 
     @cached_property
     def connection(self) -> Connection:

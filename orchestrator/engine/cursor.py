@@ -68,7 +68,6 @@ class LoopState(Struct, omit_defaults=True):
 
 
 class TryState(Struct, omit_defaults=True):
-    data: Json
     first: int
     lap: int
     highest_lap: int = 0

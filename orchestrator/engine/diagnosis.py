@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from orchestrator.engine.entries import worker_name
 from orchestrator.engine.history import History
+from orchestrator.engine.holders import worker_name
 from orchestrator.engine.routing import queue_of
 from orchestrator.store import fields, records
 from orchestrator.store.shapes import Lane

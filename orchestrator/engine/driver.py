@@ -1,7 +1,5 @@
 """Claim, walk, work, commit, publish: the one loop behind every message, and behind every interrupt."""
 
-import itertools
-import os
 import time
 from collections.abc import Iterable
 from functools import partial
@@ -23,8 +21,7 @@ from orchestrator.store.transitions import CHUNK, flatten
 
 _ABSENCE_MS = 10 * 60 * 1000  # how long a step waits for the workers that had its task to come back
 _BOUNCE_MS = 100
-
-_visits = itertools.count()
+_STEPS_SENT_SINGLY = 16  # further into a sequence, as in a wide fork, quick steps share a message
 
 
 def dispatch(engine: Engine, sends: Iterable[Send], **context: Any) -> None:
@@ -118,10 +115,10 @@ class Driver:
 class Visit(Driver):
     """One message on a worker's slot. It holds a claim, so it may run tasks."""
 
-    def __init__(self, engine: Engine, root: str, request: Any) -> None:
+    def __init__(self, engine: Engine, root: str, request: Any, holder: str) -> None:
         super().__init__(engine, root)
         self.request = request
-        self.holder = f"{engine.worker_id} {os.getpid()} {next(_visits)} {request.id}"
+        self.holder = holder
         self.queue = ""
         self.slice_end = time.monotonic() + flow.SLICE_SECONDS
         self.has_worked = False
@@ -145,7 +142,7 @@ class Visit(Driver):
         while (job := walk.job) and self._may_run(walk, job):
             task = self.engine.router.task(job.work.name) if isinstance(job.work, Task) else None
             if isinstance(job.work, Task) and task is None:
-                self._pass_on(walk, job.work.name)
+                self._pass_on(walk, job.work)
                 continue
             runner = runner_for(task) if task else None
             is_implied = job.node is implied and walk.count == 1
@@ -166,12 +163,13 @@ class Visit(Driver):
         assert walk.move
         if not self.has_worked:
             return walk.held.at == job.frame.place or queue_of(walk.move.route) == self.queue
-        is_taken = walk.held.route == "" and walk.count == 1  # the commit that took it had time left
+        is_taken = not walk.held.route and walk.count == 1  # the commit that took it had time left
         has_time = is_taken or time.monotonic() < self.slice_end
-        return walk.cursor.is_wide and has_time and queue_of(walk.move.route) == self.queue
+        is_long = walk.cursor.is_wide or walk.count > _STEPS_SENT_SINGLY
+        return is_long and has_time and queue_of(walk.move.route) == self.queue
 
     def _start(self, walk: Walk, job: Job, runner: Runner | None, *, is_recorded: bool) -> Reply | None:
-        guards = performing.guards_for(job, runner)
+        guards = performing.guards_for(job, runner, walk.deaths)
         if is_recorded and not guards:
             return None
         move = walk.move
@@ -181,14 +179,16 @@ class Visit(Driver):
             move.gate, move.timeout = guards
         return self.commit(walk)
 
-    def _pass_on(self, walk: Walk, task: str) -> None:
+    def _pass_on(self, walk: Walk, task: Task) -> None:
         """This worker lacks the step's task. Leave the step to a worker that has it, or had it lately."""
-        known, move, now = self.engine.roster.known_task(task), walk.move, walk.clock()
+        known, move, now = self.engine.roster.known_task(task.name), walk.move, walk.clock()
         assert move
         if known is None or known.seen < now - _ABSENCE_MS:
             names = {name for worker in self.engine.router.workers() for name in worker.tasks}
-            message = f"no worker has the task {task!r}{did_you_mean(task, names)}"
-            failure = Failure(message, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
+            message = (
+                f"no worker has the task {task.name!r}{did_you_mean(task.name, names)}{task.hint and f'; {task.hint}'}"
+            )
+            failure = Failure(message, kind="unknown task", status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
             flow.advance(walk, (partial(failures.fail, walk, failure),))
             return
         walk.job, move.route = None, known.route

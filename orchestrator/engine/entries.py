@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from orchestrator.engine.holders import worker_name
 from orchestrator.plan import StepStatus
 from orchestrator.store import fields
 from orchestrator.store.records import Entry
@@ -23,10 +24,6 @@ def as_it_stands(entry: Entry, lane: Lane | None, stopped_at: int = 0) -> Entry:
     if is_running and entry.status is StepStatus.SCHEDULED and lane:
         return replace(entry, status=StepStatus.IN_PROGRESS, started=started, worker=worker_name(lane.holder))
     return entry
-
-
-def worker_name(holder: str) -> str:
-    return holder.partition(" ")[0].rpartition("/")[0]
 
 
 def describe(root: str, entry: Entry) -> dict[str, Json]:

@@ -131,6 +131,8 @@ def _may_retry(walk: Walk, frame: StepFrame, failure: Failure) -> bool:
     rules, attempt = frame.rules, frame.attempt
     if not rules or attempt.used >= rules.retries or failure.status not in _RETRIED or failure.kind == "died":
         return False
+    if isinstance(failure.detail, dict) and failure.detail.get("type") in rules.final_types:
+        return False
     first = attempt.first or (frame.entry.scheduled if frame.entry else 0)
     return not rules.total_timeout or walk.clock() < first + rules.total_timeout * 1000
 
@@ -178,7 +180,6 @@ def _catch(walk: Walk, node: Try, frame: StepFrame, failure: Failure) -> bool:
     guard, spot = frame.guard, walk.spot
     if not (guard and node.catch) or guard.is_handling or failure.status is StepStatus.CANCELED:
         return False
-    walk.data = guard.data
     caught = node.catch(walk, failure, guard.retries, (walk.clock() - guard.first) / 1000)
     if caught is None:
         return False

@@ -117,7 +117,7 @@ def _enter_try(walk: Walk, node: Try) -> None:
     frame = walk.open(node)
     walk.read_input(node, frame)
     frame.span = int(node.timeout(walk) * 1000) if node.timeout else 0
-    frame.guard, frame.begun = TryState(walk.data if node.catch else None, walk.clock(), walk.spot.lap), True
+    frame.guard, frame.begun = TryState(walk.clock(), walk.spot.lap), True
 
 
 def _resume_try(walk: Walk, node: Try) -> None:

@@ -51,7 +51,7 @@ def retry(engine: Engine, run_id: str) -> None:
         raise Refused(f"{run_id} is a child run; retry {root}, which goes on inside its children")
     while (reply := engine.store.retry(root, engine.router.route(), history.header.name)).reaping:
         pass
-    if not reply.sends:
+    if not reply.is_done:
         raise Refused(f"run {run_id} is {history.header.status}; only one that has ended otherwise can be retried")
     dispatch(engine, reply.sends)
 
@@ -98,7 +98,11 @@ def revoke(engine: Engine, task_id: str) -> None:
         return
     ledger, lane_id = Ledger(engine.store, root), fields.lane_of(place)
     if is_message:  # a member of a wide fork has most likely moved on from the branch that it names
-        held = [claim for holder, claim in engine.roster.claims(engine.worker_id).items() if holder.endswith(task_id)]
+        held = [
+            claim
+            for holder, claim in engine.roster.claims(engine.holders.worker_id).items()
+            if holder.endswith(task_id)
+        ]
         lane_id = fields.split_id(held[0])[1] if held else lane_id
     seen = ledger.read(fields.LANE + lane_id)
     lane = records.decode_lane(seen) if seen else None

@@ -8,12 +8,14 @@ from urllib.parse import quote
 from msgspec import Raw
 from msgspec.structs import replace
 
+from orchestrator.actions import cancellation
 from orchestrator.actions.task import RetryAsked, Runner
-from orchestrator.engine import calls, failures, flow, running
-from orchestrator.engine.entries import worker_name
+from orchestrator.engine import calls, failures, flow
+from orchestrator.engine.holders import worker_name
 from orchestrator.engine.walk import Job, Walk
 from orchestrator.errors import StoreUnavailable
 from orchestrator.plan import NO_RULES, Failure, StepStatus, Task
+from orchestrator.settings import settings
 from orchestrator.store import fields
 from orchestrator.store.records import Late
 from orchestrator.store.shapes import Gate
@@ -21,6 +23,7 @@ from orchestrator.values import MASK, Json, dumps, from_python
 
 _SHORTEST_SECRET = 4  # masking anything shorter would mangle ordinary text
 _RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
+_SUSPECTS = Gate(name="steps whose process died twice", concurrency=1)
 
 
 class Guards(NamedTuple):
@@ -30,12 +33,15 @@ class Guards(NamedTuple):
     timeout: int
 
 
-def guards_for(job: Job, runner: Runner | None) -> Guards | None:
-    if job.frame.rules is None and not (runner and (runner.time_limit or runner.rate)):
+def guards_for(job: Job, runner: Runner | None, deaths: int) -> Guards | None:
+    # A step that kills a threaded worker takes its neighbours along. Those on their last chance run one at a time,
+    # so that the last death is the culprit's alone.
+    is_suspect = deaths > 1 and deaths + 1 == settings().max_deaths
+    if job.frame.rules is None and not is_suspect and not (runner and (runner.time_limit or runner.rate)):
         return None
     rules = job.frame.rules or NO_RULES
     rate, period = (rules.rate, rules.rate_period) if rules.rate or not (runner and runner.rate) else runner.rate
-    gate = None
+    gate = _SUSPECTS if is_suspect else None
     if rate or rules.concurrency:
         name = rules.limit_name or (runner.name if runner else job.node.title)
         gate = Gate(name=name, concurrency=rules.concurrency, rate=rate, period=int(period * 1000) + _RATE_MARGIN_MS)
@@ -63,7 +69,7 @@ def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: A
     entry.started, entry.worker = walk.clock(), worker_name(holder)
     secrets: list[str] = []
     run_id = fields.public_id(root, entry.run)
-    token = running.current.set(running.Running(walk.engine.store, root, walk.lane, holder, run_id, entry.name))
+    token = cancellation.current.set(cancellation.Running(run_id, entry.name, partial(_is_taken_from, walk, holder)))
     try:
         if frame.has_secret:
             walk.revealed = secrets
@@ -88,7 +94,12 @@ def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: A
         return Outcome(partial(failures.fail, walk, failure), None, failure)
     finally:
         walk.revealed = None
-        running.current.reset(token)
+        cancellation.current.reset(token)
+
+
+def _is_taken_from(walk: Walk, holder: str) -> bool:
+    lane = walk.engine.store.inspect(walk.ledger.root, walk.lane)
+    return lane is None or lane.holder != holder
 
 
 def _task_request(job: Job, root: str, request: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from orchestrator.engine.core import Engine
 from orchestrator.engine.cursor import Cursor, Spot, StepFrame
 from orchestrator.engine.ledger import Ledger
 from orchestrator.plan import Branch, Launch, RunFacts, Source, Step, StepStatus, Workflow
+from orchestrator.plan.source import digest
 from orchestrator.store import fields, records
 from orchestrator.store.records import Entry, Header
 from orchestrator.values import Json, dumps, loads
@@ -202,6 +203,14 @@ class RunScope:
             listing = fields.VARIABLE_NAMES + self.spot.run.place
             self.ledger.commit.variables.append((listing, field, dumps(name).decode()))
         self.ledger.writes[field] = encoded
+
+    def keep(self, encoded: bytes) -> str:
+        key = digest(encoded)
+        self.ledger.writes[fields.KEPT + key] = encoded
+        return key
+
+    def kept(self, key: str) -> Json:
+        return self.ledger.settled_value(fields.KEPT + key, 0)
 
     def reserve(self, names: Sequence[str]) -> list[str]:
         prefix = self.field(fields.RESERVED, "")

@@ -1,7 +1,6 @@
 """What every worker does in the background: show that it is alive, fire timers, and recover what was lost."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -51,7 +50,7 @@ class Sweep:
         self._is_stopped = True
         self._interrupts.shutdown(wait=False, cancel_futures=True)
         with suppress(StoreUnavailable):
-            Roster(Transitions(self._engine.connect())).leave(self._engine.worker_id)
+            Roster(Transitions(self._engine.connect())).leave(self._engine.holders.worker_id)
 
     def _repeat(self, duty: Callable[[], None], seconds: float) -> None:
         time.sleep(seconds)
@@ -70,11 +69,12 @@ class Sweep:
             logger.exception("The workflow sweep failed, and will go on")
 
     def _keep_beating(self) -> None:
-        roster = Roster(Transitions(self._engine.connect()))  # gevent ties a socket to the thread that made it
+        # Its own connection: gevent ties a socket to its thread, and a silent one must be noticed within the lease.
+        roster = Roster(Transitions(self._engine.connect(timeout=2 * self._beat_seconds)))
         self._repeat(lambda: self._beat(roster), self._beat_seconds)
 
     def _beat(self, roster: Roster) -> None:
-        worker, profile = self._engine.worker_id, self._profile()
+        worker, profile = self._engine.holders.worker_id, self._profile()
         if profile != self._announced or roster.heartbeat(worker, self._lease):
             roster.heartbeat(worker, self._lease, profile)
             self._announced = profile
@@ -90,8 +90,8 @@ class Sweep:
 
     def _patrol(self) -> None:
         engine = self._engine
-        for holder in engine.roster.claims(engine.worker_id):
-            if not _is_alive(int(holder.split()[1])):
+        for holder in engine.roster.claims(engine.holders.worker_id):
+            if engine.holders.is_gone(holder):
                 self._act_on(engine.store.release(holder))
         served = {queue for worker in engine.router.workers() for queue in worker.queues}
         routes = [route for route in engine.roster.routes() if queue_of(route) in served or not queue_of(route)]
@@ -107,11 +107,3 @@ class Sweep:
         for route in reply.probes:
             engine.app.send_task(PROBE_TASK, (route, reply.now), ignore_result=True, **options_of(route))
         return reply.more
-
-
-def _is_alive(process: int) -> bool:
-    try:
-        os.kill(process, 0)
-    except ProcessLookupError:
-        return False
-    return True

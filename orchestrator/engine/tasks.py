@@ -26,8 +26,9 @@ class StepFailed(Exception):
 
 
 def _visit(engine: Engine, request: Any, run: str, at: str) -> None:
-    visit = Visit(engine, run, request)
-    visit.drive(at)
+    with engine.holders.visit(request.id) as holder:
+        visit = Visit(engine, run, request, holder)
+        visit.drive(at)
     if visit.failed_step:
         raise StepFailed(f"{visit.failed_step!r} failed; see `orchestrator show {run}`")
 

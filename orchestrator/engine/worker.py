@@ -1,15 +1,17 @@
 """Joins the engine to a Celery worker's life: its start, its end, and the revokes that it hears."""
 
 import logging
+import os
 import secrets
 from functools import cache
 from typing import Any
 
-from celery import signals
+from celery import current_app, signals
 
 from orchestrator import celery_internals
-from orchestrator.engine import operations, running
+from orchestrator.engine import logs, operations
 from orchestrator.engine.core import Engine
+from orchestrator.engine.holders import Holders
 from orchestrator.engine.routing import JOIN_TASK, START_TASK, STEP_TASK, is_workers_own
 from orchestrator.engine.sweep import Sweep
 from orchestrator.errors import StoreUnavailable
@@ -17,6 +19,7 @@ from orchestrator.store.roster import Profile
 
 logger = logging.getLogger(__name__)
 
+_WORKER_ID = "_ORCHESTRATOR_WORKER_ID"
 _NO_LIMIT_SECONDS = 10 * 365 * 24 * 3600
 
 _sweeps: dict[Any, Sweep] = {}
@@ -30,6 +33,7 @@ def _engine_of(app: Any) -> Engine | None:
 @cache
 def connect_signals() -> None:
     signals.worker_init.connect(_on_init)
+    signals.worker_process_init.connect(_on_child_init)
     signals.worker_ready.connect(_on_ready)
     signals.worker_shutdown.connect(_on_shutdown)
     signals.task_revoked.connect(_on_discarded)
@@ -45,10 +49,11 @@ def _on_init(sender: Any, **_: Any) -> None:
     except StoreUnavailable as error:
         if error.__cause__ is None:  # not an outage, so waiting would not mend it
             raise SystemExit(f"orchestrator: {error}") from None
-    engine.worker_id = f"{''.join(sender.hostname.split())}/{secrets.token_hex(4)}"
-    engine.connection.is_patient = True
-    running.label_logs()
+    os.environ[_WORKER_ID] = f"{''.join(sender.hostname.split())}/{secrets.token_hex(4)}"
+    _become_worker(engine)
     _mend_kombu()
+    # Otherwise a Redis that is full or read-only for a moment ends the worker, with results that it has yet to record.
+    sender.app.conf.broker_channel_error_retry = True
     if sender.time_limit or sender.soft_time_limit:
         # The worker's limits are meant for the task inside a step, and are applied to it there.
         conf = sender.app.conf
@@ -56,6 +61,18 @@ def _on_init(sender: Any, **_: Any) -> None:
         for name in (START_TASK, STEP_TASK, JOIN_TASK):
             task = sender.app.tasks[name]
             task.time_limit = task.soft_time_limit = _NO_LIMIT_SECONDS
+
+
+def _on_child_init(**_: Any) -> None:
+    engine = _engine_of(current_app)
+    if engine and not hasattr(engine, "holders"):  # it was spawned rather than forked
+        _become_worker(engine)
+
+
+def _become_worker(engine: Engine) -> None:
+    engine.holders = Holders(os.environ[_WORKER_ID])
+    engine.connection.is_patient = True
+    logs.label_logs()
 
 
 _mend_kombu = cache(celery_internals.survive_reconnects)

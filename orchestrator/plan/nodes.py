@@ -86,6 +86,7 @@ class Task(NamedTuple):
     name: str
     kwargs: Mapping[str, Json]
     args: tuple[Json, ...] = ()
+    hint: str = ""  # added to the failure when no worker has the task
 
 
 @dataclass(kw_only=True, eq=False)
@@ -157,8 +158,8 @@ class Catch(NamedTuple):
 @dataclass(kw_only=True, eq=False)
 class Try(Step):
     body: Node
-    # Gets the failure, the retries so far and the seconds since the first attempt, with `scope.data` as it was
-    # on entry. None lets the failure pass.
+    # Gets the failure, the retries so far and the seconds since the first attempt, with `scope.data` as the
+    # failure left it. None lets the failure pass.
     catch: Callable[[Scope, Failure, int, float], Catch | None] | None = None
     handler: Node | None = None
     timeout: Expr[float] | None = None  # seconds for each attempt of the body

@@ -21,6 +21,7 @@ class Rules(Struct, frozen=True, kw_only=True, omit_defaults=True):
     factor: float = 1  # the slope of a linear back-off, or the base of an exponential one
     max_delay: float = 0
     jitter: float = 0
+    final_types: tuple[str, ...] = ()  # a failure whose `detail` has one of these as its "type" is not retried
 
     timeout: float = 0  # for one attempt, from its start
     queue_timeout: float = 0

@@ -101,6 +101,11 @@ class Scope(Protocol):
 
     def assign(self, name: str, value: Json) -> None: ...
 
+    def keep(self, encoded: bytes) -> str:
+        """Store JSON that is too large for `data`, and return its key, which the run's branches and children share."""
+
+    def kept(self, key: str) -> Json: ...
+
     def reserve(self, names: Sequence[str]) -> list[str]:
         """Take names for the current step, and return those that another step of the run took first."""
 

@@ -19,9 +19,9 @@ from orchestrator.errors import StoreUnavailable
 logger = logging.getLogger(__name__)
 
 _LIBRARY = ("base", "lanes", "gates", "forks", "runs")
-_TIMEOUTS = {"socket_timeout": 30, "socket_connect_timeout": 5}
+_CONNECT_SECONDS = 5
 _RETRY_SECONDS = 0.2
-_PASSING_ERRORS = ("BUSY ", "MISCONF ", "MASTERDOWN ")
+_PASSING_ERRORS = ("BUSY ", "MISCONF ", "MASTERDOWN ", "NOREPLICAS ")
 
 
 @cache
@@ -35,7 +35,8 @@ def _script(name: str) -> tuple[bytes, bytes]:
 class Connection:
     """Safe to share between threads and across a fork. Every call that it repeats is safe to repeat."""
 
-    def __init__(self, parameters: Mapping[str, Any], prefix: str) -> None:
+    def __init__(self, parameters: Mapping[str, Any], prefix: str, timeout: float) -> None:
+        self._timeouts = {"socket_timeout": timeout, "socket_connect_timeout": min(timeout, _CONNECT_SECONDS)}
         self.parameters = parameters
         self.prefix = prefix
         self.is_patient = False  # a worker waits out an outage; anyone else is told of it
@@ -48,7 +49,7 @@ class Connection:
     def client(self) -> redis.Redis:
         """For what is not on the path of a step."""
         ours = {"protocol": 2, "retry": Retry(NoBackoff(), 0), "decode_responses": False, "max_connections": 2**31}
-        timeouts = {name: seconds for name, seconds in _TIMEOUTS.items() if name in self.parameters}
+        timeouts = {name: seconds for name, seconds in self._timeouts.items() if name in self.parameters}
         return redis.Redis(connection_pool=redis.ConnectionPool(**{**self.parameters, **ours, **timeouts}))
 
     @property
@@ -101,6 +102,10 @@ class Connection:
             link.disconnect()
             self._idle = []  # they were most likely cut too
             raise
+        except BaseException as error:
+            if not isinstance(error, redis.ResponseError):  # its answer is still to come, and is not the next call's
+                link.disconnect()
+            raise
         finally:
             self._idle.append(link)
 
@@ -115,6 +120,6 @@ class Connection:
         if isinstance(error, redis.exceptions.OutOfMemoryError) or "OOM command" in str(error):
             return StoreUnavailable(f"Redis at {self.address} is full: it has reached its maxmemory")
         unreachable = redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError
-        if isinstance(error, unreachable) or str(error).startswith(_PASSING_ERRORS):
+        if isinstance(error, unreachable) or any(code in str(error) for code in _PASSING_ERRORS):
             return StoreUnavailable(f"cannot use Redis at {self.address}: {error}")
         raise error

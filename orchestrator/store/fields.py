@@ -42,8 +42,9 @@ def split_id(public: str) -> tuple[str, str]:
     return root, rest.partition(SEPARATOR)[0]
 
 
-# Of the root run, written by Lua alone.
-STATUS = "status"
+# Lua alone uses these: status, born, fingerprint, result, steps, cuts, and request (an operator's last one).
+# By the digest of their content.
+KEPT = "kept:"
 # By run, which is the place of a child run, or "" for the root.
 HEADER = "w:"
 RUN_INPUT = "in:"

@@ -161,5 +161,6 @@ class Reply(Shape):
     steps: int = 0
     reaping: bool = False
     more: bool = False
+    is_done: bool = False
     probes: list[str] = []
     payloads: list[bytes] = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
+from secrets import token_hex
 from typing import TypeVar
 
 import msgspec
@@ -75,10 +76,11 @@ class Transitions:
         return self.call("interrupt", {"run": run, "lane": lane, "event": event}, [guard, seen or b""])
 
     def signal(self, run: str, name_field: str, signal_field: str, output: bytes) -> Reply:
-        return self.call("signal", {"run": run, "name": name_field, "signal": signal_field}, [output])
+        request = {"run": run, "name": name_field, "signal": signal_field, "request": token_hex(8)}
+        return self.call("signal", request, [output])
 
     def retry(self, run: str, route: str, label: str) -> Reply:
-        return self.call("retry", {"run": run, "route": route, "label": label})
+        return self.call("retry", {"run": run, "route": route, "label": label, "request": token_hex(8)})
 
     def reap(self, run: str) -> Reply:
         return self.call("reap", {"run": run})

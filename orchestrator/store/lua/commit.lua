@@ -3,7 +3,9 @@
 local run, move = call.run, call.move
 local key = run_key(run)
 local lane = Lanes.load(run, call.lane)
-if not lane or lane.turn ~= call.turn or OVER[lane.state] then return Lanes.refuse() end
+if not lane or lane.turn ~= call.turn or lane.holder ~= call.holder or OVER[lane.state] then
+  return Lanes.refuse()
+end
 
 reply.steps = redis.call('HINCRBY', key, 'steps', call.steps or 0)
 for _, variable in ipairs(call.variables or {}) do

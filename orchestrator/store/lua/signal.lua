@@ -1,7 +1,8 @@
 -- Leaves a signal, ARGV[2], for the step of a name. It wakes the step if that is waiting, and otherwise keeps.
 local key = run_key(call.run)
-if redis.call('HGET', key, 'status') ~= 'RUNNING' then return answer() end
-redis.call('HSET', key, call.signal, ARGV[2])
+local known = redis.call('HMGET', key, 'status', 'request')
+if known[1] ~= 'RUNNING' or known[2] == call.request then return answer() end
+redis.call('HSET', key, call.signal, ARGV[2], 'request', call.request)
 local entry = redis.call('HGET', key, call.name)
 local lane = entry and Lanes.load(call.run, string.match(entry, '^[^#]+'))
 if lane and lane.state == 'waiting' and lane.signal == call.signal then Lanes.wake(lane) end

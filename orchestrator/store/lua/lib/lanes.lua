@@ -3,6 +3,7 @@
 -- Every change of hands raises its turn, and a commit with an older turn changes nothing.
 
 local OVER = { done = true, owing = true, failed = true, cancelled = true }
+local DEATHS_WITHOUT_PAUSE = 4 -- a lane that no worker can even read must not spin
 
 local function ref_of(lane)
   return lane.run .. '~' .. lane.id
@@ -152,7 +153,11 @@ function Lanes.recover(holder)
   local lane = Lanes.let_go(holder)
   if lane then
     lane.deaths, lane.gate = (lane.deaths or 0) + 1, nil
-    Lanes.wake(lane)
+    Lanes.detach(lane)
+    if lane.deaths <= DEATHS_WITHOUT_PAUSE then return Lanes.make_ready(lane) end
+    lane.state, lane.wake = 'waiting', now + math.min(lane.deaths, 60) * 1000
+    Lanes.set_alarm(lane)
+    Lanes.save(lane)
   end
 end
 
