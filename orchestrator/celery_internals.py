@@ -1,26 +1,41 @@
 """Every place where we reach past Celery's and kombu's public interfaces. tests/test_celery_internals.py pins each."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import click
 import redis
 from billiard.process import current_process
-from celery.app.trace import build_tracer
+from celery.app import trace as tracing
 from celery.exceptions import ImproperlyConfigured
+from celery.utils.saferepr import saferepr
 from celery.worker.control import Panel
 from kombu.transport.redis import Channel
 
 Tracer = Callable[[tuple[Any, ...], Mapping[str, Any], dict[str, Any]], tuple[Any, BaseException | None]]
 
+ROUTING_OPTIONS = ("queue", "exchange", "routing_key", "priority")
+
+_HIDDEN = -1  # as the length of a result's repr
+_building = threading.Lock()
+_batch_producer: ContextVar[Any] = ContextVar("batch producer", default=None)
+
+
+def _repr_unless_hidden(value: Any, maxlen: int | None = None, *args: Any, **options: Any) -> str:
+    return "..." if maxlen == _HIDDEN else str(saferepr(value, maxlen, *args, **options))
+
 
 def tracer_for(task: Any) -> Tracer:
     """Run a task in place with its hooks and signals. Unlike `Task.apply`, this hands a Retry back to us."""
     # The tracer renders every result for a log line, which costs as much as the step and could show a secret.
-    shown, task.resultrepr_maxsize = task.resultrepr_maxsize, 1
-    trace = build_tracer(task.name, task, eager=True, app=task.app)
-    task.resultrepr_maxsize = shown
+    tracing.saferepr = _repr_unless_hidden
+    with _building:
+        shown, task.resultrepr_maxsize = task.resultrepr_maxsize, _HIDDEN
+        trace = tracing.build_tracer(task.name, task, eager=True, app=task.app)
+        task.resultrepr_maxsize = shown
     stock_replace = task.on_replace
 
     def on_replace(replacement: Any) -> Any:
@@ -45,7 +60,42 @@ def owns_process(thread: threading.Thread) -> bool:
 def routing_options(task: Any) -> dict[str, Any]:
     """The queue, exchange, routing key and priority that a task's own decorator sets."""
     options = task._get_exec_options()
-    return {key: options[key] for key in ("queue", "exchange", "routing_key", "priority") if options[key] is not None}
+    return {key: options[key] for key in ROUTING_OPTIONS if options[key] is not None}
+
+
+@contextmanager
+def batch(app: Any) -> Iterator[Any]:
+    """Publish signatures in one round trip. A chain drops the producer that it is given, and would take a second
+    from the pool while this one is held, which deadlocks once there are more threads than producers."""
+    with app.producer_or_acquire() as producer, producer.batch():
+        token = _batch_producer.set(producer)
+        try:
+            yield producer
+        finally:
+            _batch_producer.reset(token)
+
+
+def publish_signature(task: Any, args: Any, options: dict[str, Any]) -> None:
+    """The message that `task.apply_async` would send, for a signature that is already routed and has no result.
+
+    It skips routing, argument checks and the result handle, which take as long as the publishing.
+    """
+    app, amqp = task.app, task.app.amqp
+    canvas = {key: options.get(key) for key in ("group_id", "group_index", "chord", "chain", "root_id", "parent_id")}
+    shown = {"shadow": options.get("shadow"), "argsrepr": options.get("argsrepr") or repr(args), "kwargsrepr": "{}"}
+    message = amqp.as_task_v2(
+        options["task_id"],
+        task.name,
+        args,
+        options.get("kwargs"),
+        ignore_result=True,
+        create_sent_event=app.conf.task_send_sent_event,
+        **canvas,
+        **shown,
+    )
+    route = {key: options[key] for key in ROUTING_OPTIONS if key in options}
+    with app.producer_or_acquire(_batch_producer.get()) as producer:
+        amqp.send_task_message(producer, task.name, message, **route)
 
 
 def use_result_backend(app: Any, backend: str) -> None:

@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from celery import chain, chord, group
+from celery import chain, group
 from celery.canvas import Signature
 
+from orchestrator import celery_internals
 from orchestrator.engine.core import Engine
 from orchestrator.engine.routing import JOIN_TASK, STEP_TASK, options_of
 from orchestrator.engine.stretches import Link
@@ -46,23 +47,24 @@ def publish(
     engine: Engine, sends: Sequence[Send], root: str = "", chains: Mapping[str, Sequence[Link]] | None = None
 ) -> None:
     """Send each lane's next stretch, which is just its next step unless `chains` has more for a lane of `root`."""
-    branches: dict[tuple[str, str], list[Signature]] = {}
-    canvases = []
+    sequences: dict[tuple[str, str], list[Signature]] = {}
     for send in sends:
         known = chains.get(send.at, ()) if chains and send.run == root else ()
         links = [Link(send.at, send.route, send.label), *known[1:]]
         fork = fields.parent_of(fields.lane_of(send.at))
-        if fork:
-            branches.setdefault((send.run, fork), []).append(_sequence(engine, send.run, links))
-        else:
-            canvases.append(_sequence(engine, send.run, links))
-    for (run, fork), members in branches.items():
-        header = group(members, app=engine.app, task_id=_group_id(run, fork))
-        body = _join(engine, run, fork)
-        canvases.append(chord(header, body, app=engine.app, task_id=body.id))
+        sequences.setdefault((send.run, fork), []).append(_sequence(engine, send.run, links))
+    if not sequences:
+        return
     try:
-        for one in canvases:
-            one.apply_async()
+        with celery_internals.batch(engine.app) as producer:
+            for (run, fork), members in sequences.items():
+                if not fork:
+                    members[0].apply_async()
+                    continue
+                # What `chord(header, body).apply_async()` comes down to, but on our producer. A later stretch of a
+                # branch takes its membership from its position in the same way.
+                header = group(members, app=engine.app, task_id=_group_id(run, fork))
+                header.apply_async(chord=_join(engine, run, fork), producer=producer, add_to_parent=False)
     except Exception as error:
         logger.warning("Could not publish a step, which the sweep will send again: %s", error)
 

@@ -61,7 +61,7 @@ class Ledger:
         return self._at_hand(field) or self.store.read(self.root, (field,))[0]
 
     def read_many(self, wanted: Sequence[str]) -> list[bytes | None]:
-        if not (self.writes or self.staged):
+        if not (self.writes or self.staged) or not wanted:
             return self.store.read(self.root, wanted)
         stored = self.store.read(self.root, wanted)
         return [self._at_hand(field) or found for field, found in zip(wanted, stored, strict=True)]

@@ -15,7 +15,6 @@ JOIN_TASK = f"{TASK_PREFIX}join"
 PROBE_TASK = f"{TASK_PREFIX}probe"
 START_TASK = f"{TASK_PREFIX}start_workflow"
 
-ROUTING_OPTIONS = ("queue", "exchange", "routing_key", "priority")
 _FRESH_SECONDS = 1
 
 
@@ -64,7 +63,7 @@ class Router:
         task = self._app.tasks.get(name)
         own = celery_internals.routing_options(task) if task else {}
         options = self._app.amqp.router.route(own | given, name, (), {}, task)
-        found = {key: options[key] for key in ROUTING_OPTIONS if options.get(key) is not None}
+        found = {key: options[key] for key in celery_internals.ROUTING_OPTIONS if options.get(key) is not None}
         return json.dumps({key: getattr(value, "name", value) for key, value in found.items()}, separators=(",", ":"))
 
     def workers(self) -> list[Profile]:

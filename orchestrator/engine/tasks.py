@@ -8,10 +8,11 @@ from uuid import uuid4
 from celery import Task, states
 from celery.utils.time import maybe_make_aware
 
+from orchestrator.celery_internals import ROUTING_OPTIONS, publish_signature
 from orchestrator.engine import starting
 from orchestrator.engine.core import Engine
 from orchestrator.engine.driver import Visit, dispatch
-from orchestrator.engine.routing import JOIN_TASK, PROBE_TASK, ROUTING_OPTIONS, START_TASK, STEP_TASK, options_of
+from orchestrator.engine.routing import JOIN_TASK, PROBE_TASK, START_TASK, STEP_TASK, options_of
 from orchestrator.errors import OrchestratorError, Refused
 from orchestrator.settings import settings
 from orchestrator.store import fields
@@ -31,6 +32,13 @@ def _visit(engine: Engine, request: Any, run: str, at: str) -> None:
         visit.drive(at)
     if visit.failed_step:
         raise StepFailed(f"{visit.failed_step!r} failed; see `orchestrator show {run}`")
+
+
+class _Link(Task):
+    """A link of a chain, or a member or the body of a chord."""
+
+    def apply_async(self, args: Any = None, kwargs: Any = None, **options: Any) -> None:
+        publish_signature(self, tuple(args), options)
 
 
 class _Start:
@@ -54,8 +62,8 @@ class _Start:
         name = starting.record(engine, run_id, launch, route, delay)
         if delay <= 0:
             try:
-                sent = {"task_id": run_id, "argsrepr": repr((name, run_id)), "ignore_result": True, **options_of(route)}
-                self.app.send_task(START_TASK, (name,), {"is_recorded": True}, add_to_parent=False, **sent)
+                sent = {"task_id": run_id, "argsrepr": repr((name, run_id)), "kwargs": {"is_recorded": True}}
+                publish_signature(self, (name,), sent | options_of(route))
             except Exception as error:
                 logger.warning("Run %s is recorded, and the sweep will send its first message: %s", run_id, error)
         return starting.RunResult(run_id, backend=engine.backend, app=self.app)
@@ -97,8 +105,8 @@ def add_to(app: Any, engine: Engine) -> Any:
                 raise
         return _visit(engine, request, request.id, fields.MAIN_LANE)
 
-    app.task(step, name=STEP_TASK, base=Task, **ours)
-    app.task(join, name=JOIN_TASK, base=Task, **ours)
+    app.task(step, name=STEP_TASK, base=_Link, **ours)
+    app.task(join, name=JOIN_TASK, base=_Link, **ours)
     app.task(probe, name=PROBE_TASK, base=Task, send_events=False, **ours)
     # The app's own task class brings Django's `delay_on_commit`.
     return app.task(start_workflow, name=START_TASK, base=type("StartWorkflow", (_Start, app.Task), {}), **ours)

@@ -129,6 +129,8 @@ class Walk(RunScope):
         if entry := frame.entry:
             entry.status, entry.ended, entry.reason = status, self.clock(), reason[:_REASON_LENGTH]
             self.ledger.entries[frame.key] = entry
+            if entry.has_fork:  # the next step most likely reads it
+                self.ledger.known[self.field(fields.NAME, entry.name)] = frame.key.encode()
             if output is not None:
                 self.record_output(frame, output)
         self.cursor.frames.pop()

@@ -30,10 +30,6 @@ class WorkflowBackend(RedisBackend):
         elif publish := getattr(request, "publish_join", None):
             publish()
 
-    def apply_chord(self, header_result_args: Any, body: Any, **options: Any) -> None:
-        if not header_result_args[0].endswith(GROUP_SUFFIX):
-            super().apply_chord(header_result_args, body, **options)
-
     def set_chord_size(self, group_id: str, chord_size: int) -> None:
         if not group_id.endswith(GROUP_SUFFIX):
             super().set_chord_size(group_id, chord_size)
