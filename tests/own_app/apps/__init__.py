@@ -1,0 +1,1 @@
+"""What teams bring: Celery apps, task modules and a Django project."""
