@@ -116,6 +116,7 @@ class Structure:
             self._refuse(fork, f"the lanes of {fork} end at both {own_join.id!r} and {join.id!r}; use one {JOIN}")
         elif (other := self._fork_of.setdefault(join, fork)) is not fork:
             self._refuse(join, f"{join} is shared by the forks {other.id!r} and {fork.id!r}; give each its own")
+            self._problems.raise_any()  # what follows it is in no one block
         else:
             self.block_of[join] = self.block_of[fork]
 
