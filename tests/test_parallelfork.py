@@ -195,6 +195,17 @@ def test_credentials_are_sent_and_not_shown(fleet, web, auth_type, credentials, 
     assert "s3cret" not in str(record["tasks"])
 
 
+def test_redirects_are_followed_as_far_as_the_node_allows(fleet, web):
+    web.routes["/old"] = lambda request: (302, {}, {"Location": "/new"})
+
+    def run(**config):
+        return fleet.run(graph(node("call", "HttpRequest", url=f"{web.url}/old", **config)))
+
+    assert output(run())["path"] == "/new"
+    assert output(run(follow_redirects=False))["response_headers"]["location"] == "/new"
+    assert "redirects" in run(max_redirects=0)["reasonForIncompletion"]
+
+
 def test_a_response_can_be_read_as_text_in_another_encoding(fleet, web):
     web.routes["/"] = lambda request: (200, '"é"'.encode("latin-1"))
     call = node("call", "HttpRequest", url=web.url, parse_response=False, response_encoding="latin-1")

@@ -22,7 +22,7 @@ def plan(*nodes):
     ("nodes", "words"),
     [
         ([fork("f", "a b"), echo("a"), echo("b")], "nodes[0]: the ParallelFork 'f' has no ParallelJoin"),
-        ([echo("a", "all"), join("all")], "'all' is reached from 'a' in the top level, which is no lane"),
+        ([echo("a", "all"), join("all")], "'all' is reached from the top level, which is no lane"),
         ([join("all")], "'all' has no ParallelFork"),
         ([fork("f", "a b c"), *LANES, echo("c", "d"), echo("d")], "the lane 'c' of 'f' ends at 'd' and never reaches"),
         ([fork("f", "a b c"), *LANES, node("c", "echo", "all", {"error": "d"}), echo("d")], "ends at 'd'"),
@@ -38,7 +38,8 @@ def plan(*nodes):
         ([fork("f", "a b", MaxParallelism=True), *LANES], "should be a whole number"),
         ([fork("f", "a b", MaxParalelism=1), *LANES], "did you mean 'max_parallelism'?"),
         ([fork("f", "a b", FailFast=True, fail_fast=False), *LANES], "one setting, with two values"),
-        ([node("f", "ParalelFork", "a b"), *LANES], "did you mean 'ParallelFork'?"),
+        ([echo("s", "a b"), echo("a"), echo("b")], "leads to 'a', 'b'; put a ParallelFork before them"),
+        ([node("f", "ParalelFork", "a b"), echo("a"), echo("b")], "did you mean 'ParallelFork'?"),
         ([echo("a"), echo("a")], "the id 'a' is also that of nodes[0]"),
         ([echo("a", "colect"), echo("collect")], "there is no node 'colect'; did you mean 'collect'?"),
         ([echo("s", "a"), echo("a", "b"), echo("b", "a")], "from 'b' back to 'a' makes a cycle"),

@@ -11,6 +11,7 @@ from orchestrator import dialects
 from tests.support.conductor import latest, statuses
 from tests.support.fleet import ROOT, free_port
 from tests.support.twinit import fork, script, workflow
+from tests.support.waiting import until
 
 EXAMPLE = ROOT / "examples" / "twinit"
 
@@ -182,6 +183,27 @@ def test_the_timeout_is_the_deadline_of_the_run(fleet, register):
     file = register("const main = () => new Promise((resolve) => setTimeout(resolve, 1e9))")
     record = fleet.run(workflow(script("sleeper", "main", _userType=file), _timeoutSeconds=0.3))
     assert record["status"] == "TIMED_OUT"
+
+
+def test_a_cancelled_script_sends_nothing_more(fleet, register, web):
+    cancelled = threading.Event()
+    web.routes["/poll"] = lambda request: (200, cancelled.wait(20))
+    file = register("async function main({ url }) { while (true) await fetch(url) }")
+    run = fleet.start(workflow(script("poller", "main", _userType=file, url=f"{web.url}/poll")))
+    until(lambda: web.requests)
+    orchestrator.cancel(run.id)
+    cancelled.set()
+    until(lambda: "the script was stopped" in str(fleet.record(run)))
+    assert len(web.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("is_registered", "words"),
+    [(True, "no such function either; did you mean 'readTides'?"), (False, "register tidal.js")],
+)
+def test_a_name_that_is_neither_a_function_nor_a_task_says_so(fleet, register, is_registered, words):
+    file = register("async function readTides() {}") if is_registered else "tidal"
+    assert words in fleet.run(workflow(script("read", "readTide", _userType=file)))["reasonForIncompletion"]
 
 
 def problems(definition):

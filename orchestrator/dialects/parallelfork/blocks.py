@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.dialects.dialect import Problems
 from orchestrator.dialects.parallelfork import node_types
-from orchestrator.dialects.parallelfork.graph import Graph, GraphNode
+from orchestrator.dialects.parallelfork.graph import Graph, GraphNode, hint
 from orchestrator.dialects.parallelfork.node_types import BODY, BREAK, CONTINUE, END, ERROR, FORK, JOIN, LOOP, NEXT
 from orchestrator.settings import past_limit, settings
 
@@ -67,9 +67,12 @@ class Structure:
             return
         if block.fork and not node.target(NEXT):
             self._dead_ends.append(node)
-        for port in (NEXT, ERROR):
-            if target := node.target(port):
-                self._enter(target, block, node)
+        for port, targets in node.wires.items():
+            if len(targets) > 1:
+                fix = hint(self._problems, node.type, [FORK]) or f"; put a {FORK} before them"
+                self._refuse(node, f"the {port} port of {node} leads to {_names(targets)}{fix}")
+            for target in targets if port != BODY else ():
+                self._enter(target, block)
 
     def _check_placement(self, node: GraphNode, block: Block) -> None:
         if node.type in (BREAK, CONTINUE) and (block.fork or not block.owner):
@@ -95,21 +98,21 @@ class Structure:
         for block in blocks:
             if block.first.type == JOIN or block.first is node:
                 self._refuse(node, f"{node} is wired straight to {block.first}, with no node to run")
-            self._enter(block.first, block, node)
+            self._enter(block.first, block)
 
-    def _enter(self, target: GraphNode, block: Block, source: GraphNode) -> None:
+    def _enter(self, target: GraphNode, block: Block) -> None:
         if target is block.owner:
             return  # a wire back to its loop ends a pass
         if target.type == JOIN:
-            self._pair(target, block, source)
+            self._pair(target, block)
         elif (other := self.block_of.setdefault(target, block)) is not block:
             fix = f"; lanes meet only at a {JOIN}" if block.fork or other.fork else ""
             self._refuse(target, f"{target} is reached both from {other} and from {block}{fix}")
 
-    def _pair(self, join: GraphNode, block: Block, source: GraphNode) -> None:
+    def _pair(self, join: GraphNode, block: Block) -> None:
         fork = block.fork
         if fork is None:
-            self._refuse(join, f"{join} is reached from {source} in {block}, which is no lane of a {FORK}")
+            self._refuse(join, f"{join} is reached from {block}, which is no lane of a {FORK}")
             return
         own_join = self.join_of.setdefault(fork, join)
         if own_join is not join:
@@ -137,8 +140,8 @@ def _wires_from(node: GraphNode) -> Iterator[tuple[str, GraphNode]]:
     return ((port, target) for port in (ERROR, NEXT, BODY) for target in reversed(node.wires.get(port, ())))
 
 
-def _names(nodes: list[GraphNode], separator: str = ", ") -> str:
-    shown = separator.join(repr(node.id) for node in nodes[:_NAMES_SHOWN])
+def _names(nodes: list[GraphNode]) -> str:
+    shown = ", ".join(repr(node.id) for node in nodes[:_NAMES_SHOWN])
     return f"{shown} and {len(nodes) - _NAMES_SHOWN:,} more" if len(nodes) > _NAMES_SHOWN else shown
 
 

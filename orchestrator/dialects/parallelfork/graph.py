@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from orchestrator.dialects.dialect import Problems, within
 from orchestrator.dialects.parallelfork import node_types
-from orchestrator.dialects.parallelfork.node_types import BODY, FORK, LOOP, NEXT
+from orchestrator.dialects.parallelfork.node_types import BODY, LOOP, NEXT
 from orchestrator.errors import did_you_mean
 from orchestrator.values import Json
 
@@ -134,14 +134,7 @@ def _connect(nodes: dict[str, GraphNode], source: str, port: str, target: str, p
 
 
 def _check_wires(node: GraphNode, problems: Problems) -> None:
-    if node.type in node_types.NOT_RUN:
-        return
     if node.type == LOOP and BODY not in node.wires:
         problems.add(node.place, f"{node} needs a node on its body port")
-        return
-    for port, targets in node.wires.items():
-        if len(set(targets)) < len(targets):
-            problems.add(node.place, f"{node} is wired to the same node twice")
-        elif len(targets) > 1 and node.type != FORK:
-            fix = hint(problems, node.type, [FORK]) or f"; put a {FORK} before them"
-            problems.add(node.place, f"{node} leads to {len(targets)} nodes by its {port} port{fix}")
+    if any(len(set(targets)) < len(targets) for targets in node.wires.values()):
+        problems.add(node.place, f"{node} is wired to the same node twice")

@@ -1,14 +1,13 @@
 """The HttpRequest node."""
 
 import base64
-import codecs
 import time
 from functools import partial
 from typing import Annotated, Literal
 from urllib.parse import urlencode
 
 from msgspec.structs import replace
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt
 from requests.structures import CaseInsensitiveDict
 
 from orchestrator.actions import http
@@ -21,6 +20,8 @@ _CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-ur
 _CREDENTIALS = {"basic": ("username", "password"), "bearer": ("token",), "api_key": ("key", "header_name")}
 _MASKED_KEY = "authorization"  # credentials are recorded under a key that is never shown
 
+_Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"]
+
 
 def _upper(value: Json) -> Json:
     return value.upper() if isinstance(value, str) and not templates.has_expression(value) else value
@@ -31,7 +32,7 @@ def _known_encoding(name: str) -> str:
         b"x".decode(name, "replace")
     except LookupError:
         raise ValueError("should be a text encoding") from None
-    return codecs.lookup(name).name
+    return name
 
 
 def _verified(verify: bool) -> bool:
@@ -42,9 +43,7 @@ def _verified(verify: bool) -> bool:
 
 class _Http(Config):
     url: Annotated[str, Field(min_length=1)]
-    method: Annotated[Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"], BeforeValidator(_upper)] = (
-        "GET"
-    )
+    method: Annotated[_Method, BeforeValidator(_upper)] = "GET"
     headers: dict[str, Json] = Field(default_factory=dict)
     query_params: dict[str, Json] = Field(default_factory=dict)
     body: Json = None
@@ -53,6 +52,7 @@ class _Http(Config):
     auth_credentials: dict[str, Json] = Field(default_factory=dict)
     timeout_ms: Annotated[float, Field(gt=0, le=10**10)] = 30_000
     follow_redirects: bool = True
+    max_redirects: NonNegativeInt = 5
     ssl_verify: Annotated[bool, AfterValidator(_verified)] = True
     response_encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     parse_response: bool = True
@@ -105,6 +105,7 @@ def _request(config: _Http) -> http.Request:
         connect_timeout=config.timeout_ms / 1000,
         read_timeout=config.timeout_ms / 1000,
         follow_redirects=config.follow_redirects,
+        max_redirects=config.max_redirects,
     )
 
 

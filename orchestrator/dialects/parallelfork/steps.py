@@ -70,14 +70,17 @@ _DELAY_KEYS = {"duration": ("duration_expression", "duration_ms"), "until": ("un
 
 def _deciding_key(settings: Json) -> str:
     """The setting that says how long to wait. An expression wins over a literal."""
-    keys = _DELAY_KEYS.get(str(settings.get("delay_type")), (*_DELAY_KEYS["duration"], *_DELAY_KEYS["until"]))
-    return next((key for key in keys if key in settings), keys[-1] if len(keys) == 2 else "duration_ms")
+    kind = settings.get("delay_type")
+    if kind not in ("duration", "until"):
+        kind = "until" if settings.keys() & _DELAY_KEYS["until"] else "duration"
+    expression, literal = _DELAY_KEYS[kind]
+    return expression if expression in settings else literal
 
 
 def delay(site: Site) -> Wait:
     settings = site.settings(_Delay)
-    if _deciding_key(settings) not in settings:
-        site.problem(f"{_deciding_key(settings)} is required")
+    if (key := _deciding_key(settings)) not in settings:
+        site.problem(f"{key} is required")
     return Wait(**site.step(), input=site.input(settings), pause=_pause)
 
 

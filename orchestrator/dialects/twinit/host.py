@@ -9,18 +9,19 @@ from contextlib import suppress
 from typing import Self
 
 from orchestrator.actions import http
-from orchestrator.plan import Fault, StepStatus
+from orchestrator.actions.cancellation import is_cancelled
+from orchestrator.plan import Fault
 from orchestrator.values import Json
 
 _FETCHES_AT_ONCE = 32
-_LONGEST_NAP_SECONDS = 60
+_CANCELLATION_POLL_SECONDS = 0.5
 
 
 class Host:
     """Starts what one script asks for, and reports each thing as soon as it ends."""
 
-    def __init__(self, timeout: float) -> None:
-        self._deadline = time.monotonic() + timeout if timeout else math.inf
+    def __init__(self) -> None:
+        self._next_poll = time.monotonic() + _CANCELLATION_POLL_SECONDS
         self._pool = ThreadPoolExecutor(_FETCHES_AT_ONCE, "fetch")
         self._fetched: queue.Queue[Future[Json]] = queue.Queue()
         self._timers: list[tuple[float, int]] = []
@@ -33,6 +34,8 @@ class Host:
 
     def serve(self, questions: list[Json]) -> list[Json]:
         """The first answer is the next event. A question of null asks for that alone."""
+        if any(question and "request" in question for question in questions):
+            self._stop_if_cancelled()
         for question in filter(None, questions):
             if "request" in question:
                 self._pool.submit(_fetch, question["id"], question["request"]).add_done_callback(self._fetched.put)
@@ -41,14 +44,20 @@ class Host:
         return [self._next_event(), *[None] * (len(questions) - 1)]
 
     def _next_event(self) -> Json:
-        while (now := time.monotonic()) < self._deadline:
+        while True:
+            if time.monotonic() >= self._next_poll:
+                self._stop_if_cancelled()
             due = self._timers[0][0] if self._timers else math.inf
-            patience = min(due - now, self._deadline - now, _LONGEST_NAP_SECONDS)
             with suppress(queue.Empty):
-                return self._fetched.get(timeout=max(0, patience)).result()
+                return self._fetched.get(timeout=max(0, min(due, self._next_poll) - time.monotonic())).result()
             if due <= time.monotonic():
                 return {"id": heapq.heappop(self._timers)[1]}
-        raise Fault("the script outlasted the workflow's _timeoutSeconds", kind="timeout", status=StepStatus.TIMED_OUT)
+
+    def _stop_if_cancelled(self) -> None:
+        """Waiting is not computing, so no other limit ends a script that polls for ever."""
+        if is_cancelled():
+            raise Fault("the script was stopped, because its task was cancelled")
+        self._next_poll = time.monotonic() + _CANCELLATION_POLL_SECONDS
 
 
 def _fetch(id: int, asked: Json) -> Json:

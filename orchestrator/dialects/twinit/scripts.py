@@ -16,6 +16,7 @@ FILE, FUNCTION = "_userType", "_scriptName"
 
 _GLOBALS = Path(__file__).with_name("globals.js").read_text(encoding="utf-8")
 _IDENTIFIER = re.compile(r"(?!\d)[\w$]+")
+_DECLARATION = re.compile(r"\b(?:function|const|let|var)\s+([\w$]+)")  # near enough for a suggestion
 
 # Declarations are hoisted above the `return`, so this finds them without running any of the script.
 _DECLARES = """(function () {
@@ -35,14 +36,25 @@ def selection_error(params: Mapping[str, Json]) -> str | None:
     return None if file is None or isinstance(file, str) else f"needs text as its {FILE}"
 
 
-def work(scope: Scope, given: Json, timeout: float) -> Task | Callable[[], Json]:
+def work(scope: Scope, given: Json) -> Task | Callable[[], Json]:
     if cause := selection_error(given):
         raise Fault(f"the task {cause}")
-    name = given[FUNCTION]
-    script = scope.registered(SCRIPT, given[FILE]) if given.get(FILE) else None
+    name, file = given[FUNCTION], given.get(FILE)
+    script = scope.registered(SCRIPT, file) if file else None
     if script and _declares(script, name):
-        return partial(_call, script, name, given, timeout)
-    return Task(name, {key: value for key, value in given.items() if key not in (FILE, FUNCTION)})
+        return partial(_call, script, name, given)
+    params = {key: value for key, value in given.items() if key not in (FILE, FUNCTION)}
+    return Task(name, params, hint=_why_no_function(file, script, name))
+
+
+@lru_cache(maxsize=1024)
+def _why_no_function(file: str | None, script: str | None, name: str) -> str:
+    if not file:
+        return f"a script's function needs a {FILE} beside its {FUNCTION}"
+    if script is None:
+        return f"no script has the {FILE} {file!r} either; register {file}.js"
+    declared = (word for word in _DECLARATION.findall(script) if word != name)
+    return f"the script {file!r} has no such function either{did_you_mean(name, declared)}"
 
 
 @lru_cache(maxsize=1024)
@@ -51,8 +63,8 @@ def _declares(script: str, name: str) -> bool:
     return bool(is_possible and javascript.evaluate([_DECLARES % script], {"__name": name}))
 
 
-def _call(script: str, name: str, given: Json, timeout: float) -> Json:
+def _call(script: str, name: str, given: Json) -> Json:
     # The call is in the script's own program, where its `const` and `let` are in scope.
     program = f"{script}\n;__finish({name}(__input, __libraries, {{}}))"
-    with Host(timeout) as host:
+    with Host() as host:
         return javascript.evaluate([_GLOBALS, program], {"__input": given}, host.serve)

@@ -26,9 +26,8 @@ def build(document: Json) -> Workflow:
     definition = problems.parse(Definition, document, "")
     if definition:
         _check_keys(problems, definition, "")
-    timeout = (definition and definition.timeout_seconds) or 0
     written = document.get("_taskDefs") if isinstance(document, dict) else None
-    builder = _Builder(problems, timeout)
+    builder = _Builder(problems)
     body = builder.sequence(written if isinstance(written, list) else [], "_taskDefs", ())
     builder.check_references()
     problems.raise_any()
@@ -39,7 +38,7 @@ def build(document: Json) -> Workflow:
         aliases=(alias,) if alias and alias != definition.name else (),
         body=body,
         output=lambda scope: scope.last_output,
-        timeout=timeout,
+        timeout=definition.timeout_seconds or 0,
         warnings=problems.warnings,
     )
 
@@ -53,9 +52,8 @@ def _check_keys(problems: Problems, model: Model, place: str) -> None:
 
 
 class _Builder:
-    def __init__(self, problems: Problems, timeout: float) -> None:
+    def __init__(self, problems: Problems) -> None:
         self._problems = problems
-        self._timeout = timeout
         self._positions: dict[str, Position] = {}
         self._reads: list[tuple[str, Path, Position]] = []
         self._knows_every_task = True
@@ -121,7 +119,7 @@ class _Builder:
             self._problems.add(f"{place}._inputParams", f"{task.name!r} {cause}")
         if task.fork_tasks:
             self._problems.add(f"{place}._forkTasks", f"belongs on a {_FORK}, and {task.name!r} is a {_SCRIPT}")
-        name, timeout = params.get(scripts.FUNCTION), self._timeout
+        name = params.get(scripts.FUNCTION)
         return Call(
             name=task.name,
             kind=_SCRIPT,
@@ -129,7 +127,7 @@ class _Builder:
             origin=place,
             input=self._input(task, place, position),
             task=None if params.get(scripts.FILE) or has_reference(name) else name,
-            work=lambda scope, given: scripts.work(scope, given, timeout),
+            work=scripts.work,
             output=lambda result: {"scriptOutput": result},
         )
 
