@@ -18,6 +18,7 @@ from orchestrator.values import Json, NotJson, dumps, from_python
 
 # Each package, and what a user who wrote none of them is told to look for.
 _FORMATS = {
+    "serverless": "Serverless Workflow or Zigflow (document and do)",
     "conductor": "Conductor (name and tasks)",
     "twinit": "Twinit (_taskDefs)",
     "parallelfork": "ParallelFork (name and nodes)",

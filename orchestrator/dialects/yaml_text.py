@@ -9,7 +9,9 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from orchestrator.dialects.files import refusal
 from orchestrator.settings import past_limit, settings
-from orchestrator.values import Json
+from orchestrator.values import Json, exact_number
+
+_TAG = "tag:yaml.org,2002:"
 
 
 class _Constructor(SafeConstructor):
@@ -18,9 +20,16 @@ class _Constructor(SafeConstructor):
             raise refusal(past_limit("the file, with its aliases expanded,", "max_definition_bytes"))
         return super().construct_document(node)
 
+    def construct_exact_float(self, node: ScalarNode) -> Any:
+        try:
+            return exact_number(node.value)
+        except ValueError:
+            raise refusal(f"{node.value} is not a JSON number; quote it", f"line {node.start_mark.line + 1}") from None
 
+
+_Constructor.add_constructor(f"{_TAG}float", _Constructor.construct_exact_float)
 for _tag in ("timestamp", "value"):
-    _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
+    _Constructor.add_constructor(f"{_TAG}{_tag}", SafeConstructor.construct_yaml_str)
 
 
 def _expanded_size(node: Node, sizes: dict[int, float]) -> float:
@@ -32,9 +41,15 @@ def _expanded_size(node: Node, sizes: dict[int, float]) -> float:
         inside = node.value
         if isinstance(node, MappingNode):
             _refuse_duplicates([key for key, _ in inside])
+            node.value = [(_as_written(key), value) for key, value in inside]
             inside = [part for pair in inside for part in pair]
         sizes[id(node)] = 2 + sum(_expanded_size(part, sizes) for part in inside)
     return sizes[id(node)]
+
+
+def _as_written(key: ScalarNode) -> ScalarNode:
+    """Read as numbers, the keys `007` and `1.10` would change, and `1` and `true` would be one."""
+    return key if key.tag == f"{_TAG}merge" else ScalarNode(f"{_TAG}str", key.value, key.start_mark, key.end_mark)
 
 
 def _refuse_duplicates(keys: list[Node]) -> None:

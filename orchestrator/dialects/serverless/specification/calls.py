@@ -1,0 +1,147 @@
+"""Tasks that reach outside the workflow: HTTP, functions, worker tasks and other workflows."""
+
+import re
+from dataclasses import replace
+from functools import partial
+
+from msgspec import structs
+
+from orchestrator.actions import http, urls
+from orchestrator.dialects.files import refusal
+from orchestrator.dialects.serverless import expressions, models, state, web
+from orchestrator.dialects.serverless.specification import credentials
+from orchestrator.dialects.serverless.specification.site import Site
+from orchestrator.plan import Call, Child, Compute, Expr, Fault, Launch, Node, Scope, Task
+from orchestrator.settings import past_limit, settings
+from orchestrator.values import MASK, Json, as_text, dumps
+
+_URI_VARIABLE = re.compile(r"\{([^{}]+)}")
+_PATIENCE_SECONDS = 60  # with a silent server, unless the task has a timeout
+
+
+class _Target(models.Model):
+    namespace: str | None = None
+    name: models.Name
+    version: models.Name = "latest"
+    input: Json = None
+
+
+def call(site: Site) -> list[Node]:
+    name = site.task.call
+    if name == "http":
+        return _http(site)
+    if name in site.file.definition.use.functions:
+        return _function(site, name)
+    if name in models.REFUSED_CALLS:
+        site.problem(models.unsupported(f"'call: {name}'"))
+    elif "@" in name or "://" in name:
+        site.problem(f"{models.unsupported(f'the catalog function {name!r}')}; define it in use.functions", "call")
+    else:
+        return _worker_task(site, name)
+    return []
+
+
+def _as_arguments(value: Json) -> Json:
+    if not isinstance(value, dict | None):
+        raise ValueError("should be an object")
+    return value or {}
+
+
+def _worker_task(site: Site, name: str) -> list[Node]:
+    arguments = site.converted(site.data(site.task.with_, "with", secrets=credentials.secrets), _as_arguments, "with")
+    return [
+        Call(
+            **site.step(name),
+            task=name,
+            input=arguments,
+            work=lambda scope, given: Task(name, given),
+            after=state.hand_on,
+        )
+    ]
+
+
+def _function(site: Site, name: str) -> list[Node]:
+    """The function's task, in the place and under the name of its caller."""
+    if name in site.functions:
+        site.problem(f"the function {name!r} calls itself: {' > '.join((*site.functions, name))}", "call")
+        return []
+    written = site.file.definition.use.functions[name]
+    site.file.inlined_bytes += len(dumps(written))
+    if site.file.inlined_bytes > settings().max_definition_bytes:
+        raise refusal(past_limit("the definition, with its functions expanded,", "max_definition_bytes"))
+    inner = site.inner(site.name, written, ())
+    body = replace(inner, place=f"use.functions.{name}", bound={}, functions=(*site.functions, name)).build()
+    if site.task.with_ is None:
+        return body
+    arguments = site.data(site.task.with_, "with")
+    return [site.aside(lambda scope: state.hand_on(scope, arguments(scope))), *body]
+
+
+def _http(site: Site) -> list[Node]:
+    written = site.parse(models.Http, site.task.with_ or {}, "with")
+    if written is None:
+        return []
+    authorization = credentials.header(site, written.endpoint.authentication, "with", "endpoint", "authentication")
+    parts = site.converted(site.data(web.parts_of(written), "with", secrets=credentials.secrets), web.checked, "with")
+    uri = written.endpoint.uri
+    is_template = expressions.program_in(uri) is None and _URI_VARIABLE.search(uri)
+    timeout = site.timeout()
+
+    def describe(scope: Scope) -> Json:
+        given = parts(scope)
+        if is_template:
+            given["uri"] = _expanded(uri, state.flowing(scope))
+        return web.authorized(given, authorization and authorization(scope))
+
+    def exchange(given: Json, patience: float) -> Json:
+        request = web.request_for(given, follows=False, patience=patience)
+        response = http.send(request)
+        if "secrets" in site.named and (sent := request.headers.get(web.AUTHORIZATION)):
+            # The engine masks a secret that comes back, but would not know it in base64.
+            response.content = response.content.replace(as_text(sent).encode(), MASK.encode())
+        if not 200 <= response.status < (400 if written.redirect else 300):
+            raise Fault(structs.replace(response.refusal(request).failure, retry_after=0))  # `retry` sets the delay
+        return web.output_of(written, request, response, response.body)
+
+    def work(scope: Scope, given: Json) -> partial[Json]:
+        return partial(exchange, given, timeout(scope) + 1 if timeout else _PATIENCE_SECONDS)
+
+    return [Call(**site.step("HTTP"), input=describe, work=work, after=state.hand_on)]
+
+
+def _expanded(template: str, given: Json) -> str:
+    def value_of(name: str) -> str:
+        value = given.get(name) if isinstance(given, dict) else None
+        if isinstance(value, dict | list):
+            raise Fault(f"{{{name}}} in the URI should be text, a number or a boolean", kind="expression")
+        return "" if value is None else as_text(value)
+
+    pieces = enumerate(_URI_VARIABLE.split(template))
+    return urls.fill((value_of(piece), True) if index % 2 else (piece, False) for index, piece in pieces)
+
+
+def run(site: Site) -> list[Node]:
+    target = site.parse(_Target, site.task.run.workflow, "run", "workflow")
+    if target is None:
+        return []
+    version = None if target.version == "latest" else target.version
+    passed: Expr[Json] = state.flowing if target.input is None else site.data(target.input, "run", "workflow", "input")
+
+    def launch(scope: Scope, given: Json) -> Launch:
+        return Launch(workflow=target.name, version=version, input=given)
+
+    def detach(scope: Scope, given: Json) -> Json:
+        return {"workflowId": scope.launch(launch(scope, given))}
+
+    if not site.task.run.await_:
+        return [Compute(**site.step("START_WORKFLOW"), input=passed, output=detach)]
+    return [
+        Child(
+            **site.step("SUB_WORKFLOW"),
+            workflow=target.name,
+            input=passed,
+            launch=launch,
+            output=lambda end: end.output,
+            after=state.hand_on,
+        )
+    ]

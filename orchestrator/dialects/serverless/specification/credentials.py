@@ -1,0 +1,63 @@
+"""Secrets, and the Authorization header of an endpoint."""
+
+from orchestrator.dialects.serverless import models, web
+from orchestrator.dialects.serverless.expressions import Keys
+from orchestrator.dialects.serverless.specification.site import Site
+from orchestrator.plan import Expr, Fault, Scope
+from orchestrator.values import MASK, Json, as_text
+
+
+class _Basic(models.Model):
+    username: str | None = None
+    password: str | None = None
+    use: models.Name | None = None
+
+
+class _Bearer(models.Model):
+    token: str | None = None
+    use: models.Name | None = None
+
+
+class _Policy(models.Model):
+    REFUSED = ("certificate", "digest", "oauth2", "oidc")
+    basic: _Basic | None = None
+    bearer: _Bearer | None = None
+
+
+def _secret(scope: Scope, name: str) -> str:
+    variable = f"CONDUCTOR_SECRET_{name}"
+    if (value := scope.secret(variable, MASK)) is None:
+        raise Fault(f"the secret {name!r} needs {variable} in the worker's environment", kind="configuration")
+    return value
+
+
+def secrets(scope: Scope, keys: Keys) -> Json:
+    return {name: _secret(scope, name) for name in keys or ()}
+
+
+def header(caller: Site, written: Json, *path: str | int) -> Expr[str] | None:
+    is_reference = isinstance(written, dict) and written.keys() == {"use"}
+    site, value, path = caller.component("authentications", written["use"] if is_reference else written, *path)
+    if value is None or not (policy := site.parse(_Policy, value, *path)):
+        return None
+    given = policy.basic or policy.bearer
+    if given is None or (policy.basic and policy.bearer):
+        site.problem("should have either 'basic' or 'bearer'", *path)
+        return None
+    scheme, keys = ("basic", ["username", "password"]) if policy.basic else ("bearer", ["token"])
+    fields = given.model_dump(exclude_none=True)
+    if list(fields) not in (keys, ["use"]):
+        site.problem(f"should have {' and '.join(keys)}, or else 'use' with the name of a secret", *path, scheme)
+    caller.scheme = scheme.capitalize()
+    evaluate = site.data(fields, *path, scheme, secrets=secrets)
+    if given.use:
+        caller.named.add("secrets")
+
+    def authorization(scope: Scope) -> str:
+        values = [_secret(scope, given.use)] if given.use else list(evaluate(scope).values())
+        if None in values:
+            raise Fault(f"the {keys[values.index(None)]} for {scheme} authentication is null", kind="expression")
+        text = ":".join(map(as_text, values))
+        return web.basic(text) if policy.basic else f"Bearer {text}"
+
+    return authorization

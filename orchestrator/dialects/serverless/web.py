@@ -1,0 +1,68 @@
+"""`call: http`, as far as the flavours agree. A step's input is the whole request, with credentials in one header."""
+
+import re
+from base64 import b64encode
+from collections.abc import Mapping
+from urllib.parse import unquote
+
+from orchestrator.actions import http
+from orchestrator.dialects.serverless import models
+from orchestrator.values import Json, as_text, without_credentials
+
+AUTHORIZATION = "Authorization"
+
+_USER_INFO = re.compile(r"(?<=://)([^/?#:]*):?([^/?#]*)@")
+
+
+def parts_of(call: models.Http) -> dict[str, Json]:
+    """What may hold expressions, by its key in `with`."""
+    given = {"headers": call.headers, "query": call.query, "body": call.body}
+    return {"method": call.method, "endpoint": call.endpoint.uri} | given
+
+
+def basic(credentials: str) -> str:
+    return f"Basic {b64encode(credentials.encode()).decode()}"
+
+
+def checked(parts: Mapping[str, Json]) -> dict[str, Json]:
+    """Evaluated parts as a step's input. Raises ValueError."""
+    method, uri = parts["method"], parts["endpoint"]
+    if not (isinstance(method, str) and method.isascii() and method.isalpha()):
+        raise ValueError(f"the method should be a word such as get, and is {as_text(method)}")
+    if not isinstance(uri, str):
+        raise ValueError(f"the endpoint should be text, and is {as_text(uri)}")
+    for key in ("headers", "query"):
+        if not isinstance(parts[key], dict | None):
+            raise ValueError(f"{key} should be an object")
+    given = {"method": method.upper(), "uri": uri, "headers": parts["headers"] or {}, "query": parts["query"] or {}}
+    return given | {"body": parts["body"]}
+
+
+def authorized(given: dict[str, Json], authorization: str | None = None) -> dict[str, Json]:
+    """The input with that header. A user and password in the URI move there too, since records mask it."""
+    uri, headers = given["uri"], given["headers"]
+    if (user := _USER_INFO.search(uri)) and user.start() == uri.index("://") + 3:
+        uri = uri[: user.start()] + uri[user.end() :]
+        authorization = authorization or basic(unquote(f"{user[1]}:{user[2]}"))
+    if authorization:
+        others = {name: value for name, value in headers.items() if name.lower() != AUTHORIZATION.lower()}
+        headers = others | {AUTHORIZATION: authorization}
+    return given | {"uri": uri, "headers": headers}
+
+
+def request_for(given: Json, *, follows: bool, patience: float) -> http.Request:
+    sent = {key: given[key] for key in ("method", "headers", "query", "body")}
+    return http.Request(url=given["uri"], **sent, follow_redirects=follows, read_timeout=patience)
+
+
+def output_of(call: models.Http, request: http.Request, response: http.Response, content: Json) -> Json:
+    if call.output == "raw":
+        return b64encode(response.content).decode()
+    if call.output == "content":
+        return content
+    return {
+        "request": {"method": request.method, "uri": request.url, "headers": without_credentials(request.headers)},
+        "statusCode": response.status,
+        "headers": {name: ", ".join(values) for name, values in response.headers.items()},
+        "content": content,
+    }

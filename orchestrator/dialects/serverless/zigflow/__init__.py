@@ -1,0 +1,1 @@
+"""Zigflow: tasks share `$data`, calls retry by themselves, and named lists are workflows of their own."""
