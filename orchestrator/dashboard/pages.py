@@ -54,7 +54,10 @@ class Task(Payloads):
             self.send_file(await self.off_loop(views.task_value, self.engine, run_id, key, part))
             return
         view = await self.off_loop(views.task, self.engine, run_id, key)
-        messages = self.messages_to(fields.split_id(run_id)[0], view["positions"])
+        root = fields.split_id(run_id)[0]
+        messages = self.messages_to(root, view["positions"])
+        if not messages and fields.MAIN_LANE in view["positions"] and self.remembers(root):
+            messages = [root]  # the start task ran it in place
         self.render("step.html", messages=messages[-_MESSAGES_LINKED:], **view)
 
 

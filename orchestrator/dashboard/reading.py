@@ -11,7 +11,6 @@ from orchestrator.engine.history import History, Row, open_history
 from orchestrator.errors import NotFound, StoreUnavailable
 from orchestrator.plan import RunStatus
 from orchestrator.store import fields
-from orchestrator.store.shapes import ForkState
 from orchestrator.values import Json, loads
 
 WIDEST = 24  # a fork with more branches is shown as counts
@@ -35,18 +34,13 @@ class Reader(History):
         span = (header.first_entry, None if self.is_live else header.end_entry)
         return self._rows([header.lane], [self.lane], header.ended, WIDEST, span, opened=header.started)
 
-    def fork(self, place: str) -> ForkState:
-        fork = self.ledger.fork(place)
-        if fork is None:
+    def fork_rows(self, place: str) -> list[Row]:
+        """A fork's own rows, without its branches. The first has its name, and the last is its join."""
+        rows = self._lane_rows(fields.parent_of(place), widest=-1) if self.ledger.fork(place) else []
+        own = [row for row in rows if row.entry.place == place]
+        if not (own and own[-1].fork):
             raise NotFound(f"run {self.id!r} has no fork at {place!r}")
-        return fork
-
-    def fork_row(self, place: str) -> Row:
-        lane = fields.parent_of(self.fork(place).place)
-        joins = [row for row in self._lane_rows(lane, widest=-1) if row.fork and row.fork.place == place]
-        if not joins:
-            raise NotFound(f"the fork at {place!r} is not one of run {self.id!r}")
-        return joins[-1]
+        return own
 
     def branch_rows(self, join: Row, indexes: Sequence[int]) -> list[Row]:
         assert join.fork

@@ -100,9 +100,10 @@ def _page_that_matters(reader: Reader, lines: Sequence[Line]) -> int:
 def branches(engine: Engine, run_id: str, place: str, page: int, part: int, error: int | None) -> View:
     """A page of a fork's branches, those that failed first, or with `error` only those of one group, from 1."""
     reader = Reader.open(engine, run_id)
-    join = reader.fork_row(place)
+    own = reader.fork_rows(place)
+    join = own[-1]
     assert join.fork
-    summary = ForkSummary.of(reader, join.entry.name, join)
+    summary = ForkSummary.of(reader, own[0].entry.name, join)
     groups = summary.failures[error - 1 : error] if error else summary.failures
     indexes = [index for group in groups for index in group.branches]
     if not error:

@@ -1,0 +1,145 @@
+"""Who may look and who may act. No worker runs here, so a run stays as a request leaves it."""
+
+import re
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+import orchestrator
+from orchestrator.dashboard.handler import Handler
+from orchestrator.dashboard.server import ROUTES
+from tests.support.conductor import simple, workflow
+from tests.support.dashboard import WITH_LOGIN, Dashboard
+from tests.support.fleet import Fleet
+
+ACTIONS = ["/workflows/start", "/runs/first/cancel", "/runs/first/retry"]
+OWN_APP = """
+import os, celery, orchestrator
+url = os.environ["REDIS_URL"]
+app = orchestrator.install(celery.Celery("shop", broker=url, backend=url.replace("/0", "/1")))
+stock = celery.Celery("stock")
+"""
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    with Fleet(tmp_path_factory.mktemp("access")) as fleet:
+        (fleet.folder / "shop.py").write_text(OWN_APP)
+        fleet.open = Dashboard(fleet)
+        fleet.locked = Dashboard(fleet, env={"FLOWER_BASIC_AUTH": WITH_LOGIN.partition("=")[2]})
+        fleet.read_only = Dashboard(fleet, "--read-only", "-A", "shop")
+        fleet.use()
+        orchestrator.register(workflow(simple("echo"), name="hello"))
+        fleet.start("hello", task_id="first")
+        yield fleet
+
+
+@pytest.fixture
+def unchanged(fleet):
+    """The test must leave every run as it found it."""
+
+    def stored():
+        return {key: fleet.client.dump(key) for key in fleet.client.scan_iter("orchestrator:run*")}
+
+    before = stored()
+    yield
+    assert stored() == before
+
+
+@pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.regex.pattern)
+def test_every_route_needs_the_login(fleet, unchanged, route):
+    path = re.sub(r"\(.*?\)", "first", route.regex.pattern.replace(r"(runs\.css|runs\.js)", "runs.css")).rstrip("$")
+    assert route.regex.match(path)
+    for method in ("GET", "POST"):
+        for login in (lambda request: request, ("ada", "guess")):
+            answer = fleet.locked.session.request(method, fleet.locked.url + path, auth=login, timeout=30)
+            assert (answer.status_code, answer.text) == (401, "Access denied")
+    assert fleet.locked.get(path).status_code in (200, 404, 405)
+
+
+@pytest.mark.parametrize("path", ACTIONS)
+@pytest.mark.parametrize("dashboard", ["open", "locked"])
+def test_another_site_cannot_act(fleet, unchanged, dashboard, path):
+    site = getattr(fleet, dashboard)
+    forgeries = [
+        {"headers": {"Sec-Fetch-Site": "cross-site"}},
+        {"headers": {"Sec-Fetch-Site": "same-site"}},
+        {"headers": {"Origin": "http://127.0.0.1:1"}},
+        {"headers": {"Origin": "null"}},
+        {"_xsrf": None},
+        {"_xsrf": "00" * 16},
+    ]
+    assert [site.post(path, workflow="hello", **forged).status_code for forged in forgeries] == [403] * len(forgeries)
+    assert site.get(path, params={"workflow": "hello"}).status_code == 405
+    assert "frame-ancestors 'none'" in site.get("/runs/first").headers["Content-Security-Policy"]
+
+
+@pytest.mark.parametrize("dashboard", ["open", "locked"])
+def test_its_own_pages_can_act(fleet, dashboard):
+    site = getattr(fleet, dashboard)
+    answer = site.post("/workflows/start", {"Origin": site.url}, workflow="hello", id=dashboard, input="{n: 1}")
+    assert (answer.status_code, answer.headers["Location"]) == (303, f"/runs/{dashboard}")
+    assert fleet.record(dashboard)["input"] == {"n": 1}
+    assert "which no live worker consumes" in site.get(f"/runs/{dashboard}").text
+    assert "did you mean 'hello'" in site.post("/workflows/start", workflow="helo").text
+    assert "exists already" in site.post("/workflows/start", workflow="hello", id=dashboard).text
+
+
+def test_an_id_of_dots_has_a_url_that_a_browser_leaves_alone(fleet):
+    location = fleet.open.post("/workflows/start", workflow="hello", id="..").headers["Location"]
+    assert '<span class="code">..</span>' in fleet.open.get(location).text
+
+
+def test_read_only_shows_a_teams_own_app_and_changes_nothing(fleet):
+    script = "import shop, orchestrator as o; o.register({0}); o.start_workflow.apply_async(['ours'], task_id='first')"
+    assert fleet.spawn([sys.executable, "-c", script.format(workflow(simple("echo"), name="ours"))]).wait() == 0
+    for path in ("/runs/first", "/workflows"):
+        page = fleet.read_only.get(path).text
+        assert "ours" in page
+        assert 'method="post"' not in page
+        assert 'method="post"' in fleet.open.get(path).text
+    for path in ACTIONS:
+        answer = fleet.read_only.post(path, workflow="ours")
+        assert (answer.status_code, answer.text) == (403, "This dashboard is read-only.")
+
+
+def test_by_default_it_is_on_loopback_and_answers_to_no_other_name(fleet):
+    rebound = {"Host": "rebound.test"}
+    assert fleet.open.get("/runs/first", headers=rebound).status_code == 403
+    assert fleet.open.get("/runs/first", headers={"Host": "localhost:5555"}).status_code == 200
+    assert fleet.locked.get("/runs/first", headers=rebound).status_code == 200
+
+
+@pytest.mark.parametrize("address", ["0.0.0.0", "::", "", "192.0.2.1"])
+def test_beyond_loopback_acting_needs_a_login(address):
+    def why_locked(*, has_login):
+        flower = SimpleNamespace(is_read_only=False, is_open_to_actions=has_login, listening_address=address)
+        return Handler.why_locked.fget(flower)
+
+    assert "needs a login" in why_locked(has_login=False)
+    assert why_locked(has_login=True) == ""
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--basic-auht=a:b"], "did you mean '--basic-auth'?"),
+        (["--port", "{taken}"], "Address already in use"),
+        (["-A", "shop:stock"], "add `orchestrator.install(app)`"),
+    ],
+)
+def test_a_wrong_command_line_gets_its_cause(fleet, options, message):
+    done = fleet.cli("dashboard", *(option.format(taken=fleet.port) for option in options), cwd=fleet.folder)
+    assert done.returncode == 2
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_an_outage_of_redis_is_named(fleet):
+    fleet.client.save()
+    fleet.kill(fleet.redis)
+    answer = fleet.open.get("/runs")
+    fleet.start_redis()
+    assert answer.status_code == 503
+    assert "cannot use Redis" in answer.text
