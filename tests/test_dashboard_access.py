@@ -1,10 +1,10 @@
 """Who may look and who may act. No worker runs here, so a run stays as a request leaves it."""
 
 import re
-import sys
 from types import SimpleNamespace
 
 import pytest
+from celery import Celery
 
 import orchestrator
 from orchestrator.dashboard.handler import Handler
@@ -92,15 +92,17 @@ def test_an_id_of_dots_has_a_url_that_a_browser_leaves_alone(fleet):
 
 
 def test_read_only_shows_a_teams_own_app_and_changes_nothing(fleet):
-    script = "import shop, orchestrator as o; o.register({0}); o.start_workflow.apply_async(['ours'], task_id='first')"
-    assert fleet.spawn([sys.executable, "-c", script.format(workflow(simple("echo"), name="ours"))]).wait() == 0
+    orchestrator.install(Celery(broker=fleet.url, backend=fleet.url.replace("/0", "/1"), set_as_current=False))
+    orchestrator.register(workflow(simple("echo"), name="invoices"))
+    orchestrator.start_workflow.apply_async(["invoices"], task_id="first")
+    fleet.use()
     for path in ("/runs/first", "/workflows"):
         page = fleet.read_only.get(path).text
-        assert "ours" in page
+        assert "invoices" in page and "hello" not in page
         assert 'method="post"' not in page
         assert 'method="post"' in fleet.open.get(path).text
     for path in ACTIONS:
-        answer = fleet.read_only.post(path, workflow="ours")
+        answer = fleet.read_only.post(path, workflow="invoices")
         assert (answer.status_code, answer.text) == (403, "This dashboard is read-only.")
 
 

@@ -157,6 +157,11 @@ def test_credentials_in_text_are_masked(text):
     assert "hush" not in showing.excerpt("x" * 19_960 + text).text
 
 
+def test_a_header_given_as_a_pair_is_masked():
+    pairs = [["Authorization", "Bearer hush"], ["Accept", "*/*"]]
+    assert showing.whole(pairs) == b'[["Authorization","***"],["Accept","*/*"]]'
+
+
 def test_ordinary_text_is_not_masked():
     text = "authorization failed for https://bank.test:8443/pay?to=ada@bank.test"
     assert showing.text(text) == text
@@ -179,6 +184,9 @@ def test_flower_still_has_what_we_lean_on():
     theirs = {path.name: path.read_text() for path in Path(urls.settings["template_path"]).iterdir()}
     assert flower_internals.FIRST_TAB in theirs["navbar.html"]
     assert re.findall(r"{% block (\w+)", theirs["base.html"]) == ["title", "navbar", "container", "extra_scripts"]
+    lean = flower_internals.Templates(urls.settings["template_path"]).load("page.html").code
+    assert re.findall(r"[\w.-]+\.js", lean) == ["theme.js", "bootstrap.bundle.min.js", "runs.js"]
+    assert "runs.css" in lean
     package = Path(flower_internals.__file__).parent
     assert not theirs.keys() & {path.name for path in (package / "templates").iterdir()}
     variables = set(re.findall(r"--flower-[\w-]+", (package / "static/runs.css").read_text()))

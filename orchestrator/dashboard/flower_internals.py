@@ -1,5 +1,6 @@
 """Every place where we touch Flower, which has no plugin interface. tests/test_dashboard_flower.py pins each."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -25,6 +26,8 @@ LOOPBACK = "127.0.0.1"
 FIRST_TAB = '<li class="nav-item">'
 
 _OUR_TEMPLATES = Path(__file__).with_name("templates")
+_LEAN_BASE = "lean_base.html"  # Flower's frame, without the megabyte of scripts that its own tables need
+_TABLE_ASSETS = re.compile(r"^.*(?:jquery|datatables|moment|flower\.js).*$", re.MULTILINE)
 _RECORDED = {"is_recorded": True}  # the keywords of a start message that holds no input
 
 
@@ -61,13 +64,16 @@ class FlowerPage(BaseHandler):
 
 
 class Templates(template.Loader):
-    """Ours beside Flower's, whose navigation bar has no slot for another tab."""
+    """Ours beside Flower's, two of which lack the slots that we need."""
 
     def _create_template(self, name: str) -> template.Template:
         ours = _OUR_TEMPLATES / name
-        text = (ours if ours.is_file() else Path(self.root, name)).read_text(encoding="utf-8")
+        theirs = Path(self.root, "base.html" if name == _LEAN_BASE else name)
+        text = (ours if ours.is_file() else theirs).read_text(encoding="utf-8")
         if name == "navbar.html":
             text = text.replace(FIRST_TAB, '{% include "tabs.html" %}' + FIRST_TAB, 1)
+        elif name == _LEAN_BASE:
+            text = _TABLE_ASSETS.sub("", text).replace("</head>", "{% block head %}{% end %}</head>")
         return template.Template(text, name=name, loader=self)
 
 

@@ -56,6 +56,8 @@ def _masked(value: Json) -> Json:
     if isinstance(value, dict):
         return {key: _masked(item) for key, item in value.items()}
     if isinstance(value, list):
+        if len(value) == 2 and isinstance(value[0], str) and without_credentials({value[0]: None})[value[0]]:
+            return [value[0], MASK]  # a header as a pair
         return [_masked(item) for item in value]
     return text(value) if isinstance(value, str) else value
 
