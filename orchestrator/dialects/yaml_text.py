@@ -71,7 +71,9 @@ def parse_yaml(text: str) -> Json:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise refusal(f"not valid YAML: {error.problem or error.context}", place) from None
+        has_expression = mark and "${" in "".join(text.split("\n")[mark.line : mark.line + 1])
+        hint = "; quote an expression that holds ': ' or ' #', or that is inside { } or [ ]" if has_expression else ""
+        raise refusal(f"not valid YAML: {error.problem or error.context}{hint}", place) from None
     except (YAMLError, ValueError) as error:
         raise refusal(f"not valid YAML: {error}") from None
     except RecursionError:

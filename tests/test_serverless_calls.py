@@ -1,0 +1,137 @@
+"""HTTP, secrets, functions and child workflows under the specification."""
+
+import json
+from base64 import b64encode
+
+import pytest
+
+import orchestrator
+from tests.conftest import WORKER_ENV
+from tests.support.conductor import latest, statuses
+from tests.support.serverless import assign, call, do, get, output, reason, specification
+
+SECRET = WORKER_ENV["CONDUCTOR_SECRET_API_KEY"]
+
+
+def basic(credentials):
+    return f"Basic {b64encode(credentials.encode()).decode()}"
+
+
+def stored(fleet, record):
+    """Everything that Redis holds of a run."""
+    keys = [
+        key for key in fleet.client.scan_iter(f"*{record['workflowId']}*", 1000) if fleet.client.type(key) == b"hash"
+    ]
+    assert keys
+    return b"".join(value for key in keys for value in fleet.client.hvals(key)).decode()
+
+
+def test_a_request_is_made_of_its_evaluated_parts(fleet, web):
+    parts = {"method": "post", "headers": {"X-N": "${ .n }"}, "query": "${ {n} }", "body": {"n": "${ .n + 1 }"}}
+    sent = output(fleet, specification(send=get('${ .base + "/echo" }', **parts)), {"base": web.url, "n": 1})
+    assert (sent["method"], sent["headers"]["x-n"], sent["query"], sent["body"]) == ("POST", "1", {"n": "1"}, {"n": 2})
+
+
+def test_values_in_a_uri_template_stay_values(fleet, web):
+    definition = specification(send=get({"uri": "{base}/a/{path}/{missing}?q={q}&on={on}"}))
+    sent = output(fleet, definition, {"base": web.url, "path": "x?y#z", "q": "1&admin={on}", "on": True})
+    assert (sent["path"], sent["query"]) == ("/a/x%3Fy%23z/", {"q": "1&admin={on}", "on": "true"})
+    assert "may not add '..'" in reason(fleet, definition, {"base": web.url, "path": ".."})
+    assert "{q} in the URI should be text" in reason(fleet, definition, {"base": web.url, "q": [1]})
+
+
+def test_the_three_forms_of_output(fleet, web):
+    web.routes["/text"] = lambda request: (201, b"hello", {"Content-Type": "text/plain"})
+    url = f"{web.url}/text"
+    assert output(fleet, specification(read=get(url))) == "hello"
+    assert output(fleet, specification(read=get(url, output="raw"))) == "aGVsbG8="
+    whole = output(fleet, specification(read=get(url, output="response", headers={"Authorization": "Bearer abc"})))
+    assert whole.pop("headers")["Content-Type"] == "text/plain"
+    request = {"method": "GET", "uri": url, "headers": {"Authorization": "***"}}
+    assert whole == {"request": request, "statusCode": 201, "content": "hello"}
+
+
+def test_a_redirect_is_an_error_unless_it_is_allowed_and_nothing_is_retried(fleet, web):
+    web.routes["/moved"] = lambda request: (302, {}, {"Location": "/users/1"})
+    assert "answered 302" in reason(fleet, specification(read=get(f"{web.url}/moved")))
+    allowed = get(f"{web.url}/moved", redirect=True, output="response")
+    assert output(fleet, specification(read=allowed))["statusCode"] == 302
+    assert "answered 503" in reason(fleet, specification(read=get(f"{web.url}/status/503")))
+    assert [request["path"] for request in web.requests] == ["/moved", "/moved", "/status/503"]
+
+
+@pytest.mark.parametrize(
+    ("user_info", "authentication", "header"),
+    [
+        ("", {"basic": {"username": "${ .user }", "password": "pässword"}}, basic("ada:pässword")),
+        ("", {"use": "shared"}, "Bearer shared-token"),
+        ("ada:p%40ss@", None, basic("ada:p@ss")),
+    ],
+)
+def test_credentials_are_sent_and_not_shown(fleet, web, user_info, authentication, header):
+    endpoint = {"uri": web.url.replace("//", f"//{user_info}") + "/users/1", "authentication": authentication}
+    definition = specification(read=get(endpoint))
+    definition["use"] = {"authentications": {"shared": {"bearer": {"token": "shared-token"}}}}
+    given = latest(fleet.run(definition, {"user": "ada"}))["read"]["inputData"]
+    assert web.requests[0]["headers"]["authorization"] == header
+    assert (given["uri"], given["headers"]) == (f"{web.url}/users/1", {"Authorization": "***"})
+
+
+@pytest.mark.parametrize(
+    ("authentication", "header"),
+    [
+        ({"bearer": {"token": "${ $secrets.API_KEY }"}}, f"Bearer {SECRET}"),
+        ({"bearer": {"use": "API_KEY"}}, f"Bearer {SECRET}"),
+        ({"basic": {"username": "ada", "password": '${ $secrets["API_KEY"] }'}}, basic(f"ada:{SECRET}")),
+    ],
+)
+def test_a_secret_is_sent_and_never_stored_even_if_it_is_echoed(fleet, web, authentication, header):
+    read = get({"uri": f"{web.url}/echo", "authentication": authentication})
+    record = fleet.run(specification(read=read | {"export": {"as": "{scheme: $authorization.scheme}"}}))
+    assert (record["status"], web.requests[0]["headers"]["authorization"]) == ("COMPLETED", header)
+    assert header.split()[1] not in stored(fleet, record) + json.dumps(record)
+
+
+def test_secrets_in_a_worker_task(fleet):
+    assert output(fleet, specification(use=call("count", parts="${ $secrets.API_KEY }"))) == {"count": len(SECRET)}
+    assert "needs CONDUCTOR_SECRET_PRIVATE" in reason(fleet, specification(use=call("echo", a="${ $secrets.PRIVATE }")))
+    quoting = call("echo", a="${ $secrets.API_KEY | if length > 3 then error(.[:8]) end }")
+    assert SECRET[:8] not in reason(fleet, specification(use=quoting))
+
+
+def test_jq_sees_no_environment(fleet):
+    assert output(fleet, specification(look=assign(seen="${ [env, $ENV] }"))) == {"seen": [{}, {}]}
+
+
+def test_a_function_runs_in_place_with_its_arguments_as_input(fleet):
+    functions = {
+        "double": assign(n="${ .n * 2 }") | {"export": {"as": "{last: .n}"}},
+        "twice": do(once={"call": "double"}, again={"call": "double"}),
+    }
+    first = call("twice", n="${ .start }") | {"output": {"as": "{n, given: $input, context: $context}"}}
+    record = fleet.run(specification(first=first) | {"use": {"functions": functions}}, {"start": 3})
+    assert record["output"] == {"n": 12, "given": {"start": 3}, "context": {"last": 12}}
+    assert list(statuses(record)) == ["once", "again"]
+
+
+def test_a_child_workflow_by_version_and_its_end(fleet):
+    for version in ("1.2.0", "1.10.0"):
+        child = specification("sw-child", answer=assign(version=version, given="${ . }") | {"then": "end"})
+        child["document"]["version"] = version
+        orchestrator.register(child)
+    pinned = {"run": {"workflow": {"namespace": "tests", "name": "sw-child", "version": "1.2.0", "input": "${ .n }"}}}
+    newest = {"run": {"workflow": {"namespace": "tests", "name": "sw-child", "version": "latest"}}}
+    assert output(fleet, specification(pinned=pinned, newest=newest), {"n": 1}) == {
+        "version": "1.10.0",
+        "given": {"version": "1.2.0", "given": 1},
+    }
+
+
+def test_a_child_that_is_not_awaited_outlives_its_parent(fleet):
+    orchestrator.register(specification("sw-detached", hold=call("work", key="${ .key }", hold="child")))
+    start = {"run": {"await": False, "workflow": {"name": "sw-detached", "input": {"key": "child"}}}}
+    record = fleet.run(specification(start=start), {"n": 1})
+    assert record["output"] == {"n": 1}
+    fleet.release("child")
+    child = fleet.app.AsyncResult(latest(record)["start"]["outputData"]["workflowId"])
+    assert child.get(timeout=60) == {"key": "child"}
