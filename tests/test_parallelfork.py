@@ -102,6 +102,19 @@ def test_a_lane_works_on_its_own_copy_of_the_context(fleet):
     }
 
 
+def test_large_variables_cross_a_fork_and_a_loop(fleet):
+    items = [letter * 1000 for letter in "ab"]
+    definition = graph(
+        assign("set", "all", "{{ $json.items }}", "spread"),
+        fork("spread", "each"),
+        loop("each", "keep", "collect", items="all"),
+        assign("keep", "last", "{{ $var.current_item }}"),
+        join("collect", "report"),
+        echo("report", all="{{ $var.all }}", last="{{ $var.lane_0_last }}"),
+    )
+    assert output(fleet.run(definition, {"items": items})) == {"all": items, "last": items[1]}
+
+
 def test_forks_nest(fleet):
     definition = graph(
         fork("outer", "inner c"),

@@ -73,11 +73,11 @@ def _merge_variables(scope: Scope, ends: list[BranchEnd], counts: dict[str, int]
     """What lane N assigned becomes `lane_N_<name>`. Those of an earlier join go, or a failed lane would keep them."""
     before = memory.assignments(scope)
     bindings = {
-        f"lane_{index}_{name}": memory.assigned_by(step)
+        f"lane_{index}_{name}": binding
         for index, end in enumerate(ends)
-        for name, step in ({} if end.failure else end.result["assigned"]).items()
-        if before.get(name) != step
+        for name, binding in ({} if end.failure else end.result["assigned"]).items()
+        if before.get(name) != binding
     }
-    bindings |= {name: memory.constant(count) for name, count in counts.items()}
+    bindings |= {name: memory.holding(scope, count) for name, count in counts.items()}
     memory.forget(scope, _FROM_A_LANE.match)
     memory.bind(scope, bindings | {"lane_outputs": memory.lanes_of(join_step)})

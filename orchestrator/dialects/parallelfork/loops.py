@@ -38,7 +38,7 @@ def loop(site: Site, body: Node, *, is_nested: bool) -> Loop:
         if not isinstance(found, list) and (found is not None or has_error_port):
             raise Fault(f"items should be a list, and is {as_text(found)[:80]}")
         memory.open_loop(scope)
-        memory.bind(scope, {_BROKEN: memory.constant(False)}, local=True)
+        _set(scope, {_BROKEN: False})
         return found or []
 
     def output(scope: Scope, end: LoopEnd) -> Json:
@@ -65,12 +65,14 @@ def loop(site: Site, body: Node, *, is_nested: bool) -> Loop:
 
 
 def _set(scope: Scope, values: dict[str, Json]) -> None:
-    memory.bind(scope, {name: memory.constant(value) for name, value in values.items()}, local=True)
+    memory.bind(scope, {name: memory.holding(scope, value) for name, value in values.items()}, local=True)
 
 
 def _proceed(scope: Scope, this: Pass) -> bool:
+    if memory.read(scope, _BROKEN):
+        return False
     _set(scope, dict(zip(PASS_VARIABLES, (this.item, this.number, this.total), strict=True)))
-    return not memory.read(scope, _BROKEN)
+    return True
 
 
 def break_(site: Site) -> Compute:

@@ -1,27 +1,28 @@
-"""A lane's own state, in `Scope.data`: its variables, and the node that it ran last.
-
-The state is stored with every commit, so a variable is bound to the step that recorded its value, not to the value.
-"""
+"""A lane's own state, in `Scope.data`: its variables, and the node that it ran last."""
 
 from collections.abc import Callable, Mapping
 
 from orchestrator.plan import Scope
-from orchestrator.values import Json
+from orchestrator.values import Json, dumps
 
-Binding = tuple[str, Json]
+_INLINE_BYTES = 200  # the state is stored with every commit, so a larger value is kept apart
+
+# One of `value`, `kept` and `lanes_of`; and `by`, the step of a VariableAssignment.
+Binding = dict[str, Json]
 Frame = dict[str, Binding]  # the outermost is the run's, and each open loop has another
 
 
-def constant(value: Json) -> Binding:
-    return ("constant", value)
+def holding(scope: Scope, value: Json) -> Binding:
+    encoded = dumps(value)
+    return {"value": value} if len(encoded) <= _INLINE_BYTES else {"kept": scope.keep(encoded)}
 
 
-def assigned_by(step: str) -> Binding:
-    return ("assignment", step)
+def assigned(scope: Scope, value: Json, step: str) -> Binding:
+    return holding(scope, value) | {"by": step}
 
 
 def lanes_of(join_step: str) -> Binding:
-    return ("lanes", join_step)
+    return {"lanes_of": join_step}
 
 
 def _frames(scope: Scope) -> list[Frame]:
@@ -44,12 +45,10 @@ def ran(scope: Scope, node_id: str) -> None:
 def read(scope: Scope, name: str, *, depth: int | None = None) -> Json:
     """A variable, or None. With `depth`, as the loop that is nested that deep sees it."""
     frames = _frames(scope)[: None if depth is None else depth + 1]
-    kind, value = next((frame[name] for frame in reversed(frames) if name in frame), constant(None))
-    if kind == "constant":
-        return value
-    step = scope.step(value)
-    assert step
-    return step.input.get("value") if kind == "assignment" else list(step.output["lane_outputs"].values())
+    binding = next((frame[name] for frame in reversed(frames) if name in frame), {})
+    if "lanes_of" in binding and (join := scope.step(binding["lanes_of"])):
+        return list(join.output["lane_outputs"].values())
+    return scope.kept(binding["kept"]) if "kept" in binding else binding.get("value")
 
 
 def bind(scope: Scope, bindings: Mapping[str, Binding], *, local: bool = False) -> None:
@@ -62,9 +61,9 @@ def bind(scope: Scope, bindings: Mapping[str, Binding], *, local: bool = False) 
         _store(scope, [{**frames[0], **bindings}, *inner])
 
 
-def assignments(scope: Scope) -> dict[str, str]:
-    """The variables that nodes have assigned, each with the step that did."""
-    return {name: step for frame in _frames(scope) for name, (kind, step) in frame.items() if kind == "assignment"}
+def assignments(scope: Scope) -> Frame:
+    """The variables that nodes have assigned."""
+    return {name: binding for frame in _frames(scope) for name, binding in frame.items() if "by" in binding}
 
 
 def forget(scope: Scope, is_stale: Callable[[str], object]) -> None:

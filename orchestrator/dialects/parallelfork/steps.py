@@ -115,7 +115,8 @@ def assignment(site: Site) -> Compute:
     value = settings.get("value") if expression in (None, "") else expression
 
     def output(scope: Scope, given: Json) -> Json:
-        memory.bind(scope, {name: memory.assigned_by(id + scope.suffix)}, local=settings.get("scope") == "local")
+        binding = memory.assigned(scope, given["value"], id + scope.suffix)
+        memory.bind(scope, {name: binding}, local=settings.get("scope") == "local")
         return {}
 
     return Compute(**site.step(), input=site.input({"variable_name": name, "value": value}), output=output)
