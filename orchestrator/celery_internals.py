@@ -52,6 +52,13 @@ def tracer_for(task: Any) -> Tracer:
     return run
 
 
+def run_message(app: Any, message: Any) -> None:
+    """Run a task message on this thread, canvas and all, as a worker's pool would."""
+    args, kwargs, canvas = message.payload
+    request = {**message.headers, **canvas, "hostname": "test", "delivery_info": message.delivery_info}
+    tracing.trace_task(app.tasks[request["task"]], request["id"], args, kwargs, request, app=app)
+
+
 def owns_process(thread: threading.Thread) -> bool:
     """Whether this is a prefork child's only thread, where a signal interrupts the task and nothing else."""
     return thread is threading.main_thread() and getattr(current_process(), "index", None) is not None

@@ -25,7 +25,9 @@ def fleet(shared_fleet):
     """A running fleet, shared by the tests that do it no harm. Each must leave no run under way."""
     shared_fleet.forget_calls()
     yield shared_fleet.use()
+    left = shared_fleet.use().cancel_all()  # so that one failure does not fail every later test
     shared_fleet.assert_no_leaks()
+    assert not left
 
 
 @pytest.fixture

@@ -64,6 +64,8 @@ def run(
     """Run one workflow on a private Redis and worker."""
     main, loaded = options.load_main(file, dialect)
     loaded, value = dialects.load(others or []) + loaded, options.read_value(given, "--input")
+    for name in [name for name in os.environ if name.startswith(("CELERY_BROKER", "CELERY_RESULT_BACKEND"))]:
+        del os.environ[name]  # Celery lets these win over any setting, and they name a real fleet
     with PrivateRedis() as redis:
         worker = _Worker(redis, modules or [], is_verbose=verbose)
         # Imported while the worker starts, since that takes as long.

@@ -21,7 +21,7 @@ from orchestrator.store.records import Entry
 from orchestrator.store.shapes import ForkState, Lane
 from orchestrator.values import Json, loads, without_credentials
 
-_MAY_HOLD_CREDENTIALS = re.compile(rb"authorization|cookie|api-key", re.IGNORECASE)
+_MAY_HOLD_CREDENTIALS = re.compile(rb"auth|cookie|api-key", re.IGNORECASE)
 _INTERRUPTED = (StepStatus.CANCELED, StepStatus.TIMED_OUT)
 _FAILED = (StepStatus.FAILED, StepStatus.FAILED_WITH_TERMINAL_ERROR)
 
@@ -104,17 +104,6 @@ class History:
             }
         return record
 
-    def branches(self, place: str, indexes: Sequence[int], *, payloads: bool = True) -> list[dict[str, Json]]:
-        """The tasks of some branches of a fork, for paging through one that was folded."""
-        fork = self.ledger.fork(place)
-        if fork is None:
-            raise NotFound(f"run {self.id!r} has no fork at {place!r}")
-        stopped_at = self.header.ended or (self.engine.connection.now() if fork.closed else 0)
-        rows = self._branch_rows(
-            fork, [index for index in indexes if 0 <= index < _admitted(fork)], stopped_at, forks.WINDOW
-        )
-        return self._tasks(rows, payloads, in_time_order=False)
-
     def _definition(self) -> Json:
         digest = self.header.plan
         encoded = self.ledger.read(fields.SOURCE + digest) or self.engine.library.catalog.content(digest)
@@ -141,7 +130,6 @@ class History:
             for id, count in zip(ids, counts, strict=True)
         ]
         stored = iter(self.ledger.read_many([fields.ENTRY + key for lane_keys in keys for key in lane_keys]))
-        self._prefetch_items([id for id, count in zip(ids, counts, strict=True) if not count])
         rows = []
         for id, lane, lane_keys, count in zip(ids, lanes, keys, counts, strict=True):
             if not count and (row := self._implied_row(id, lane, stopped_at, opened)):
@@ -176,6 +164,7 @@ class History:
 
     def _branch_rows(self, fork: ForkState, indexes: Sequence[int], stopped_at: int, widest: int | None) -> list[Row]:
         ids = [f"{fork.place}.{index}" for index in indexes]
+        self._prefetch_items(ids)  # before the lanes, since a branch drops its item as it ends
         rows = self._rows(ids, self._lanes(ids), stopped_at, widest, opened=0 if fork.limit else fork.opened)
         for row in rows:
             row.order = max(row.order, fork.opened)

@@ -47,7 +47,7 @@ def boom(message="boom"):
 def work(self, key, seconds=0, fail=0, hold=None):
     """Log a start, wait for `fleet.release(hold)` and then `seconds`, log an end, and fail the first `fail` times."""
     log("start", key, id=self.request.id, worker=self.request.hostname)
-    while hold and not (folder() / f"released-{hold}").exists():
+    while hold and not any((folder() / f"released-{name}").exists() for name in (hold, "all")):
         time.sleep(0.01)
     time.sleep(seconds)
     log("end", key)

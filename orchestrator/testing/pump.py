@@ -1,0 +1,67 @@
+"""Plays a worker's part inside the test's process, on a clock that jumps over waits."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from orchestrator import celery_internals
+from orchestrator.engine.core import Engine
+from orchestrator.engine.driver import dispatch
+from orchestrator.engine.holders import Holders
+from orchestrator.engine.routing import STEP_TASK, Router, is_workers_own, queue_of
+from orchestrator.store import listing
+from orchestrator.store.roster import Profile
+
+SLOTS = 64
+
+
+class _OneQueue(Router):
+    def configured(self, name: str, **given: Any) -> str:
+        return super().configured(STEP_TASK)
+
+    def workers(self) -> list[Profile]:
+        tasks = [name for name in self._app.tasks if not is_workers_own(name)]
+        return [Profile("test", [queue_of(self.route())], SLOTS, tasks)]
+
+
+class Pump:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        engine.holders, engine.router = Holders("test/0"), _OneQueue(engine.app, engine.roster)
+        self._threads = ThreadPoolExecutor(SLOTS, "workflow-test")
+        self._broker = engine.app.connection_for_read()
+
+    def turn(self) -> bool:
+        """Do what can be done now. Returns False if nothing can ever happen again."""
+        engine = self._engine
+        route = engine.router.route()
+        if message := self._broker.default_channel.basic_get(queue_of(route), no_ack=True):
+            self._threads.submit(celery_internals.run_message, engine.app, message)
+            return True
+        reply = engine.store.tick()
+        dispatch(engine, reply.sends)
+        if reply.sends or reply.more:
+            return True
+        is_busy, next_timer = self._activity(route)
+        if is_busy:
+            time.sleep(0.001)
+        elif next_timer:
+            engine.connection.skew += max(0, next_timer - reply.now)
+        return is_busy or bool(next_timer)
+
+    def _activity(self, route: str) -> tuple[bool, int]:
+        """Whether any lane is queued or running, and when the next timer is due, as of one moment."""
+        connection = self._engine.connection
+        asked = connection.client.pipeline()
+        asked.exists(f"{connection.prefix}ready:{route}", f"{connection.prefix}claims:{self._engine.holders.worker_id}")
+        for timers in ("timers", "gate-timers"):
+            asked.zrange(connection.prefix + timers, 0, 0, withscores=True)
+        busy, *firsts = asked.execute()
+        return bool(busy), int(min((first[0][1] for first in firsts if first), default=0))
+
+    def has_runs_under_way(self) -> bool:
+        return any(listing.run_ids(self._engine.connection, None, "RUNNING", 0))
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._broker.release()

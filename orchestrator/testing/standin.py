@@ -1,0 +1,51 @@
+"""What takes the place of a task or an HTTP endpoint in a test."""
+
+import inspect
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from orchestrator.actions import http
+from orchestrator.plan import Fault
+from orchestrator.values import dumps, from_python
+
+
+class Standin:
+    """Gives its outcomes in turn, and the last one from then on. `calls` has what it was called with."""
+
+    def __init__(self, outcomes: Sequence[Any]) -> None:
+        self.calls: list[Any] = []
+        self._outcomes = outcomes or [{}]
+        self._lock = threading.Lock()
+
+    def _next(self, call: Any) -> Any:
+        with self._lock:
+            outcome = self._outcomes[min(len(self.calls), len(self._outcomes) - 1)]
+            self.calls.append(call)
+        if isinstance(outcome, BaseException) or (isinstance(outcome, type) and issubclass(outcome, BaseException)):
+            raise outcome
+        return outcome
+
+    def run_task(self, *args: Any, **kwargs: Any) -> Any:
+        outcome = self._next(list(args) if args else kwargs)
+        if not callable(outcome):
+            return outcome
+        takes = inspect.signature(outcome).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())
+        return outcome(*args, **{key: value for key, value in kwargs.items() if takes_any or key in takes})
+
+    def answer(self, request: http.Request) -> http.Response:
+        try:
+            outcome = self._next(request)
+            outcome = outcome(request) if callable(outcome) else outcome
+        except OSError as error:
+            raise Fault(f"{request} failed: {error!r}", kind="http") from None
+        status, body, *rest = outcome if isinstance(outcome, tuple) else (200, outcome)
+        is_text = isinstance(body, str)
+        headers = {"Content-Type": "text/plain" if is_text else "application/json"} | (rest[0] if rest else {})
+        return http.Response(
+            status=status,
+            reason="OK" if status == 200 else "",
+            headers={name: [value] for name, value in headers.items()},
+            content=body.encode() if is_text else dumps(from_python(body, "the stand-in's answer")),
+        )

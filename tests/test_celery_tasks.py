@@ -1,0 +1,97 @@
+"""A worker task is any Celery task."""
+
+from decimal import Decimal
+
+import pytest
+
+from tests.support.conductor import defined, fan_out, latest, simple, statuses, work, workflow
+
+
+@pytest.mark.parametrize(
+    ("kind", "output"),
+    [
+        ("decimal", {"result": 12.5}),
+        ("long decimal", {"result": Decimal("1234567890.123456789012345678")}),
+        ("datetime", {"result": "2026-01-02T03:04:00Z"}),
+        ("uuid", {"result": "00000000-0000-0000-0000-000000000001"}),
+        ("dataclass", {"total": 5, "day": "2026-01-02"}),
+        ("model", {"sku": "a", "price": 2.5}),
+        ("none", {"result": None}),
+    ],
+)
+def test_ordinary_results(fleet, kind, output):
+    assert fleet.start(workflow(simple("give", kind=kind))).get(timeout=30) == output
+
+
+@pytest.mark.parametrize(("kind", "cause"), [("object", "type object"), ("bytes", "type bytes"), ("nan", "nan")])
+def test_row_17_a_result_that_is_not_json_fails_its_step_once(fleet, kind, cause):
+    record = fleet.run(workflow(defined(simple("give", "last", kind=kind), retryCount=3)))
+    assert record["reasonForIncompletion"].startswith("last: the result of 'give' is not JSON")
+    assert cause in record["reasonForIncompletion"]
+    assert fleet.starts() == {kind: 1}
+
+
+def test_row_17_a_failed_middle_step_leaves_nothing_pending(fleet):
+    record = fleet.run(workflow(work("a"), simple("boom"), work("c")))
+    assert (record["status"], statuses(record)) == ("FAILED", {"a": "COMPLETED", "boom": "FAILED"})
+
+
+def test_row_28_each_task_gets_exactly_its_declared_arguments(fleet):
+    listing = simple("echo", "list", items=[{"key": "x", "other": 1}, {"key": "y"}])
+    total = simple("count", parts="${fan_join.output}", extra=True)
+    assert fleet.run(workflow(listing, fan_out("work", "${list.output.items}"), total))["output"] == {"count": 2}
+
+
+def test_arguments_that_do_not_fit(fleet):
+    reason = fleet.run(workflow(simple("count", part=[])))["reasonForIncompletion"]
+    assert "does not fit the task 'count'" in reason and "'parts'" in reason and "given: part" in reason
+
+
+def test_a_task_that_no_worker_has(fleet):
+    reason = fleet.run(workflow(simple("ecko", "say")))["reasonForIncompletion"]
+    assert reason == "say: no worker has the task 'ecko'; did you mean 'echo'?"
+
+
+def test_the_engines_own_tasks_cannot_be_called(fleet):
+    assert "no worker has" in fleet.run(workflow(simple("orchestrator.step", "x")))["reasonForIncompletion"]
+
+
+def test_pydantic_arguments_and_base_class_hooks(fleet):
+    record = fleet.run(workflow(simple("audited", key="k"), simple("takes_order", order={"sku": "a", "price": 1})))
+    assert record["output"] == {"result": "Order"}
+    assert [call["retval"] for call in fleet.calls("hook")] == [7]
+
+
+def test_self_retry_keeps_the_id_and_takes_new_arguments(fleet):
+    record = fleet.run(workflow(simple("asks_again", key="k", times=2)))
+    assert record["output"] == {"note": "again"}
+    assert [call["retries"] for call in fleet.calls()] == [0, 1, 2]
+    assert {call["id"] for call in fleet.calls()} == {latest(record)["asks_again"]["taskId"]}
+
+
+@pytest.mark.parametrize(("definitions_budget", "attempts"), [(0, 3), (1, 3), (4, 5)])
+def test_the_two_retry_budgets_share_one_count(fleet, definitions_budget, attempts):
+    record = fleet.run(workflow(defined(simple("retries_itself", key="k"), retryCount=definitions_budget)))
+    assert "ConnectionError: no route" in record["reasonForIncompletion"]
+    assert fleet.starts() == {"k": attempts}
+
+
+@pytest.mark.parametrize(("how", "cause"), [("replace", "self.replace()"), ("return", "throw=False"), ("ignore", "Ignore")])
+def test_what_cannot_work_in_a_step_fails_clearly(fleet, how, cause):
+    assert cause in fleet.run(workflow(simple("misuses", how=how)))["reasonForIncompletion"]
+
+
+def test_time_limit_on_the_threads_pool(fleet):
+    assert statuses(fleet.run(workflow(simple("overruns", seconds=1.5)))) == {"overruns": "TIMED_OUT"}
+
+
+def test_time_limits_on_prefork_free_the_slot(bare_fleet):
+    bare_fleet.start_worker("prefork", 1, include="tests.support.celery_features")
+    assert bare_fleet.run(workflow(simple("overruns", seconds=600)))["status"] == "TIMED_OUT"
+    assert bare_fleet.run(workflow(simple("tidies_up")))["output"] == {"result": "tidied"}
+
+
+def test_rate_limit(fleet):
+    record = fleet.run(workflow(fan_out("paced", list(range(6)))))
+    starts = sorted(one["startTime"] for one in record["tasks"] if one["taskType"] == "paced")
+    assert record["status"] == "COMPLETED" and starts[4] - starts[0] >= 900

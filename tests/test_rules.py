@@ -1,0 +1,126 @@
+"""Retries, timeouts, and the limits that hold across the fleet."""
+
+from itertools import pairwise
+
+import pytest
+
+import orchestrator
+from tests.support.conductor import defined, fan_out, fork, latest, simple, statuses, sub, task, wait, work, workflow
+from tests.support.waiting import until
+
+
+@pytest.mark.parametrize(
+    ("definition", "delays"),
+    [
+        ({}, [100, 100, 100]),
+        ({"retryLogic": "LINEAR_BACKOFF", "backoffScaleFactor": 2}, [200, 400, 600]),
+        ({"retryLogic": "EXPONENTIAL_BACKOFF"}, [100, 200, 400]),
+        ({"retryLogic": "EXPONENTIAL_BACKOFF", "maxRetryDelaySeconds": 300}, [100, 200, 300]),
+        ({"totalTimeoutSeconds": 150, "timeoutPolicy": "RETRY"}, [100]),
+    ],
+)
+def test_back_off(workflows, definition, delays):
+    workflows.task("pay", RuntimeError("no"))
+    record = workflows.run(workflow(defined(simple("pay"), retryCount=3, retryDelaySeconds=100, **definition)))
+    started = [one for one in record["tasks"] if one["startTime"]]
+    assert [round((later["startTime"] - earlier["endTime"]) / 1000, -1) for earlier, later in pairwise(started)] == delays
+
+
+def test_a_registered_definition_applies_and_the_task_overrides_its_count(workflows):
+    pay = workflows.task("pay", RuntimeError("no"))
+    workflows.register({"name": "pay", "retryCount": 5, "inputTemplate": {"region": "${workflow.input.region}"}})
+    workflows.run(workflow(simple("pay") | {"retryCount": 1}), {"region": "eu"})
+    assert pay.calls == [{"region": "eu"}] * 2
+
+
+def test_a_child_run_is_retried_from_its_top_with_the_same_step_ids(fleet):
+    child = workflow(work("first"), work("second", fail=1), name="child")
+    record = fleet.run(workflow(defined(sub("call", child), retryCount=1)))
+    assert (record["status"], fleet.starts()) == ("COMPLETED", {"first": 2, "second": 2})
+    assert len({one["subWorkflowId"] for one in record["tasks"]}) == len({call["id"] for call in fleet.calls()}) == 2
+
+
+def test_retry_after_is_honoured(workflows):
+    workflows.http("*", (429, "slow down", {"Retry-After": "120"}), {})
+    record = workflows.run(workflow(defined(task("HTTP", "call", {"uri": "https://api.example"}), retryCount=1)))
+    first, second = record["tasks"]
+    assert round((second["startTime"] - first["endTime"]) / 1000, -1) == 120
+
+
+def test_start_delay(workflows):
+    workflows.task("pay")
+    record = workflows.run(workflow(simple("pay") | {"startDelay": 600}))
+    assert round((latest(record)["pay"]["startTime"] - record["startTime"]) / 1000, -1) == 600
+
+
+@pytest.mark.parametrize(
+    ("policy", "status", "attempts"), [("TIME_OUT_WF", "TIMED_OUT", ["TIMED_OUT"]), ("RETRY", "COMPLETED", ["TIMED_OUT", "COMPLETED_WITH_ERRORS"])]
+)
+def test_a_task_timeout_follows_its_policy(fleet, policy, status, attempts):
+    slow = defined(work("slow", hold="go"), timeoutSeconds=0.2, timeoutPolicy=policy, retryCount=1) | {"optional": True}
+    record = fleet.run(workflow(slow))
+    fleet.release("go")
+    assert (record["status"], [one["status"] for one in record["tasks"]]) == (status, attempts)
+
+
+def test_alert_only_stops_nothing(fleet):
+    slow = defined(work("slow", seconds=0.4), timeoutSeconds=0.1, timeoutPolicy="ALERT_ONLY")
+    assert fleet.run(workflow(slow, timeoutSeconds=0.1))["status"] == "COMPLETED"
+
+
+@pytest.mark.parametrize("pool", ["threads", "prefork", "gevent"])
+def test_timeouts_need_no_free_slot(bare_fleet, pool):
+    bare_fleet.start_worker(pool, 1)
+    run = bare_fleet.start(workflow(fork(defined(work("stuck", hold="never"), timeoutSeconds=0.3))))
+    assert bare_fleet.finish(run)["reasonForIncompletion"].startswith("stuck: timed out after")
+    queued = bare_fleet.run(workflow(work("never"), timeoutSeconds=0.3, timeoutPolicy="TIME_OUT_WF"))
+    assert (queued["status"], statuses(queued)) == ("TIMED_OUT", {"never": "CANCELED"})
+
+
+def test_a_child_runs_timeout_is_its_own(workflows):
+    child = workflow(wait("long", "1d"), name="child", timeoutSeconds=60, timeoutPolicy="TIME_OUT_WF")
+    record = workflows.run(workflow(sub("call", child) | {"optional": True}, wait("next", "1h")))
+    assert statuses(record) == {"call": "COMPLETED_WITH_ERRORS", "next": "COMPLETED"}
+
+
+def test_poll_timeout_counts_the_time_before_a_start(fleet):
+    def limited(key, **inputs):
+        return workflow(defined(work(key, **inputs) | {"name": "work"}, concurrentExecLimit=1, pollTimeoutSeconds=1))
+
+    holder = fleet.start(limited("holder", hold="go"))
+    fleet.await_starts("holder")
+    assert fleet.run(limited("held"))["reasonForIncompletion"] == "held: timed out waiting for a worker"
+    fleet.release("go")
+    assert fleet.finish(holder)["status"] == "COMPLETED"
+
+
+def test_row_25_a_rate_limit_holds_across_workers_and_runs(bare_fleet):
+    fleet = bare_fleet
+    for _ in range(4):
+        fleet.start_worker("threads", 1)
+    orchestrator.register({"name": "work", "rateLimitPerFrequency": 10, "retryCount": 1, "retryDelaySeconds": 0})
+    batches = [{"items": [{"key": f"{run}{n}", "fail": int(n < 2)} for n in range(14)]} for run in "ab"]
+    runs = [fleet.start(workflow(fan_out("work")), batch) for batch in batches]
+    until(lambda: fleet.client.zcard("orchestrator:gate:waiting:work"))
+    other = fleet.run(workflow(simple("echo")))
+    records = [fleet.finish(run) for run in runs]
+    starts = sorted(one["startTime"] for record in records for one in record["tasks"] if one["taskType"] == "work")
+    assert len(starts) == 32 and other["endTime"] < starts[-1]
+    assert min(later - earlier for earlier, later in zip(starts, starts[10:], strict=False)) >= 950
+    fleet.assert_no_leaks()
+
+
+def test_row_26_a_concurrency_limit_holds_across_runs_and_a_cancellation(bare_fleet):
+    fleet = bare_fleet
+    fleet.start_worker("threads", 3)
+    fleet.start_worker("threads", 3)
+    orchestrator.register({"name": "work", "concurrentExecLimit": 2})
+    doomed = fleet.start(workflow(fan_out("work")), {"items": [{"key": f"d{n}", "hold": "go"} for n in range(5)]})
+    until(lambda: fleet.starts().total() == 2)
+    batch = fleet.start(workflow(fan_out("work")), {"items": [{"key": f"b{n}"} for n in range(200)]})
+    assert fleet.run(workflow(simple("echo")))["status"] == "COMPLETED"  # held steps take no slot
+    orchestrator.cancel(doomed.id)
+    fleet.release("go")
+    assert len(batch.get(timeout=100)) == 200
+    assert (fleet.peak(), fleet.starts().total()) == (2, 202)
+    fleet.assert_no_leaks()

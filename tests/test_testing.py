@@ -1,0 +1,76 @@
+"""The `workflows` fixture, used as a team would."""
+
+import time
+
+import pytest
+from celery import shared_task
+
+from tests.support.conductor import defined, fan_out, fork, latest, simple, statuses, task, wait, workflow
+
+
+@shared_task(name="real.double", queue="maths")
+def double(n):
+    return n * 2
+
+
+@shared_task(name="real.charge", autoretry_for=(ConnectionError,), max_retries=2, default_retry_delay=3600)
+def real_charge():
+    raise AssertionError("a stand-in should have taken its place")
+
+
+def test_a_sequence_of_outcomes_with_back_off_skipped(workflows):
+    charge = workflows.task("charge", RuntimeError("busy"), RuntimeError("busy"), {"paid": True})
+    record = workflows.run(workflow(defined(simple("charge", amount=5), retryCount=2, retryDelaySeconds=3600)))
+    assert (record["status"], record["output"], charge.calls) == ("COMPLETED", {"paid": True}, [{"amount": 5}] * 3)
+    assert record["endTime"] - record["startTime"] >= 2 * 3600 * 1000
+
+
+def test_a_function_gets_only_the_arguments_that_it_takes(workflows):
+    workflows.task("square", lambda input: input**2)
+    record = workflows.run(workflow(fan_out("square", [2, 3])))
+    assert record["output"] == {"_square_0": {"result": 4}, "_square_1": {"result": 9}}
+
+
+def test_a_real_task_runs_whatever_its_queue(workflows):
+    assert workflows.run(workflow(simple("real.double", "d", n=4)))["output"] == {"result": 8}
+
+
+def test_a_stand_in_keeps_the_real_tasks_retry_settings(workflows):
+    charge = workflows.task("real.charge", ConnectionError)
+    assert workflows.run(workflow(simple("real.charge", "pay")))["status"] == "FAILED"
+    assert len(charge.calls) == 3
+
+
+def test_http_stand_ins(workflows):
+    rates = workflows.http("GET https://bank.example/rates/*", (503, "later"), ConnectionError(), {"eur": 1.1})
+    call = defined(task("HTTP", "rate", {"uri": "https://bank.example/rates/usd?day=1"}), retryCount=2)
+    assert workflows.run(workflow(call))["output"]["response"]["body"] == {"eur": 1.1}
+    assert [request.url for request in rates.calls] == ["https://bank.example/rates/usd?day=1"] * 3
+
+
+def test_a_request_with_no_stand_in_fails_the_test_even_if_it_is_optional(workflows):
+    with pytest.raises(AssertionError, match=r"GET https://bank\.example/pay"):
+        workflows.run(workflow(task("HTTP", "pay", {"uri": "https://bank.example/pay"}, optional=True)))
+
+
+def test_waits_keep_their_order(workflows):
+    record = workflows.run(workflow(fork(wait("week", "7d"), wait("day", "1d"), compete=True)))
+    assert statuses(record) | {"week": "CANCELED", "day": "COMPLETED"} == statuses(record)
+
+
+def test_the_clock_stands_still_while_a_task_runs(workflows):
+    workflows.task("slow", lambda: time.sleep(0.05))
+    definition = workflow(simple("slow"), timeoutSeconds=600, timeoutPolicy="TIME_OUT_WF")
+    assert workflows.run(definition)["status"] == "COMPLETED"
+
+
+def test_a_stuck_run_says_what_it_awaits_and_a_signal_frees_it(workflows):
+    with pytest.raises(AssertionError, match="waiting for a signal to 'approval'"):
+        workflows.run(workflow(wait("approval")))
+    assert workflows.run(workflow(wait("approval")), signals={"approval": {"by": "ops"}})["output"] == {"by": "ops"}
+
+
+def test_retry(workflows):
+    workflows.task("charge", RuntimeError("declined"), {"paid": True})
+    failed = workflows.run(workflow(simple("charge")))
+    assert latest(workflows.retry(failed))["charge"]["outputData"] == {"paid": True}
