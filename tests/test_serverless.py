@@ -93,11 +93,12 @@ def test_a_failure_names_the_task_and_the_cause(fleet, task, expected):
     assert reason(fleet, specification(bad=task), {"n": 1}).startswith(expected)
 
 
-def test_a_call_whose_output_filter_fails_is_not_run_again_by_a_retry(fleet):
-    run = fleet.start(specification(pay=call("work", key="pay") | {"output": {"as": ".key.x"}}))
+def test_retrying_a_failed_export_repeats_neither_the_call_nor_the_output_filter(fleet):
+    filters = {"output": {"as": "[.]"}, "export": {"as": "error(tojson)"}}
+    run = fleet.start(specification(pay=call("work", key="pay") | filters))
     assert statuses(fleet.finish(run)) == {"pay": "COMPLETED"}
     orchestrator.retry(run.id)
-    assert fleet.finish(run)["status"] == "FAILED"
+    assert fleet.finish(run)["reasonForIncompletion"].endswith(': [{"key":"pay"}]')
     assert fleet.starts() == {"pay": 1}
 
 

@@ -101,6 +101,7 @@ def test_secrets_in_a_worker_task(fleet):
 
 def test_jq_sees_no_environment(fleet):
     assert output(fleet, specification(look=assign(seen="${ [env, $ENV] }"))) == {"seen": [{}, {}]}
+    assert output(fleet, specification(look=assign(seen="${ $ENV.PRIVATE }"))) == {"seen": None}
 
 
 def test_a_function_runs_in_place_with_its_arguments_as_input(fleet):
@@ -112,6 +113,11 @@ def test_a_function_runs_in_place_with_its_arguments_as_input(fleet):
     record = fleet.run(specification(first=first) | {"use": {"functions": functions}}, {"start": 3})
     assert record["output"] == {"n": 12, "given": {"start": 3}, "context": {"last": 12}}
     assert list(statuses(record)) == ["once", "again"]
+
+
+def test_a_misspelt_function_is_suggested_when_no_worker_has_the_task(fleet):
+    definition = specification(first={"call": "dubble"}) | {"use": {"functions": {"double": assign()}}}
+    assert "did you mean 'double'?" in reason(fleet, definition)
 
 
 def test_a_child_workflow_by_version_and_its_end(fleet):

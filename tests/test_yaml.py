@@ -75,6 +75,7 @@ def bomb(holder):
         ("a:\n\tb: 1\n", "line 2, column 1: not valid YAML"),
         ("a: ${ {b: 1} }\n", "line 1, column 9: not valid YAML: mapping values are not allowed here; quote"),
         ("a: {b: ${ .c }}\n", "quote"),
+        ("a:\N{NO-BREAK SPACE}1\nb: 2\n", "line 1 has a no-break space"),
         ("a: {{ b }}\n", "line 1: a key must be plain text"),
         ("a: .inf\n", "line 1: .inf is not a JSON number"),
         ("a: !!python/name:len ''\n", "could not determine a constructor"),

@@ -63,6 +63,14 @@ def _refuse_duplicates(keys: list[Node]) -> None:
         seen.add(key.value)
 
 
+def _hint(lines: list[str]) -> str:
+    """A likely cause of an error on the last of these lines."""
+    if "${" in lines[-1]:
+        return "; quote an expression that holds ': ' or ' #', or that is inside { } or [ ]"
+    pasted = next((number for number, line in enumerate(lines, 1) if "\N{NO-BREAK SPACE}" in line), None)
+    return f"; line {pasted} has a no-break space, which YAML does not take for a space" if pasted else ""
+
+
 def parse_yaml(text: str) -> Json:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
@@ -71,8 +79,7 @@ def parse_yaml(text: str) -> Json:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        has_expression = mark and "${" in "".join(text.split("\n")[mark.line : mark.line + 1])
-        hint = "; quote an expression that holds ': ' or ' #', or that is inside { } or [ ]" if has_expression else ""
+        hint = _hint(text.split("\n")[: mark.line + 1]) if mark else ""
         raise refusal(f"not valid YAML: {error.problem or error.context}{hint}", place) from None
     except (YAMLError, ValueError) as error:
         raise refusal(f"not valid YAML: {error}") from None

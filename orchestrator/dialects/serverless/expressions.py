@@ -67,10 +67,15 @@ def calls(program: str, function: str) -> bool:
     return bool(count) and f"{function}__/0" in (jq.syntax_error(renamed, tuple(variables_in(program)), others) or "")
 
 
+def _plain_path(program: str, variables: Mapping[str, Variable]) -> re.Match[str] | None:
+    plain = _PLAIN_PATH.fullmatch(program)
+    return plain if plain and plain["variable"] in (None, *variables) else None
+
+
 def problem_in(program: str, variables: Mapping[str, Variable], *, generates: bool) -> str | None:
     if not program:
         return "the expression is empty"
-    if (plain := _PLAIN_PATH.fullmatch(program)) and plain["variable"] in (None, *variables):
+    if _plain_path(program, variables):
         return None
     definitions = "".join(f"def {name}: 0;" for name in GENERATORS if generates)
     error = jq.syntax_error(program, tuple(name for name in variables_in(program) if name in variables), definitions)
@@ -99,7 +104,7 @@ class Template:
     def __post_init__(self) -> None:
         named = variables_in(*(leaf.program for leaf in self.leaves))
         self.named = {name: keys for name, keys in named.items() if name in self.variables}
-        self._plain = [_PLAIN_PATH.fullmatch(leaf.program) for leaf in self.leaves]
+        self._plain = [_plain_path(leaf.program, self.variables) for leaf in self.leaves]
         self._reads_dot = not all(_IGNORES_DOT.fullmatch(leaf.program) for leaf in self.leaves)
 
     def __call__(self, scope: Scope) -> Json:

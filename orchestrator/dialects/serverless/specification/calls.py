@@ -11,6 +11,7 @@ from orchestrator.dialects.files import refusal
 from orchestrator.dialects.serverless import expressions, models, state, web
 from orchestrator.dialects.serverless.specification import credentials
 from orchestrator.dialects.serverless.specification.site import Site
+from orchestrator.errors import did_you_mean
 from orchestrator.plan import Call, Child, Compute, Expr, Fault, Launch, Node, Scope, Task
 from orchestrator.settings import past_limit, settings
 from orchestrator.values import MASK, Json, as_text, dumps
@@ -48,13 +49,14 @@ def _as_arguments(value: Json) -> Json:
 
 
 def _worker_task(site: Site, name: str) -> list[Node]:
+    hint = did_you_mean(name, ["http", *site.file.definition.use.functions]).removeprefix("; ")
     arguments = site.converted(site.data(site.task.with_, "with", secrets=credentials.secrets), _as_arguments, "with")
     return [
         Call(
             **site.step(name),
             task=name,
             input=arguments,
-            work=lambda scope, given: Task(name, given),
+            work=lambda scope, given: Task(name, given, hint=hint),
             after=state.hand_on,
         )
     ]

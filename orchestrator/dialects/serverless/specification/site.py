@@ -119,15 +119,15 @@ class Site(sites.Site):
         output = self.result(self.task.output, "output")
         export = self.result(self.task.export, "export", output=_in_slot(state.VALUE))
 
-        def conclude(scope: Scope) -> None:
-            if "task" in self.named:
-                state.copy(scope, state.VALUE, self.slot("raw output"))
-            if output:
-                state.hand_on(scope, output(scope))
-            if export:
-                state.write(scope, state.CONTEXT, export(scope))
-
-        return [*([self.aside(conclude)] if output or export else []), *self.follow(directive, *path)]
+        # A stage each, so that retrying a failed export does not filter the output a second time.
+        stages: list[Expr[None]] = []
+        if "task" in self.named:
+            stages.append(lambda scope: state.copy(scope, state.VALUE, self.slot("raw output")))
+        if output:
+            stages.append(lambda scope: state.hand_on(scope, output(scope)))
+        if export:
+            stages.append(lambda scope: state.write(scope, state.CONTEXT, export(scope)))
+        return [*map(self.aside, stages), *self.follow(directive, *path)]
 
     def around(self, body: list[Node]) -> list[Node]:
         reshape = self.reshaping(self.task.input)

@@ -85,10 +85,10 @@ class Site(sites.Site):
             self.warn("this is plain text; write jq inside ${ }", key, "as")
 
         def apply(scope: Scope) -> None:
-            if shape:
-                state.write(scope, slot, shape(scope))
+            value = shape(scope) if shape else state.read(scope, slot)
             if check:
-                check(state.read(scope, slot))
+                check(value)
+            state.write(scope, slot, value)
 
         return apply if check or shape else None
 
