@@ -147,13 +147,20 @@ def survive_reconnects() -> None:
     Channel._connparams = connparams
 
 
-def start_native_thread(target: Callable[[], None]) -> None:
-    """A thread of the operating system even under gevent, so that a task that never yields cannot stop it."""
+def start_native_thread(target: Callable[[], None]) -> Callable[[], object]:
+    """A thread of the operating system even under gevent, so that a task that never yields cannot stop it.
+
+    Returns a function that waits for its end. Python crashes if it exits while such a thread is inside gevent.
+    """
     from kombu.utils.compat import detect_environment
 
     if detect_environment() == "gevent":
-        from gevent.monkey import get_original
+        from gevent.threadpool import ThreadPool
 
-        get_original("_thread", "start_new_thread")(target, ())
-    else:
-        threading.Thread(target=target, daemon=True).start()
+        pool = ThreadPool(1)
+        pool.spawn(target)
+        stop: Callable[[], object] = pool.kill
+        return stop
+    thread = threading.Thread(target=target, daemon=True)
+    thread.start()
+    return thread.join

@@ -8,6 +8,7 @@ from celery import Celery, signals
 
 from orchestrator import celery_internals
 from orchestrator.engine.routing import JOIN_TASK, START_TASK, STEP_TASK
+from orchestrator.errors import StoreUnavailable
 from orchestrator.installation import install, installed
 
 DEFAULT_URL = "redis://localhost:6379/0"
@@ -48,7 +49,10 @@ def create_app(url: str) -> Any:
 
 @cache
 def ready_app() -> Any:
-    return create_app(os.environ.get("REDIS_URL") or DEFAULT_URL)
+    url = os.environ.get("REDIS_URL", "").strip() or DEFAULT_URL
+    if not url.startswith(("redis://", "rediss://", "redis+socket://")):
+        raise StoreUnavailable(f"REDIS_URL should begin with redis:// or rediss://, as in {DEFAULT_URL}")
+    return create_app(url)
 
 
 def current_engine_app() -> Any:

@@ -18,7 +18,9 @@ from orchestrator.settings import past_limit, settings
 Json: TypeAlias = Any
 
 _FLOAT_DIGITS = 17
-_SECRET_KEYS = frozenset({"authorization", "proxy-authorization", "cookie", "set-cookie", "x-api-key"})
+_SECRET_KEYS = frozenset(
+    {"authorization", "proxy-authorization", "cookie", "set-cookie", "x-api-key", "auth_credentials"}
+)
 MASK = "***"
 
 

@@ -76,7 +76,9 @@ def test_the_two_retry_budgets_share_one_count(fleet, definitions_budget, attemp
     assert fleet.starts() == {"k": attempts}
 
 
-@pytest.mark.parametrize(("how", "cause"), [("replace", "self.replace()"), ("return", "throw=False"), ("ignore", "Ignore")])
+@pytest.mark.parametrize(
+    ("how", "cause"), [("replace", "self.replace()"), ("return", "throw=False"), ("ignore", "Ignore")]
+)
 def test_what_cannot_work_in_a_step_fails_clearly(fleet, how, cause):
     assert cause in fleet.run(workflow(simple("misuses", how=how)))["reasonForIncompletion"]
 

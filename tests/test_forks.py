@@ -84,7 +84,12 @@ def test_row_11_a_failure_ends_the_run_at_once_and_names_its_step(fleet):
     fleet.release("bad")
     with pytest.raises(orchestrator.WorkflowFailed, match="bad: RuntimeError: bad declined"):
         run.get(timeout=30)
-    assert statuses(fleet.record(run)) == {"fork": "COMPLETED", "bad": "FAILED", "slow": "CANCELED", "fork_join": "CANCELED"}
+    assert statuses(fleet.record(run)) == {
+        "fork": "COMPLETED",
+        "bad": "FAILED",
+        "slow": "CANCELED",
+        "fork_join": "CANCELED",
+    }
     fleet.release("slow")
     late = until(lambda: latest(fleet.record(run))["slow"].get("lateOutcome"))
     assert (late["status"], late["outputData"]) == ("COMPLETED", {"key": "slow"})
@@ -128,7 +133,10 @@ def test_row_13_branches_that_fail_together_both_retry(fleet):
 
 @pytest.mark.parametrize("width", [9, WINDOW + 20])
 def test_max_parallelism_is_reached_and_never_passed(fleet, width):
-    run = fleet.start(workflow(fan_out("work", maxParallelism="${workflow.input.most}"), COUNT), items(width, hold="go") | {"most": "3"})
+    run = fleet.start(
+        workflow(fan_out("work", maxParallelism="${workflow.input.most}"), COUNT),
+        items(width, hold="go") | {"most": "3"},
+    )
     until(lambda: fleet.starts().total() == 3)
     assert len(fleet.record(run)["tasks"]) == 3 + 2
     fleet.release("go")
@@ -153,8 +161,16 @@ def test_a_race_cancels_timers_nested_forks_and_child_runs(fleet):
     fleet.release("go")
     record = fleet.finish(run)
     assert record["output"] == {"winner": {"key": "winner"}}
-    assert {ref for ref, status in statuses(record).items() if status == "CANCELED"} == {"timer", "deep", "inner_join", "child"}
-    assert (fleet.record(child_id)["status"], statuses(fleet.record(child_id))) == ("TERMINATED", {"inside": "CANCELED"})
+    assert {ref for ref, status in statuses(record).items() if status == "CANCELED"} == {
+        "timer",
+        "deep",
+        "inner_join",
+        "child",
+    }
+    assert (fleet.record(child_id)["status"], statuses(fleet.record(child_id))) == (
+        "TERMINATED",
+        {"inside": "CANCELED"},
+    )
 
 
 def test_a_dynamic_race(fleet):
@@ -172,7 +188,10 @@ def test_an_unjoined_branch_can_still_fail_the_run(fleet):
     await_status(fleet, run, "next", "IN_PROGRESS")
     fleet.release("go")
     record = fleet.finish(run)
-    assert (record["reasonForIncompletion"], statuses(record)["next"]) == ("loose: RuntimeError: loose declined", "CANCELED")
+    assert (record["reasonForIncompletion"], statuses(record)["next"]) == (
+        "loose: RuntimeError: loose declined",
+        "CANCELED",
+    )
     orchestrator.retry(run.id)
     await_status(fleet, run, "next", "IN_PROGRESS")
     orchestrator.signal(run.id, "next")
@@ -180,7 +199,9 @@ def test_an_unjoined_branch_can_still_fail_the_run(fleet):
 
 
 def test_optional_branches_of_a_dynamic_fork(fleet):
-    record = fleet.run(workflow(fan_out("work", optional=True), COUNT), {"items": [{"key": "a", "fail": 1}, {"key": "b"}]})
+    record = fleet.run(
+        workflow(fan_out("work", optional=True), COUNT), {"items": [{"key": "a", "fail": 1}, {"key": "b"}]}
+    )
     assert (record["output"], statuses(record)["fan_join"]) == ({"count": 1}, "COMPLETED_WITH_ERRORS")
 
 

@@ -34,7 +34,11 @@ def test_a_running_task_can_see_that_it_is_cancelled(fleet):
     with pytest.raises(orchestrator.WorkflowFailed, match="TERMINATED: wrong batch"):
         run.get(timeout=30)
     step = until(lambda: (one := latest(fleet.record(run))["until_cancelled"]).get("lateOutcome") and one)
-    assert (step["status"], step["startTime"] > 0, step["lateOutcome"]["outputData"]) == ("CANCELED", True, {"noticed": True})
+    assert (step["status"], step["startTime"] > 0, step["lateOutcome"]["outputData"]) == (
+        "CANCELED",
+        True,
+        {"noticed": True},
+    )
     assert not orchestrator.cancel(run.id) and not orchestrator.is_cancelled()
 
 
@@ -52,7 +56,10 @@ def test_cancelling_ends_a_retry_that_is_waiting(fleet):
     run = fleet.start(workflow(defined(work("pay", fail=1), retryCount=1, retryDelaySeconds=3600)))
     until(lambda: len(fleet.record(run)["tasks"]) == 2)
     orchestrator.cancel(run.id)
-    assert [(one["status"], one["startTime"] > 0) for one in fleet.record(run)["tasks"]] == [("FAILED", True), ("CANCELED", False)]
+    assert [(one["status"], one["startTime"] > 0) for one in fleet.record(run)["tasks"]] == [
+        ("FAILED", True),
+        ("CANCELED", False),
+    ]
 
 
 def test_row_15_cancelled_work_does_not_start_after_the_workers_restart(bare_fleet):
@@ -137,8 +144,12 @@ def test_a_cancellation_starts_no_failure_workflow(fleet):
 
 def test_a_retry_goes_on_inside_child_runs_and_loops(fleet):
     second = simple("work", "second", key="second${workflow.input.input}", fail="${workflow.input.input}")
-    orchestrator.register(workflow(simple("work", "first", key="first${workflow.input.input}"), second, name="two_steps"))
-    passes = loop("loop", fan_out(items="${loop.output.loopItem}", workflow="two_steps", failFast=False), items=[[0], [1]])
+    orchestrator.register(
+        workflow(simple("work", "first", key="first${workflow.input.input}"), second, name="two_steps")
+    )
+    passes = loop(
+        "loop", fan_out(items="${loop.output.loopItem}", workflow="two_steps", failFast=False), items=[[0], [1]]
+    )
     run = fleet.start(workflow(passes))
     assert fleet.finish(run)["reasonForIncompletion"] == "_fan_fan_0__2 > second: RuntimeError: second1 declined"
     record = fleet.finish(orchestrator.retry(run.id))

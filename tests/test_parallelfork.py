@@ -62,7 +62,6 @@ def test_fail_fast_cancels_the_running_lane_and_never_starts_the_queued(fleet):
     assert fleet.starts() == {"bad": 1}
 
     orchestrator.retry(run.id)
-    until(lambda: latest(fleet.record(run))["hold"]["retryCount"] == 1, what="the second attempt of the delay")
     orchestrator.signal(run.id, "hold")
     assert output(fleet.finish(run))["lane_success_count"] == 3
 

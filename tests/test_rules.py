@@ -23,7 +23,9 @@ def test_back_off(workflows, definition, delays):
     workflows.task("pay", RuntimeError("no"))
     record = workflows.run(workflow(defined(simple("pay"), retryCount=3, retryDelaySeconds=100, **definition)))
     started = [one for one in record["tasks"] if one["startTime"]]
-    assert [round((later["startTime"] - earlier["endTime"]) / 1000, -1) for earlier, later in pairwise(started)] == delays
+    assert [
+        round((later["startTime"] - earlier["endTime"]) / 1000, -1) for earlier, later in pairwise(started)
+    ] == delays
 
 
 def test_a_registered_definition_applies_and_the_task_overrides_its_count(workflows):
@@ -54,7 +56,8 @@ def test_start_delay(workflows):
 
 
 @pytest.mark.parametrize(
-    ("policy", "status", "attempts"), [("TIME_OUT_WF", "TIMED_OUT", ["TIMED_OUT"]), ("RETRY", "COMPLETED", ["TIMED_OUT", "COMPLETED_WITH_ERRORS"])]
+    ("policy", "status", "attempts"),
+    [("TIME_OUT_WF", "TIMED_OUT", ["TIMED_OUT"]), ("RETRY", "COMPLETED", ["TIMED_OUT", "COMPLETED_WITH_ERRORS"])],
 )
 def test_a_task_timeout_follows_its_policy(fleet, policy, status, attempts):
     slow = defined(work("slow", hold="go"), timeoutSeconds=0.2, timeoutPolicy=policy, retryCount=1) | {"optional": True}

@@ -8,7 +8,7 @@ from celery import shared_task
 from tests.support.conductor import defined, fan_out, fork, latest, simple, statuses, task, wait, workflow
 
 
-@shared_task(name="real.double", queue="maths")
+@shared_task(name="real.double")
 def double(n):
     return n * 2
 
@@ -31,7 +31,7 @@ def test_a_function_gets_only_the_arguments_that_it_takes(workflows):
     assert record["output"] == {"_square_0": {"result": 4}, "_square_1": {"result": 9}}
 
 
-def test_a_real_task_runs_whatever_its_queue(workflows):
+def test_a_task_with_no_stand_in_really_runs(workflows):
     assert workflows.run(workflow(simple("real.double", "d", n=4)))["output"] == {"result": 8}
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 from celery.utils.time import maybe_make_aware, rate
+from pydantic import ValidationError
 
 from orchestrator import celery_internals
 from orchestrator.plan import Fault, StepStatus, Task
@@ -35,7 +36,10 @@ class _OutOfTime(BaseException):
 
 
 def describe(error: BaseException) -> str:
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    cause = str(error)
+    if isinstance(error, ValidationError):  # its own text runs to many lines, and quotes the input
+        cause = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+    text = f"{type(error).__name__}: {cause}".removesuffix(": ")
     return text.encode(errors="replace").decode()
 
 

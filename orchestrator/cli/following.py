@@ -64,6 +64,11 @@ def _hint(engine: Engine, run_id: str, told: set[str]) -> None:
 def report(engine: Engine, run_id: str, *, as_json: bool) -> RunStatus:
     history = open_history(engine, run_id)
     header = history.header
+    # The output comes first, so that a long one does not scroll the timeline away.
+    if as_json:
+        terminal.emit(history.record())
+    elif header.status is RunStatus.COMPLETED or (header.status is not RunStatus.RUNNING and not sys.stdout.isatty()):
+        terminal.emit(history.ledger.value(fields.RUN_OUTPUT + history.place, {}))
     record = history.record(timeline.WIDEST, payloads=False)
     terminal.console().print(timeline.draw(record, engine.connection.now(), terminal.console().width, _REPORT_ROWS))
     for task in record["tasks"]:
@@ -74,11 +79,8 @@ def report(engine: Engine, run_id: str, *, as_json: bool) -> RunStatus:
         for line in diagnosis.waiting_for(history):
             terminal.say(line, "cyan")
     elif header.status is not RunStatus.COMPLETED:
-        terminal.say(f"error: {header.reason}", "red")
-    if as_json:
-        terminal.emit(history.record())
-    elif header.status is RunStatus.COMPLETED or (header.status is not RunStatus.RUNNING and not sys.stdout.isatty()):
-        terminal.emit(history.ledger.value(fields.RUN_OUTPUT + history.place, {}))
+        for line in f"error: {header.reason}".split("\n"):
+            terminal.say(line, "red")
     return header.status
 
 

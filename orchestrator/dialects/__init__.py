@@ -42,6 +42,10 @@ def _dialects() -> Iterator[Dialect]:
     return (cast(Dialect, import_module(f"{__name__}.{package}")) for package in _FORMATS)
 
 
+def import_all() -> None:
+    list(_dialects())
+
+
 def _named(name: str) -> Dialect:
     if dialect := next((dialect for dialect in _dialects() if name in dialect.NAMES), None):
         return dialect

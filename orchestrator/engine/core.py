@@ -41,7 +41,7 @@ class Engine:
             )
         return backend
 
-    def connect(self, timeout: float = 30) -> Connection:
+    def connect(self, timeout: float = 5) -> Connection:
         prefix = self.app.conf.result_backend_transport_options.get("global_keyprefix") or ""
         return Connection(self.backend.connparams, f"{prefix}orchestrator:", timeout)
 

@@ -17,9 +17,9 @@ def as_it_stands(entry: Entry, lane: Lane | None, stopped_at: int = 0) -> Entry:
     """
     if not entry.status.is_open:
         return entry
-    is_running = lane is not None and lane.state == "running"
+    is_running = lane is not None and lane.state == "running" and not lane.ended
     started = entry.started or (0 if lane is None else lane.since if is_running else lane.interrupted)
-    if ended := (lane.ended if lane and lane.is_over else stopped_at):
+    if ended := (lane and lane.ended) or stopped_at:  # a revived lane keeps its end until it has gone on
         return replace(entry, status=StepStatus.CANCELED, started=started, ended=ended)
     if is_running and entry.status is StepStatus.SCHEDULED and lane:
         return replace(entry, status=StepStatus.IN_PROGRESS, started=started, worker=worker_name(lane.holder))
@@ -53,8 +53,3 @@ def describe(root: str, entry: Entry) -> dict[str, Json]:
     if entry.has_child:
         described["subWorkflowId"] = fields.public_id(root, entry.place)
     return described
-
-
-def as_cancelled(entry: Entry, revived: Lane) -> Entry:
-    """An open entry of a lane that was cancelled and has since been revived."""
-    return replace(entry, status=StepStatus.CANCELED, started=entry.started or revived.interrupted, ended=revived.ended)

@@ -191,10 +191,9 @@ class History:
         entry.title, entry.run, entry.iteration = step.title, self.place, spot.iteration
         return Row(f"{id}#0", entries.as_it_stands(entry, lane, stopped_at), scheduled, implied=(scope, step))
 
-    def _tasks(self, rows: list[Row], payloads: bool, *, in_time_order: bool = True) -> list[dict[str, Json]]:
+    def _tasks(self, rows: list[Row], payloads: bool) -> list[dict[str, Json]]:
         outline = {row.key: position for position, row in enumerate(rows, 1)}  # branch by branch, then the join
-        if in_time_order:
-            rows.sort(key=lambda row: row.order)
+        rows.sort(key=lambda row: row.order)
         tasks = []
         attempts = {row.entry.place: row for row in rows}
         for seq, row in enumerate(rows, 1):

@@ -1,12 +1,11 @@
 """A holder is one visit of one process of one worker. Its worker can tell whether that visit is still going on."""
 
+import fcntl
 import itertools
-import mmap
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-_MOST_PROCESS_IDS = 2**22
 
 
 def worker_name(holder: str) -> str:
@@ -14,26 +13,25 @@ def worker_name(holder: str) -> str:
 
 
 class Holders:
-    """Made before the pool forks, so that its children share the table."""
+    """Made before the pool forks. A child shows its visit by locking one byte of an empty file that they share,
+    which needs no thread of the child's to run, and which the system undoes the moment that the child dies."""
 
     def __init__(self, worker_id: str) -> None:
         self.worker_id = worker_id
         self._process = os.getpid()
         self._numbers = itertools.count()
         self._live: set[int] = set()  # in this process, on threads or greenlets
-        # For each child, which makes one visit at a time, the number below which all have ended. Pages that are
-        # never touched take no memory.
-        self._ended_below = memoryview(mmap.mmap(-1, 8 * _MOST_PROCESS_IDS)).cast("Q")
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
 
     @contextmanager
     def visit(self, message_id: str) -> Iterator[str]:
         process, number = os.getpid(), next(self._numbers)
         self._live.add(number)
-        self._ended_below[process] = number
+        self._lock(process, number, fcntl.LOCK_EX)
         try:
             yield f"{self.worker_id} {process} {number} {message_id}"
         finally:
-            self._ended_below[process] = number + 1
+            self._lock(process, number, fcntl.LOCK_UN)
             self._live.discard(number)
 
     def is_gone(self, holder: str) -> bool:
@@ -42,7 +40,12 @@ class Holders:
         if process == self._process:
             return number not in self._live
         try:
-            os.kill(process, 0)
-        except OSError:
-            return True
-        return number < self._ended_below[process]
+            self._lock(process, number, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return False
+        self._lock(process, number, fcntl.LOCK_UN)
+        return True
+
+    def _lock(self, process: int, number: int, operation: int) -> None:
+        if process != self._process:
+            fcntl.lockf(self._file, operation, 1, (process << 32) + number % 2**32)

@@ -70,7 +70,7 @@ def signal(engine: Engine, run_id: str, step: str, output: Json) -> None:
     if name not in planned and not reached:
         waits = [known for known, node in planned.items() if _takes_signal(node)]
         raise NotFound(f"run {run_id} has no step {step!r}{did_you_mean(step, waits)}")
-    if reached and not reached.status.is_open and (name != step or not reached.stored.iteration):
+    if reached and reached.status.is_successful and (name != step or not reached.stored.iteration):
         raise Refused(f"the step {step!r} is already {reached.status}")
     try:
         encoded = dumps(from_python(output, "the signal's output"))

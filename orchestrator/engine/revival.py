@@ -63,8 +63,7 @@ def _enter_again(walk: Walk, frame: StepFrame) -> None:
     prior, awaits_prior = last.prior, last.awaits_prior
     if stored := frame.key and walk.ledger.entry(frame.key):
         if stored.status.is_open:  # its lane was cancelled, which the entry must show once the lane runs again
-            cancelled = entries.as_cancelled(stored, walk.held)
-            stored = walk.ledger.entries[frame.key] = cancelled
+            stored = walk.ledger.entries[frame.key] = entries.as_it_stands(stored, walk.held)
         if stored.started:
             prior, awaits_prior = frame.key, stored.status is StepStatus.CANCELED
     spot.node, spot.phase = frame.node, Phase.ENTER

@@ -1,6 +1,7 @@
 """Which queue a step goes to. A route is a task's routing options as JSON text, so that Lua can group by it."""
 
 import json
+import logging
 import time
 from functools import lru_cache
 from typing import Any
@@ -9,6 +10,8 @@ from orchestrator import celery_internals
 from orchestrator.actions.standins import standins
 from orchestrator.store.backend import TASK_PREFIX
 from orchestrator.store.roster import Profile, Roster
+
+logger = logging.getLogger(__name__)
 
 STEP_TASK = f"{TASK_PREFIX}step"
 JOIN_TASK = f"{TASK_PREFIX}join"
@@ -62,7 +65,11 @@ class Router:
         """Where this process's own settings send a task."""
         task = self._app.tasks.get(name)
         own = celery_internals.routing_options(task) if task else {}
-        options = self._app.amqp.router.route(own | given, name, (), {}, task)
+        try:
+            options = self._app.amqp.router.route(own | given, name, (), {}, task)
+        except Exception as error:  # a team's router may read the arguments, which are not known yet
+            options = {"queue": self._app.conf.task_default_queue} | own | given
+            logger.warning("Steps that call %s go to %s, since task_routes raised %r", name, options["queue"], error)
         found = {key: options[key] for key in celery_internals.ROUTING_OPTIONS if options.get(key) is not None}
         return json.dumps({key: getattr(value, "name", value) for key, value in found.items()}, separators=(",", ":"))
 

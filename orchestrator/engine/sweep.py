@@ -40,8 +40,8 @@ class Sweep:
 
     def start(self) -> None:
         self._beat(self._engine.roster)
-        self._advertise()
-        celery_internals.start_native_thread(self._keep_beating)
+        self._attempt(self._advertise)
+        self._await_last_beat = celery_internals.start_native_thread(self._keep_beating)
         duties = [(self.tick, _TICK_SECONDS), (self._patrol, self._beat_seconds), (self._advertise, _ADVERTISE_SECONDS)]
         for duty, seconds in duties:
             threading.Thread(target=self._repeat, args=(duty, seconds), daemon=True).start()
@@ -49,6 +49,7 @@ class Sweep:
     def stop(self) -> None:
         self._is_stopped = True
         self._interrupts.shutdown(wait=False, cancel_futures=True)
+        self._await_last_beat()
         with suppress(StoreUnavailable):
             Roster(Transitions(self._engine.connect())).leave(self._engine.holders.worker_id)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from celery import current_app, signals
 
-from orchestrator import celery_internals
+from orchestrator import celery_internals, dialects
 from orchestrator.engine import logs, operations
 from orchestrator.engine.core import Engine
 from orchestrator.engine.holders import Holders
@@ -52,6 +52,7 @@ def _on_init(sender: Any, **_: Any) -> None:
     os.environ[_WORKER_ID] = f"{''.join(sender.hostname.split())}/{secrets.token_hex(4)}"
     _become_worker(engine)
     _mend_kombu()
+    dialects.import_all()  # before the pool forks, so that no child spends its first step on it
     # Otherwise a Redis that is full or read-only for a moment ends the worker, with results that it has yet to record.
     sender.app.conf.broker_channel_error_retry = True
     if sender.time_limit or sender.soft_time_limit:

@@ -19,7 +19,6 @@ from orchestrator.errors import StoreUnavailable
 logger = logging.getLogger(__name__)
 
 _LIBRARY = ("base", "lanes", "gates", "forks", "runs")
-_CONNECT_SECONDS = 5
 _RETRY_SECONDS = 0.2
 _PASSING_ERRORS = ("BUSY ", "MISCONF ", "MASTERDOWN ", "NOREPLICAS ")
 
@@ -36,7 +35,7 @@ class Connection:
     """Safe to share between threads and across a fork. Every call that it repeats is safe to repeat."""
 
     def __init__(self, parameters: Mapping[str, Any], prefix: str, timeout: float) -> None:
-        self._timeouts = {"socket_timeout": timeout, "socket_connect_timeout": min(timeout, _CONNECT_SECONDS)}
+        self._timeouts = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), timeout)
         self.parameters = parameters
         self.prefix = prefix
         self.is_patient = False  # a worker waits out an outage; anyone else is told of it

@@ -86,7 +86,12 @@ class Workflows:
         raise Fault(f"no stand-in answers {request}", status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
 
     def run(
-        self, workflow: Definition, input: Json = None, *, signals: Mapping[str, Json] | None = None, timeout: float = 30
+        self,
+        workflow: Definition,
+        input: Json = None,
+        *,
+        signals: Mapping[str, Json] | None = None,
+        timeout: float = 30,
     ) -> dict[str, Json]:
         """Run a file, a dict or a registered name to its end, with the runs that it starts, and return its record."""
         if not isinstance(workflow, str) or Path(workflow).is_file():

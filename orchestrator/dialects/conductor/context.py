@@ -22,6 +22,7 @@ class Context:
     depth: int = 0
     loops: list[str] = field(default_factory=list)  # the enclosing ones
     after_dynamic_fork: bool = False
+    beside_dynamic_fork: bool = False  # an earlier branch of a static fork around here has one
 
     tasks: dict[str, Task] = field(default_factory=dict)  # by reference name
     declared: list[str] = field(default_factory=list)

@@ -26,11 +26,14 @@ def static(fork: Site, join: Site) -> Fork:
     policy, inputs = policies.policy(fork), fork.input()
     branches: list[Node] = []
     members: list[list[str]] = []
+    outside, may_be_generated = context.beside_dynamic_fork, False
     for index, tasks in enumerate(fork.task.fork_tasks):
         before = len(context.declared)
         branches.append(fork.children(tasks, "forkTasks", index))
         members.append(context.declared[before:])
-    may_be_generated = any(context.tasks[name].type == "FORK_JOIN_DYNAMIC" for names in members for name in names)
+        may_be_generated |= any(context.tasks[name].type == "FORK_JOIN_DYNAMIC" for name in members[-1])
+        context.beside_dynamic_fork = outside or may_be_generated
+    context.beside_dynamic_fork = outside
     context.uses += [(join.at("joinOn"), name, not may_be_generated) for name in join_on]
     if not join_on and not fork.task.compete:
         context.problems.warnings.append((join.at("joinOn"), f"is empty, so {join.ref!r} waits for no branch"))

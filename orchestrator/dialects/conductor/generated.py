@@ -35,8 +35,10 @@ def generator(site: Site) -> tuple[Expr[Json], Callable[[Scope, Json], Generated
     if isinstance(written.get(listed), list):
         written[listed] = list(map(_with_inputs_escaped, written[listed]))
 
+    may_be_first = not site.context.beside_dynamic_fork  # or a race between branches would decide the names
+
     def generate(scope: Scope, given: Json) -> Generated:
-        is_first = not scope.reserve([_FIRST_FORK])
+        is_first = may_be_first and not scope.reserve([_FIRST_FORK])
         if isinstance(given.get(_ITEMS), list):
             return _per_item(site, scope, given, is_first)
         if listed:

@@ -18,7 +18,7 @@ from orchestrator.values import Json, as_text
 
 _CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded", "raw": "text/plain"}
 _CREDENTIALS = {"basic": ("username", "password"), "bearer": ("token",), "api_key": ("key", "header_name")}
-_MASKED_KEY = "authorization"  # credentials are recorded under a key that is never shown
+
 
 _Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"]
 
@@ -63,8 +63,6 @@ def http_request(site: Site) -> Call:
     credentials = settings.get("auth_credentials", {})
     if isinstance(credentials, dict) and (cause := _credentials_error(settings.get("auth_type"), credentials)):
         site.problem(cause, "auth_credentials")
-    if "auth_credentials" in settings:
-        settings[_MASKED_KEY] = settings.pop("auth_credentials")
     given = site.input(settings, {"url": templates.as_url, "body": _body_filler(settings)})
     return Call(**site.step(), input=given, work=lambda scope, given: partial(_perform, given))
 
@@ -110,7 +108,7 @@ def _request(config: _Http) -> http.Request:
 
 
 def _perform(given: Json) -> Json:
-    config = _Http.of({"auth_credentials": given.get(_MASKED_KEY) or {}, **given})
+    config = _Http.of(given)
     request, began = _request(config), time.monotonic()
     try:
         response = http.send(request)
