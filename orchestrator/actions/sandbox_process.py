@@ -23,6 +23,7 @@ const __print = (result) => JSON.stringify(result, (key, value) =>
     typeof value === "bigint" ? JSON.rawJSON(String(value)) :
     typeof value === "string" ? value.toWellFormed() : value) ?? "null";
 const __describe = (error) => JSON.stringify(String(error).toWellFormed());
+const __isFull = (error) => error === null || error instanceof InternalError && /memory/.test(error.message);
 const __host = { answer: undefined, asked: [], waiting: [] };
 const __ask = (question) => new Promise((resolve) => { __host.asked.push(question); __host.waiting.push(resolve); });
 globalThis.console = Object.fromEntries(["log", "info", "warn", "error", "debug"].map((name) => [name, () => {}]));
@@ -36,7 +37,7 @@ _EVALUATE = r"""
     return "ok " + __print(await value);
 })(JSON.parse(__programs)).then(
     (answer) => { __host.answer = answer; },
-    (error) => { __host.answer = /^null$|out of memory/.test(error) ? "full 0" : "error " + __describe(error); },
+    (error) => { __host.answer = __isFull(error) ? "full 0" : "error " + __describe(error); },
 );
 undefined
 """

@@ -1,0 +1,57 @@
+"""Ratios to stock canvas, and what AOF and Flower's events cost."""
+
+import gc
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.sides import Ours, Stock, noops, running, timed
+
+
+class Workload(NamedTuple):
+    start: object
+    wanted: dict
+    repeats: int
+    pool: str = "prefork"
+    slots: int = 2
+
+
+WORKLOADS = {
+    "fork of 1,000": Workload(lambda side: [side.fork("noop", noops(1000))], {"size": 1000}, 5),
+    "fork of 10,000": Workload(lambda side: [side.fork("noop", noops(10_000))], {"size": 10_000}, 3),
+    "chain of 100": Workload(lambda side: [side.chain()], {"i": 99}, 9),
+    "one small workflow": Workload(lambda side: [side.small()], {"size": 3}, 51),
+    "200 small ones at once": Workload(lambda side: [side.small() for _ in range(200)], {"size": 3}, 3),
+    "200 branches of 0.5 s": Workload(
+        lambda side: [side.fork("nap", [{"seconds": 0.5}] * 200)], {"size": 200}, 5, "threads", 200
+    ),
+}
+
+
+def measure(kind, workload, **options):
+    with running(kind, workload.pool, workload.slots, **options) as side:
+        seconds = [timed(lambda: workload.start(side), workload.wanted) for _ in range(workload.repeats)]
+        gc.collect()  # stock result handles call on Redis as they go
+    return seconds
+
+
+def spread(seconds):
+    return f"{median(seconds) * 1000:,.0f} ms ({min(seconds) * 1000:,.0f} to {max(seconds) * 1000:,.0f})"
+
+
+def compare():
+    for name, workload in WORKLOADS.items():
+        stock, ours = measure(Stock, workload), measure(Ours, workload)
+        ratio = f"{median(stock) / median(ours):.1f}x ({min(stock) / max(ours):.1f} to {max(stock) / min(ours):.1f})"
+        yield f"{name}: stock {spread(stock)}, ours {spread(ours)}: {ratio}"
+
+
+def overheads():
+    settings = {
+        "no persistence": {},
+        "AOF everysec": {"redis_settings": {"appendonly": "yes", "appendfsync": "everysec"}},
+        "AOF always": {"redis_settings": {"appendonly": "yes", "appendfsync": "always"}},
+        "task events": {"worker_options": ["--task-events"]},
+    }
+    for setting, options in settings.items():
+        times = (f"{name} {spread(measure(Ours, WORKLOADS[name], **options))}" for name in list(WORKLOADS)[1:4])
+        yield f"{setting}: {'; '.join(times)}"

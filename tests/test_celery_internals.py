@@ -1,0 +1,90 @@
+"""Each of these fails when Celery or kombu changes something that orchestrator/celery_internals.py leans on."""
+
+import inspect
+import json
+
+import click
+import pytest
+from celery import Celery, signals
+from celery.app import trace
+from celery.bin.worker import worker as worker_command
+from celery.exceptions import Retry
+from celery.worker.control import Panel
+
+from orchestrator import celery_internals
+from orchestrator.store.backend import WorkflowBackend
+
+
+@pytest.fixture
+def app():
+    return Celery(broker="memory://", set_as_current=False)
+
+
+def test_the_tracer_runs_in_place_with_signals_and_hands_a_retry_back(app):
+    @app.task(bind=True, shared=False)
+    def again(self, ask):
+        if ask:
+            raise self.retry(countdown=9)
+        return self.request.id
+
+    seen = []
+    signals.task_prerun.connect(note := lambda **details: seen.append(details["task_id"]))
+    run = celery_internals.tracer_for(app.tasks[again.name])
+    assert run((), {"ask": False}, {"id": "step"}) == ("step", None)
+    error = run((), {"ask": True}, {"id": "step"})[1]
+    signals.task_prerun.disconnect(note)
+    assert (type(error), error.when, seen) == (Retry, 9, ["step", "step"])
+
+
+def test_the_tracer_renders_results_through_the_name_that_we_replace():
+    assert "saferepr(R, resultrepr_maxsize)" in inspect.getsource(trace.build_tracer)
+
+
+def test_our_message_is_the_one_that_apply_async_sends(app):
+    @app.task(shared=False, ignore_result=True)
+    def link(*args):
+        pass
+
+    canvas = {"chain": [link.si(3)], "chord": link.si(4), "group_id": "g", "root_id": "r", "parent_id": "p"}
+    options = {"task_id": "id", "shadow": "name", "queue": "lane", "priority": 3, **canvas}
+    link.apply_async(("run", "0"), **options)
+    with celery_internals.batch(app):
+        celery_internals.publish_signature(link, ("run", "0"), options)
+    with app.connection_for_read() as broker:
+        stock, ours = (broker.default_channel.basic_get("lane", no_ack=True) for _ in range(2))
+    assert (ours.headers, json.loads(ours.body)) == (stock.headers, json.loads(stock.body))
+    assert (ours.delivery_info, ours.properties["priority"]) == (stock.delivery_info, 3)
+
+
+def test_a_decorators_routing_options(app):
+    @app.task(priority=4, shared=False)
+    def urgent():
+        pass
+
+    assert celery_internals.routing_options(urgent) == {"priority": 4}
+
+
+def test_the_backend_is_swapped_even_after_use_and_through_later_settings(app):
+    app.conf.result_backend = "redis://127.0.0.1:1/0"
+    assert not isinstance(app.backend, WorkflowBackend)
+    celery_internals.use_result_backend(app, "orchestrator.store.backend:WorkflowBackend")
+    app.config_from_object({"result_backend": "redis://127.0.0.1:1/1"}, force=True)
+    assert isinstance(app.backend, WorkflowBackend)
+
+
+def test_revokes_arrive_through_the_panel(monkeypatch, app):
+    heard = []
+    for command in ("revoke", "terminate"):
+        assert command in Panel.data
+        monkeypatch.setitem(Panel.data, command, lambda state, **arguments: "stock")
+    celery_internals.on_revoke(lambda app, ids: heard.append(ids))
+    assert Panel.data["revoke"](type("State", (), {"app": app}), task_id="one") == "stock"
+    assert heard == [["one"]]
+
+
+def test_the_worker_command_has_the_options_whose_defaults_we_change():
+    assert {"pool", "concurrency"} <= {parameter.name for parameter in worker_command.params}
+    command = click.Command("worker", params=[click.Option(["--pool"], default="prefork")])
+    for arguments, is_default in ([], True), (["--pool", "prefork"], False):
+        with command.make_context("worker", arguments):
+            assert celery_internals.was_left_default("pool") is is_default

@@ -1,0 +1,116 @@
+"""HTTP steps, and what may be written into a URL."""
+
+import threading
+
+import pytest
+
+from orchestrator.actions import addresses, http, urls
+from orchestrator.plan import Fault
+from tests.support.conductor import fan_out, latest, task, workflow
+from tests.support.fleet import free_port
+
+
+def test_both_input_forms(fleet, web):
+    flat = task("HTTP", "flat", {"uri": f"{web.url}/users/3"})
+    asked = {
+        "uri": f"{web.url}/echo",
+        "method": "post",
+        "headers": {"X-N": 3, "X-No": None},
+        "body": {"who": "${flat.output.response.body.name}"},
+    }
+    response = fleet.run(workflow(flat, task("HTTP", "nested", {"http_request": asked})))["output"]["response"]
+    sent = response["body"]
+    assert (response["statusCode"], response["headers"]["Content-Type"]) == (200, ["application/json"])
+    assert (sent["method"], sent["body"], sent["headers"]["x-n"]) == ("POST", {"who": "User 3"}, "3")
+    assert "x-no" not in sent["headers"]
+
+
+def test_twenty_calls_are_under_way_at_once(fleet, web):
+    together = threading.Barrier(20, timeout=20)
+    web.routes["/meet"] = lambda request: (200, together.wait())
+    items = [{"uri": f"{web.url}/meet", "readTimeOut": "30000"}] * 20
+    assert fleet.run(workflow(fan_out("HTTP", items)))["status"] == "COMPLETED"
+
+
+def test_failures_name_the_request_without_its_query(fleet, web):
+    closed = f"http://127.0.0.1:{free_port()}/pay"
+    calls = [
+        task("HTTP", "closed", {"uri": f"{closed}?token=t0ken"}, optional=True),
+        task("HTTP", "gone", {"uri": f"{web.url}/status/404"}),
+    ]
+    tasks = latest(fleet.run(workflow(calls)))
+    assert tasks["closed"]["reasonForIncompletion"].startswith(f"GET {closed} failed: ")
+    assert (
+        "refused" in tasks["closed"]["reasonForIncompletion"]
+        and "t0ken" not in tasks["closed"]["reasonForIncompletion"]
+    )
+    assert "answered 404 Not Found" in tasks["gone"]["outputData"]["response"]
+
+
+def test_connections_are_reused_and_cookies_are_not(web):
+    web.routes["/login"] = lambda request: (200, {}, {"Set-Cookie": "session=1"})
+    for path in ("login", "next"):
+        http.send(http.Request(url=f"{web.url}/{path}"))
+    assert len({request["port"] for request in web.requests}) == 1
+    assert "cookie" not in web.requests[1]["headers"]
+
+
+def test_a_line_break_in_a_header_is_refused(web):
+    with pytest.raises(Fault, match="line break"):
+        http.send(http.Request(url=web.url, headers={"X-Note": "a\r\nX-Admin: 1"}))
+    assert not web.requests
+
+
+@pytest.mark.parametrize(
+    ("template", "value", "url"),
+    [
+        ("{}/users", "https://a.example/v1", "https://a.example/v1/users"),
+        ("https://a.example/?q={}&fixed=a%26b", "x&y=1 #é", "https://a.example/?q=x%26y%3D1%20%23%C3%A9&fixed=a%26b"),
+        ("https://a.example/?{}", "x=1&y=2#z", "https://a.example/?x=1&y=2%23z"),
+        ("https://a.example/files/{}", "a/b?c#d%2e", "https://a.example/files/a/b%3Fc%23d%252e"),
+        ("https://a.example/files/{}", "v1..2", "https://a.example/files/v1..2"),
+        ("https://{}/x", "a.example:8080", "https://a.example:8080/x"),
+        ("https://a.example{}", "@b.example", "https://a.example%40b.example"),
+    ],
+)
+def test_values_in_a_url(template, value, url):
+    before, after = template.split("{}")
+    assert urls.fill([(before, False), (value, True), (after, False)]) == url
+
+
+@pytest.mark.parametrize(("before", "value"), [("/files/", ".."), ("/files/", "a/../../admin"), ("/files/.", ".")])
+def test_a_value_cannot_climb_out_of_its_path(before, value):
+    with pytest.raises(Fault, match=r"'\.\.'"):
+        urls.fill([(f"https://a.example{before}", False), (value, True), ("/x", False)])
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "169.254.169.254",
+        "fe80::1%eth0",
+        "::ffff:169.254.169.254",
+        "64:ff9b::a9fe:a9fe",
+        "fd00:ec2::254",
+        "100.100.100.200",
+    ],
+)
+def test_the_guards_decision(address, setting):
+    with pytest.raises(Fault, match="ORCHESTRATOR_ALLOW_LINK_LOCAL"):
+        addresses.guard("host", address)
+    setting("allow_link_local", True)
+    addresses.guard("host", address)
+
+
+def test_ordinary_addresses_are_allowed():
+    assert not any(map(addresses.is_forbidden, ["127.0.0.1", "10.0.0.1", "::1", "192.0.2.1"]))
+
+
+def test_the_guard_sees_where_a_redirect_leads(web, monkeypatch):
+    """With another loopback address standing in for a forbidden one."""
+    monkeypatch.setattr(addresses, "is_forbidden", lambda address: address == "127.0.0.2")
+    web.routes["/away"] = lambda request: (302, {}, {"Location": f"http://127.0.0.2:{web.server_port}/"})
+    web.routes["/home"] = lambda request: (302, {}, {"Location": "/users/1"})
+    assert http.send(http.Request(url=f"{web.url}/home")).body["id"] == 1
+    with pytest.raises(Fault, match=r"127\.0\.0\.2 is a link-local"):
+        http.send(http.Request(url=f"{web.url}/away"))
