@@ -36,7 +36,7 @@ def wide():
         with slowest_call(client, slowest, "running"):
             whole = timed(lambda: runs.append(side.fork("noop", noops(WIDTH))) or runs, {"size": WIDTH})
         yield f"{WIDTH:,} branches: {whole:.1f} s, {whole / tenth:.1f}x the time of a tenth"
-        yield f"Redis per branch, payloads included: {(client.info('memory')['used_memory'] - before) / WIDTH:.0f} bytes"
+        yield f"Redis per branch, with payloads: {(client.info('memory')['used_memory'] - before) / WIDTH:.0f} bytes"
         with slowest_call(client, slowest, "showing"):
             orchestrator.get_run(runs[0].id)
         with slowest_call(client, slowest, "expiring"):
@@ -102,4 +102,4 @@ def capacity():
             time.sleep(1)  # for the others to see them
             steps = 2500 * workers
             seconds = timed(lambda steps=steps: [side.fork("nap", [{"seconds": 0.1}] * steps)])
-            yield f"{workers} x 50 slots on tasks of 0.1 s: {steps / seconds:,.0f} steps/s, of {workers * 500:,} at most"
+            yield f"{workers} x 50 slots on tasks of 0.1 s: {steps / seconds:,.0f} of {workers * 500:,} steps/s"
