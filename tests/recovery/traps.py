@@ -1,0 +1,39 @@
+"""Kills the process that imports this at a chosen moment of a run, once.
+
+A run with the id `<moment>-<n>` springs its trap the nth time that any process reaches that moment for it.
+"""
+
+import os
+import re
+import signal
+
+from celery import signals
+
+from orchestrator.store.transitions import Transitions
+from tests.support.tasks import count_call, log
+
+_TRAP = re.compile(r"(.+)-(\d+)")
+
+
+def reach(moment, run):
+    trap = _TRAP.fullmatch(run or "")
+    if trap and trap[1] == moment and count_call(run) == int(trap[2]):
+        log("sprung", run)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _call(self, script, request, payloads=(), *, stock=Transitions.call):
+    named = request.get("run") if isinstance(request, dict) else request.run
+    reach(f"before-{script}", named)
+    reply = stock(self, script, request, payloads)
+    for run in {named, *(send.run for send in reply.sends)}:
+        reach(f"after-{script}", run)
+    return reply
+
+
+Transitions.call = _call
+
+
+@signals.after_task_publish.connect
+def _published(headers, **_):
+    reach("after-publish", headers["root_id"])
