@@ -1,0 +1,91 @@
+import argparse
+import os
+import random
+import shutil
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from celery.exceptions import TimeoutError as ResultTimeout
+
+from orchestrator.errors import NotFound
+from tests.chaos import faults, tasks, verdict, workloads
+from tests.support.fleet import Fleet
+from tests.support.waiting import until
+
+RUNS_PER_FAULT = 5
+
+
+def observe(fleet, runs, patience):
+    deadline, records = time.monotonic() + patience, {}
+    for run in runs:
+        with suppress(ResultTimeout):
+            run.get(timeout=max(0, deadline - time.monotonic()), propagate=False)
+    with suppress(AssertionError):  # until it is quiet, so that a late repeat is seen too
+        until(lambda: not fleet.client.llen("celery") and not fleet.leaks(), timeout=15)
+    for run in runs:
+        with suppress(NotFound):
+            records[run.id] = fleet.record(run)
+    return verdict.Observed(records, fleet.calls())
+
+
+def start(fleet, run_id, definition):
+    return fleet.start(definition, {"given": run_id}, task_id=run_id)
+
+
+def undisturbed(folder, definitions, patience):
+    with Fleet(folder) as fleet:
+        fleet.start_worker("threads", 64, include="tests.chaos.tasks")
+        sound = observe(fleet, [start(fleet, *one) for one in definitions.items()], patience)
+    statuses = [record["status"] for record in sound.records.values()]
+    if statuses != [workloads.status_of(number) for number in range(len(definitions))]:
+        sys.exit(f"the undisturbed runs did not end as they should; the logs are in {folder}")
+    return sound
+
+
+def disturbed(folder, definitions, sound, dice, patience):
+    """Returns the figures, and what went wrong."""
+    with Fleet(folder, durable=True) as fleet:
+        saboteur, runs = faults.Saboteur(fleet, dice), []
+        os.environ["TEST_FOLDER"] = str(folder)
+        tasks.make_broker_unreliable(dice.random())
+        for one in definitions.items():
+            runs.append(start(fleet, *one))
+            if len(runs) % RUNS_PER_FAULT == 0:
+                saboteur.strike()
+        broken = observe(fleet, runs, patience)
+        wrongs = verdict.judge(sound, broken, saboteur.killed)
+        wrongs |= {"workers that exited": [worker.log for worker in saboteur.exited()], "leaked keys": fleet.leaks()}
+        figures = {"runs": len(runs), "task bodies": len(broken.calls), **saboteur.figures}
+        figures["messages dropped"] = len(fleet.calls("dropped")) + saboteur.figures["messages dropped"]
+        figures["messages doubled"] = len(fleet.calls("doubled"))
+        figures["repeats"] = len(verdict.superseded(broken.calls))
+    return figures, wrongs
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.chaos", description=sys.modules[__package__].__doc__)
+    parser.add_argument("--seed", type=int, default=1, help="picks the workflows and the faults")
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--patience", type=float, default=180, help="seconds after the last fault until a run is lost")
+    options = parser.parse_args()
+
+    began, dice, folder = time.monotonic(), random.Random(options.seed), Path(tempfile.mkdtemp(prefix="chaos-"))
+    for name in ("sound", "broken"):
+        (folder / name).mkdir()
+    definitions = workloads.workflows(dice, options.runs)
+    sound = undisturbed(folder / "sound", definitions, options.patience)
+    figures, wrongs = disturbed(folder / "broken", definitions, sound, dice, options.patience)
+
+    for name, figure in {"seed": options.seed, **figures, "seconds": round(time.monotonic() - began)}.items():
+        print(f"{name:24}{figure:>7,}")
+    for name, found in wrongs.items():
+        print(f"{name:24}{len(found):>7,}", *found[:5])
+    if any(wrongs.values()):
+        sys.exit(f"FAILED; the logs and Redis's data are in {folder}")
+    shutil.rmtree(folder)
+
+
+main()

@@ -1,0 +1,92 @@
+"""Random workflows whose outcome does not depend on timing. Each block hands its result to the next."""
+
+from itertools import count
+
+from tests.support.conductor import defined, fan_out, fork, loop, simple, sub, wait, workflow
+
+AFTER_JOIN = "joined"  # begins the key of each step that follows a join
+_DEEPEST = 2
+
+
+class Author:
+    """Each block takes a reference to a value, and returns its tasks. The last one's output is its result."""
+
+    def __init__(self, dice):
+        self.dice, self.numbers = dice, count()
+
+    def name(self, kind):
+        return f"{kind}{next(self.numbers)}"
+
+    def pay(self, given, kind="pay", **inputs):
+        ref, seconds = self.name(kind), self.dice.choice([0, 0.02, 0.1, 0.3])
+        return simple("pay", ref, **{"key": ref, "given": given, "seconds": seconds} | inputs)
+
+    def joined(self, tasks):
+        return [*tasks, self.pay(output_of(tasks), AFTER_JOIN)]
+
+    def blocks(self, given, depth, most):
+        kinds = [self.chain, self.dynamic_fork, self.limited, self.retried, self.waiting, self.looping]
+        kinds += [self.static_fork, self.static_fork, self.child] if depth < _DEEPEST else []
+        tasks = []
+        for _ in range(self.dice.randint(1, most)):
+            tasks += self.dice.choice(kinds)(output_of(tasks) if tasks else given, depth)
+        return tasks
+
+    def chain(self, given, _):
+        tasks = [self.pay(given)]
+        for _ in range(self.dice.randint(0, 3)):
+            tasks.append(self.pay(output_of(tasks)))
+        return tasks
+
+    def static_fork(self, given, depth):
+        branches = [self.blocks(given, depth + 1, 1) for _ in range(self.dice.randint(2, 3))]
+        return self.joined(fork(*branches, ref=self.name("fork"), maxParallelism=self.dice.choice([0, 0, 2])))
+
+    def dynamic_fork(self, given, _, width=None, seconds=0.05):
+        ref, width = self.name("fan"), self.dice.randint(0, 8) if width is None else width
+        items = [{"key": f"{ref}.{index}", "given": given, "seconds": seconds} for index in range(width)]
+        return self.joined(fan_out("pay", items, ref=ref, maxParallelism=self.dice.choice([0, 0, 4])))
+
+    def limited(self, given, _):
+        limit = {"concurrentExecLimit": 4, "rateLimitPerFrequency": 20, "rateLimitFrequencyInSeconds": 1}
+        branches = [defined(self.pay(given, seconds=0.05), **limit) for _ in range(4)]
+        return self.joined(fork(*branches, ref=self.name("limited")))
+
+    def retried(self, given, _):
+        declined = self.pay(given, declines=self.dice.randint(1, 2))
+        return [defined(declined, retryCount=2, retryDelaySeconds=self.dice.choice([0, 1]))]
+
+    def waiting(self, given, _):
+        return [wait(self.name("wait"), "1s"), self.pay(given)]
+
+    def looping(self, given, _):
+        ref = self.name("loop")
+        body = self.pay(given, key=f"{ref}.${{{ref}.output.iteration}}")
+        return [loop(ref, body, items=[1, 2, 3]), self.pay(f"${{{ref}.output}}")]
+
+    def child(self, given, depth):
+        definition = workflow(self.blocks("${workflow.input.given}", depth + 1, 2), name="child")
+        call = sub(self.name("sub"), definition, given=given)
+        return [call, self.pay(output_of([call])[:-1] + ".receipt}")]
+
+    def workflow(self, number):
+        tasks = self.blocks("${workflow.input.given}", 0, 3)
+        if number % 10 == 0:
+            tasks += self.dynamic_fork(output_of(tasks), 0, self.dice.randint(101, 250), seconds=0.01)
+        if status_of(number) == "FAILED":  # but only once the other branch is paid
+            branches = self.pay(output_of(tasks), declines=1), self.chain(output_of(tasks), 0)
+            tasks += self.joined(fork(*branches, ref=self.name("settle"), failFast=False))
+        return workflow(tasks, name="chaos")
+
+
+def status_of(number):
+    return "FAILED" if number % 10 == 5 else "COMPLETED"
+
+
+def output_of(tasks):
+    return f"${{{tasks[-1]['taskReferenceName']}.output}}"
+
+
+def workflows(dice, runs):
+    """Definitions by the id of their run."""
+    return {f"run-{number}": Author(dice).workflow(number) for number in range(runs)}
