@@ -26,10 +26,6 @@ def items(width, **inputs):
     return {"items": [{"key": f"item{index}", **inputs} for index in range(width)]}
 
 
-def await_status(fleet, run, ref, status):
-    until(lambda: statuses(fleet.record(run)).get(ref) == status, what=f"{ref} to be {status}")
-
-
 def test_branches_run_at_once(fleet):
     run = fleet.start(workflow(fork(work("a", hold="go"), work("b", hold="go"))))
     fleet.await_starts("a", "b")
@@ -48,7 +44,7 @@ def test_row_7_outputs_keep_the_items_order(fleet):
     run = fleet.start(workflow(fan_out("work")), {"items": [{"key": str(n), "hold": str(n)} for n in range(20)]})
     for n in reversed(range(20)):
         fleet.release(str(n))
-        await_status(fleet, run, f"_work_{n}", "COMPLETED")
+        fleet.await_status(run, f"_work_{n}", "COMPLETED")
     assert [output["key"] for output in run.get(timeout=30).values()] == [str(n) for n in range(20)]
 
 
@@ -145,7 +141,7 @@ def test_max_parallelism_is_reached_and_never_passed(fleet, width):
 
 def test_a_branch_holds_its_place_through_a_wait(fleet):
     run = fleet.start(workflow(fork([wait("gate"), work("a")], work("b"), maxParallelism=1)))
-    await_status(fleet, run, "gate", "IN_PROGRESS")
+    fleet.await_status(run, "gate", "IN_PROGRESS")
     assert "b" not in latest(fleet.record(run))
     orchestrator.signal(run.id, "gate")
     run.get(timeout=30)
@@ -156,7 +152,7 @@ def test_a_race_cancels_timers_nested_forks_and_child_runs(fleet):
     child = sub("child", workflow(wait("inside", "1h"), name="child"))
     losers = [wait("timer", "1h"), fork(wait("deep", "1h"), ref="inner"), child]
     run = fleet.start(workflow(fork(*losers, work("winner", hold="go"), compete=True)))
-    await_status(fleet, run, "deep", "IN_PROGRESS")
+    fleet.await_status(run, "deep", "IN_PROGRESS")
     child_id = until(lambda: latest(fleet.record(run))["child"].get("subWorkflowId"))
     fleet.release("go")
     record = fleet.finish(run)
@@ -185,7 +181,7 @@ def test_a_race_whose_first_branch_fails_fails(fleet):
 
 def test_an_unjoined_branch_can_still_fail_the_run(fleet):
     run = fleet.start(workflow(fork(work("quick"), work("loose", hold="go", fail=1), join_on=["quick"]), wait("next")))
-    await_status(fleet, run, "next", "IN_PROGRESS")
+    fleet.await_status(run, "next", "IN_PROGRESS")
     fleet.release("go")
     record = fleet.finish(run)
     assert (record["reasonForIncompletion"], statuses(record)["next"]) == (
@@ -193,7 +189,7 @@ def test_an_unjoined_branch_can_still_fail_the_run(fleet):
         "CANCELED",
     )
     orchestrator.retry(run.id)
-    await_status(fleet, run, "next", "IN_PROGRESS")
+    fleet.await_status(run, "next", "IN_PROGRESS")
     orchestrator.signal(run.id, "next")
     assert (fleet.finish(run)["status"], fleet.starts()) == ("COMPLETED", {"quick": 1, "loose": 2})
 

@@ -23,10 +23,6 @@ from tests.support.conductor import (
 from tests.support.waiting import until
 
 
-def await_status(fleet, run, ref, status):
-    until(lambda: statuses(fleet.record(run)).get(ref) == status, what=f"{ref} to be {status}")
-
-
 def test_a_running_task_can_see_that_it_is_cancelled(fleet):
     run = fleet.start(workflow(simple("until_cancelled", key="k"), work("after")))
     fleet.await_starts("k")
@@ -96,7 +92,7 @@ def test_row_16_revoking_a_branch_terminates_the_run(fleet, by):
 
 def test_revoking_a_run(fleet):
     run = fleet.start(workflow(wait("timer", "1h")))
-    await_status(fleet, run, "timer", "IN_PROGRESS")
+    fleet.await_status(run, "timer", "IN_PROGRESS")
     run.revoke()
     assert fleet.finish(run)["status"] == "TERMINATED"
 
@@ -109,7 +105,7 @@ def test_revoking_a_queued_step_and_terminating_a_running_one(bare_fleet):
     queued = json.loads(fleet.client.lindex("celery", 0))
     assert json.loads(base64.b64decode(queued["body"]))[0][0] == run.id
     fleet.app.control.revoke(queued["headers"]["id"])
-    await_status(fleet, run, "b", "CANCELED")
+    fleet.await_status(run, "b", "CANCELED")
     fleet.app.control.revoke(message_ids(fleet, "test.a"), terminate=True)
     assert fleet.finish(run)["status"] == "TERMINATED"
     fleet.assert_no_leaks()
@@ -179,7 +175,7 @@ def test_a_signal_may_come_before_its_step(fleet):
 def test_each_pass_of_a_loop_needs_its_own_signal(fleet):
     run = fleet.start(workflow(loop("loop", wait("step"), items=[1, 2])))
     for number, name in enumerate(["step", "step__2"], 1):
-        await_status(fleet, run, f"step__{number}", "IN_PROGRESS")
+        fleet.await_status(run, f"step__{number}", "IN_PROGRESS")
         orchestrator.signal(run.id, name, {"n": number})
     assert latest(fleet.finish(run))["loop"]["outputData"]["2"] == {"step": {"n": 2}}
 

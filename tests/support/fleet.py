@@ -15,6 +15,7 @@ import redis
 import orchestrator
 from orchestrator import ready
 from orchestrator.private_redis import find_server
+from tests.support.conductor import statuses
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
@@ -123,6 +124,9 @@ class Fleet:
     def await_starts(self, *keys):
         until(lambda: self.starts().keys() >= set(keys), what=f"the start of {keys}")
 
+    def await_status(self, run, ref, status):
+        until(lambda: statuses(self.record(run)).get(ref) == status, what=f"{ref} to be {status}")
+
     def peak(self):
         """The most `work` tasks that ran at once."""
         running = peak = 0
@@ -155,4 +159,4 @@ class Fleet:
     def assert_no_leaks(self):
         with suppress(AssertionError):
             until(lambda: not self.leaks(), timeout=10)
-        assert self.leaks() == []
+        assert not (leaks := self.leaks()), leaks
