@@ -58,6 +58,7 @@ def test_the_late_result_of_a_worker_that_was_taken_for_dead_changes_nothing(bar
     fleet.await_starts("a")
     other = fleet.start_worker()
     frozen.send_signal(signal.SIGSTOP)
+    os.waitpid(frozen.pid, os.WUNTRACED)
     fleet.release("go")
     record = fleet.finish(run)
     frozen.send_signal(signal.SIGCONT)
