@@ -1,5 +1,6 @@
 """The public functions. They work on the app that `install` was given, or else on the ready app."""
 
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,8 @@ from orchestrator.ready import current_engine_app
 from orchestrator.store.catalog import ALIAS, WORKFLOW, Registration
 from orchestrator.values import Json, dumps
 
+logger = logging.getLogger(__name__)
+
 start_workflow: Any = Proxy(lambda: current_engine_app().tasks[START_TASK])
 
 
@@ -30,6 +33,8 @@ def register(*definitions: str | os.PathLike[str] | Mapping[str, Any], dialect: 
     If any is invalid, none is stored. Runs under way keep the definitions that they started with.
     """
     loaded = dialects.load(definitions, dialect)
+    for warning in dialects.warnings_of(loaded):
+        logger.warning("%s", warning)
     store(current_engine(), loaded)
     return [one.name for one in loaded]
 

@@ -12,7 +12,7 @@ installed: list[Any] = []  # the public functions work on the last of these apps
 def install(app: Any) -> Any:
     """Add the workflow engine to a Celery app whose result backend is Redis, and return the app.
 
-    It opens no connection and changes no setting, so it may come before or after the app is configured.
+    It opens no connection, and it may come before or after the app is configured.
     """
     if not hasattr(app, "orchestrator"):
         app.orchestrator = Engine(app)

@@ -200,3 +200,10 @@ def test_wait_until(run, until):
 def test_the_input_template_fills_what_is_absent_or_null(run):
     definition = workflow(simple("echo", given="${workflow.input}"), inputTemplate={"a": 1, "b": 2, "c": 3})
     assert run(definition, {"a": None, "b": 0})["output"] == {"given": {"a": 1, "b": 0, "c": 3}}
+
+
+def test_a_join_with_no_join_on_waits_for_every_branch(run):
+    cases = {"1": [wait("slow", "1h"), simple("echo", "chosen", v=1)]}
+    switch = task("SWITCH", "switch", {"v": 1}, evaluatorType="value-param", expression="v", decisionCases=cases)
+    record = run(workflow(fork(switch, simple("echo", "quick", v=2))[0], task("JOIN", "join")))
+    assert record["output"] == {"chosen": {"v": 1}, "quick": {"v": 2}}

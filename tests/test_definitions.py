@@ -102,3 +102,10 @@ def test_files_that_cannot_be_read(tmp_path, content, cause):
 
 def test_two_different_definitions_of_one_version():
     assert "also defined" in refusal(workflow(A), workflow(B))
+
+
+def test_settings_in_a_place_where_they_do_nothing_are_pointed_out():
+    fan, join = fan_out("echo", retryCount=3)
+    fan["inputParameters"]["maxParallelism"] = 2
+    places = [warning.place for warning in dialects.warnings_of(dialects.load([workflow(fan, join)]))]
+    assert places == ["tasks[0].inputParameters.maxParallelism", "tasks[0]"]

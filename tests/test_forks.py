@@ -1,5 +1,7 @@
 """Forks, joins and their policies."""
 
+import json
+
 import pytest
 
 import orchestrator
@@ -102,6 +104,8 @@ def test_rows_12_and_14_settle_all_then_retry_only_the_declined(fleet):
     assert record["failedReferenceTaskNames"] == ["_work_3", "_work_500", "_work_999", "fan_join"]
     assert record["reasonForIncompletion"].startswith("fan_join: 3 of 1,000 branches failed: _work_3: RuntimeError")
     assert fleet.starts().total() == 1000
+    shown = json.loads(fleet.cli("show", run.id, "--failed").stdout)
+    assert [one["inputData"]["key"] for one in shown] == ["item3", "item500", "item999"]
     assert orchestrator.retry(run.id).get(timeout=60) == {"count": 1000}
     assert fleet.starts().total() == 1003
     assert len({call["id"] for call in fleet.calls()}) == 1000

@@ -36,6 +36,9 @@ def test_a_running_task_can_see_that_it_is_cancelled(fleet):
         {"noticed": True},
     )
     assert not orchestrator.cancel(run.id) and not orchestrator.is_cancelled()
+    orchestrator.retry(run.id)  # it stopped because it was told to, so its work is still to do
+    until(lambda: fleet.starts()["k"] == 2)
+    orchestrator.cancel(run.id)
 
 
 def test_a_retry_waits_for_a_cancelled_task_that_is_still_running_and_keeps_its_result(fleet):

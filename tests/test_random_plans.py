@@ -63,6 +63,7 @@ class Probe:
 
     def __init__(self, limits):
         self.limits, self.lock = limits, threading.Lock()
+        self.told = set()
         self.running, self.failures, self.successes, self.overruns = {}, Counter(), Counter(), []
 
     def __call__(self, within, pause, fails):
@@ -70,13 +71,17 @@ class Probe:
         key = (step.run_id, step.step)
         with self.lock:
             self.running[key] = (within, step.is_cancelled)
-            wanted = [others for others, is_cancelled in self.running.values() if not is_cancelled()]
+            self.told |= {other for other, (_, is_cancelled) in self.running.items() if is_cancelled()}
+            wanted = [others for other, (others, _) in self.running.items() if other not in self.told]
             for name in within:
                 if 0 < self.limits[name] < len({others[name] for others in wanted if name in others}):
                     self.overruns.append(name)
         time.sleep(pause)
         with self.lock:
             del self.running[key]
+            if key in self.told:  # which makes this attempt count as unfinished
+                self.told.remove(key)
+                return
             if self.failures[key] < fails:
                 self.failures[key] += 1
                 raise RuntimeError("planned")

@@ -74,3 +74,21 @@ def test_retry(workflows):
     workflows.task("charge", RuntimeError("declined"), {"paid": True})
     failed = workflows.run(workflow(simple("charge")))
     assert latest(workflows.retry(failed))["charge"]["outputData"] == {"paid": True}
+
+
+@pytest.mark.parametrize("wrong", ["real.duoble", "twice"])
+def test_a_stand_in_under_a_wrong_name_fails_the_test(workflows, wrong):
+    workflows.task(wrong, 0)
+    with pytest.raises(AssertionError, match=r"the real 'real\.double' ran"):
+        workflows.run(workflow(simple("real.double", "twice", n=1)))
+
+
+def test_a_stand_in_keeps_the_real_tasks_signature(workflows):
+    workflows.task("real.double", 0)
+    assert "does not fit" in workflows.run(workflow(simple("real.double", "twice", m=1)))["reasonForIncompletion"]
+
+
+def test_a_deadline_passes_at_once_while_a_stand_in_hangs(workflows):
+    workflows.task("fraud", workflows.HANG)
+    record = workflows.run(workflow(simple("fraud"), timeoutSeconds=3600, timeoutPolicy="TIME_OUT_WF"))
+    assert (record["status"], statuses(record)) == ("TIMED_OUT", {"fraud": "CANCELED"})

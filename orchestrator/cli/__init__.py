@@ -41,10 +41,10 @@ def _choose_app(
     ] = None,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    if not app or context.invoked_subcommand in ("run", "check", "explain"):
+    if not app or context.invoked_subcommand in ("check", "explain"):
         return
-    os.environ["CELERY_APP"] = app  # the dashboard hands it to Flower
-    if context.invoked_subcommand != "dashboard":
+    os.environ["CELERY_APP"] = app  # `dashboard` hands it to Flower, and `run` to its worker
+    if context.invoked_subcommand not in ("dashboard", "run"):
         from celery.app.utils import find_app
 
         try:

@@ -49,12 +49,12 @@ def _of_fleet(engine: "Engine") -> Iterator[Finding]:
     if not workers:
         yield Finding("trouble", "workers", "none is alive, so no step runs and no timer fires")
     for worker in workers:
-        text = f"{worker.name}: {worker.slots} slots, {len(worker.tasks)} tasks, queues {', '.join(worker.queues)}"
+        text = f"{worker.name}: slots {worker.slots}, tasks {len(worker.tasks)}, queues {', '.join(worker.queues)}"
         yield Finding("ok", "worker", text)
     for backlog in backlogs:
         queue = queue_of(backlog.route)
         is_served = any(queue in worker.queues for worker in workers)
-        text = f"{queue}: {backlog.steps:,} steps waiting" + ("" if is_served else ", and no worker consumes it")
+        text = f"{queue}: {backlog.steps:,} waiting" + ("" if is_served else ", and no worker consumes it")
         yield Finding("ok" if is_served else "trouble", "queue", text)
     if oldest := min(backlogs, key=lambda backlog: backlog.since, default=None):
         age = engine.connection.now() - oldest.since

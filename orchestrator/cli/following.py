@@ -21,6 +21,7 @@ from orchestrator.store import fields
 
 _REFRESH_SECONDS = 0.15
 _REPORT_ROWS = 90
+_OUTPUT_LINES = 200
 _HINT_SECONDS = 3
 _GROUPS_SHOWN = 5
 
@@ -68,7 +69,7 @@ def report(engine: Engine, run_id: str, *, as_json: bool) -> RunStatus:
     if as_json:
         terminal.emit(history.record())
     elif header.status is RunStatus.COMPLETED or (header.status is not RunStatus.RUNNING and not sys.stdout.isatty()):
-        terminal.emit(history.ledger.value(fields.RUN_OUTPUT + history.place, {}))
+        terminal.emit(history.ledger.value(fields.RUN_OUTPUT + history.place, {}), most_lines=_OUTPUT_LINES)
     record = history.record(timeline.WIDEST, payloads=False)
     terminal.console().print(timeline.draw(record, engine.connection.now(), terminal.console().width, _REPORT_ROWS))
     for task in record["tasks"]:

@@ -55,7 +55,7 @@ def run(
         typer.Option("--with", metavar="PATH", help="Sub-workflows, task definitions or scripts that it needs."),
     ] = None,
     modules: Annotated[
-        list[str] | None, typer.Option("--include", metavar="MODULE", help="A module with Celery tasks.")
+        list[str] | None, typer.Option("--include", "-I", metavar="MODULE", help="A module with Celery tasks.")
     ] = None,
     dialect: options.Dialect = None,
     as_json: options.AsJson = False,
@@ -66,8 +66,9 @@ def run(
     loaded, value = dialects.load(others or []) + loaded, options.read_value(given, "--input")
     for name in [name for name in os.environ if name.startswith(("CELERY_BROKER", "CELERY_RESULT_BACKEND"))]:
         del os.environ[name]  # Celery lets these win over any setting, and they name a real fleet
+    own_app = os.environ.pop("CELERY_APP", "").partition(":")[0]
     with PrivateRedis() as redis:
-        worker = _Worker(redis, modules or [], is_verbose=verbose)
+        worker = _Worker(redis, [*filter(None, [own_app]), *(modules or [])], is_verbose=verbose)
         # Imported while the worker starts, since that takes as long.
         from orchestrator import api, ready
         from orchestrator.cli import following

@@ -9,7 +9,7 @@ import typer
 from orchestrator import dialects
 from orchestrator.cli import terminal
 from orchestrator.dialects import files
-from orchestrator.errors import InvalidDefinition, Problem, Refused
+from orchestrator.errors import InvalidDefinition, Refused
 from orchestrator.values import Json
 
 Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")]
@@ -27,14 +27,13 @@ def read_value(given: str, option: str) -> Json:
         return files.parse_json(sys.stdin.buffer.read().decode("utf-8-sig", "replace") if given == "@-" else given)
     except InvalidDefinition as error:
         source = given[1:] if given.startswith("@") else option
-        raise Refused(str(error.problems[0]._replace(file=source))) from None
+        hint = f"; did you mean @{given}?" if given.endswith(files.SUFFIXES) and source == option else ""
+        raise Refused(f"{error.problems[0]._replace(file=source)}{hint}") from None
 
 
 def warn(loaded: list[dialects.Loaded]) -> None:
-    for one in loaded:
-        if isinstance(one, dialects.LoadedWorkflow):
-            for place, cause in one.plan.warnings:
-                terminal.say(f"warning: {Problem(place, cause, one.file)}", "yellow")
+    for warning in dialects.warnings_of(loaded):
+        terminal.say(f"warning: {warning}", "yellow")
 
 
 def load_main(file: Path, dialect: str | None) -> tuple[dialects.LoadedWorkflow, list[dialects.Loaded]]:

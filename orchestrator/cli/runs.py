@@ -69,12 +69,20 @@ def list_runs(
     console.print(table)
 
 
-def show(run_id: options.RunId, as_json: options.AsJson = False) -> None:
+def show(
+    run_id: options.RunId,
+    as_json: options.AsJson = False,
+    failed: Annotated[bool, typer.Option("--failed", help="Print only the tasks that failed, as JSON.")] = False,
+) -> None:
     """Show a run's timeline and output, or what it is waiting for."""
     from orchestrator.api import current_engine
     from orchestrator.cli import following
 
-    following.report(current_engine(), run_id, as_json=as_json)
+    if failed:
+        last_attempts = (task for task in orchestrator.get_run(run_id)["tasks"] if not task["retried"])
+        terminal.emit([task for task in last_attempts if "reasonForIncompletion" in task and "fork" not in task])
+    else:
+        following.report(current_engine(), run_id, as_json=as_json)
 
 
 def cancel(

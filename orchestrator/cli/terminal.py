@@ -49,10 +49,14 @@ def busy(text: str) -> AbstractContextManager[object]:
     return console().status(text) if console().is_terminal else nullcontext()
 
 
-def emit(value: Json) -> None:
+def emit(value: Json, *, most_lines: int | None = None) -> None:
+    """`most_lines` applies to a terminal alone."""
     encoded = msgspec.json.Encoder(decimal_format="number").encode(value)
     if sys.stdout.isatty():
-        encoded = msgspec.json.format(encoded, indent=2)
+        lines = msgspec.json.format(encoded, indent=2).split(b"\n")
+        if most_lines and len(lines) > most_lines:
+            lines[most_lines:] = [f"... {len(lines) - most_lines:,} more lines; pipe the output to get them".encode()]
+        encoded = b"\n".join(lines)
     escaped = _RAW_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded.decode())
     sys.stdout.buffer.write(f"{escaped}\n".encode())
     sys.stdout.flush()

@@ -19,7 +19,7 @@ from orchestrator.values import Json, NotJson, dumps, from_python
 # Each package, and what a user who wrote none of them is told to look for.
 _FORMATS = {
     "serverless": "Serverless Workflow or Zigflow (document and do)",
-    "conductor": "Conductor (name and tasks)",
+    "conductor": "Conductor (name and tasks, or a task definition with name and retryCount)",
     "twinit": "Twinit (_taskDefs)",
     "parallelfork": "ParallelFork (name and nodes)",
 }
@@ -98,6 +98,11 @@ def load(given: Iterable[str | os.PathLike[str] | Mapping[str, Any]], dialect: s
     if problems:
         raise InvalidDefinition(problems)
     return loaded
+
+
+def warnings_of(loaded: Iterable[Loaded]) -> list[Problem]:
+    workflows = (one for one in loaded if isinstance(one, LoadedWorkflow))
+    return [Problem(place, cause, one.file) for one in workflows for place, cause in one.plan.warnings]
 
 
 @contextmanager

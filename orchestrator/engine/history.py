@@ -37,7 +37,7 @@ class Row:
 
 
 def open_history(engine: Engine, run_id: str) -> "History":
-    root, place = fields.split_id(run_id)
+    root, place = fields.split_id(str(run_id))  # which a result handle gives too
     engine.store.inspect(root, fields.MAIN_LANE)  # refuses a newer format, and sets the clock
     return History(engine, Ledger(engine.store, root), place)
 
@@ -49,7 +49,7 @@ class History:
         self.id = fields.public_id(ledger.root, place)
         header = ledger.header(place)
         if header is None:
-            raise NotFound(f"there is no run {self.id!r}")
+            raise NotFound(f"there is no run {self.id!r} in the Redis at {engine.connection.address}")
         self.header = header
         self.lane = self._lanes([header.lane])[0]
         if place and header.status is RunStatus.RUNNING and self.lane and self.lane.is_over:

@@ -55,11 +55,12 @@ class Outcome(NamedTuple):
     apply: Callable[[], None]  # to the walk
     output: Json
     failure: Failure | None
+    was_told: bool = False  # that it is cancelled, so it may have returned with its work half done
 
     def as_late(self, now: int) -> Late:
         if self.failure:
             return Late(StepStatus.FAILED, now, reason=self.failure.message)
-        return Late(StepStatus.COMPLETED, now, Raw(dumps(self.output)))
+        return Late(StepStatus.CANCELED if self.was_told else StepStatus.COMPLETED, now, Raw(dumps(self.output)))
 
 
 def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: Any) -> Outcome:
@@ -69,7 +70,15 @@ def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: A
     entry.started, entry.worker = walk.clock(), worker_name(holder)
     secrets: list[str] = []
     run_id = fields.public_id(root, entry.run)
-    token = cancellation.current.set(cancellation.Running(run_id, entry.name, partial(_is_taken_from, walk, holder)))
+    was_told = False
+
+    def is_cancelled() -> bool:
+        nonlocal was_told
+        lane = walk.engine.store.inspect(root, walk.lane)
+        was_told = lane is None or lane.holder != holder
+        return was_told
+
+    token = cancellation.current.set(cancellation.Running(run_id, entry.name, is_cancelled))
     try:
         if frame.has_secret:
             walk.revealed = secrets
@@ -82,7 +91,7 @@ def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: A
         else:
             result = work()
         output = _masked(node.output(result) if node.output else result, secrets)
-        return Outcome(partial(calls.succeed, walk, node, output), output, None)
+        return Outcome(partial(calls.succeed, walk, node, output), output, None, was_told)
     except StoreUnavailable:
         raise
     except Exception as error:
@@ -95,11 +104,6 @@ def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: A
     finally:
         walk.revealed = None
         cancellation.current.reset(token)
-
-
-def _is_taken_from(walk: Walk, holder: str) -> bool:
-    lane = walk.engine.store.inspect(walk.ledger.root, walk.lane)
-    return lane is None or lane.holder != holder
 
 
 def _task_request(job: Job, root: str, request: Any) -> dict[str, Any]:

@@ -36,6 +36,9 @@ def launch_of(workflow: Any, input: Any = None, *, version: Any = None, correlat
     )
 
 
+launch_of.__qualname__ = "start_workflow"  # as a TypeError about its arguments should call it
+
+
 def record(engine: Engine, run_id: str, launch: Launch, route: str | None = None, delay: float = 0) -> str:
     """Record a run unless its id has one already, and return its workflow's name."""
     if not (run_id.isprintable() and 0 < len(run_id) <= _LONGEST_ID) or SEPARATOR in run_id:

@@ -1,8 +1,10 @@
 """What the `workflows` fixture gives a test."""
 
+import inspect
 import os
 import time
 from collections.abc import Mapping
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +20,7 @@ from orchestrator.engine.core import Engine
 from orchestrator.engine.history import open_history
 from orchestrator.plan import Fault, StepStatus
 from orchestrator.testing.pump import Pump
-from orchestrator.testing.standin import Standin
+from orchestrator.testing.standin import HANG, Standin
 from orchestrator.values import Json
 
 Definition = str | os.PathLike[str] | Mapping[str, Any]
@@ -27,9 +29,12 @@ Definition = str | os.PathLike[str] | Mapping[str, Any]
 class Workflows:
     """While it is open, the public functions of `orchestrator` work on its Redis."""
 
+    HANG = HANG  # an outcome that never comes, for testing timeouts
+
     def __init__(self, url: str) -> None:
         self._url = url
         self._endpoints: list[tuple[str, Standin]] = []
+        self._standins: dict[str, Standin] = {}
         self._unexpected: list[str] = []
 
     def __enter__(self) -> Self:
@@ -54,17 +59,20 @@ class Workflows:
         api.register(*definitions)
 
     def task(self, name: str, *outcomes: Any) -> Standin:
-        """Replace a task. An outcome is a value, an exception to raise, or a function of the step's input.
+        """Replace a task. An outcome is a value, an exception to raise, or a function.
 
-        The real task's retry settings and limits still apply.
+        A function is called with the input as keywords. The real task's signature, retries and limits still apply.
         """
-        standin, real = Standin(outcomes), self._app.tasks.get(name)
+        standin, real = Standin(outcomes, self._pump.hangs), self._app.tasks.get(name)
 
         def run(*args: Any, **kwargs: Any) -> Any:
             return standin.run_task(*args, **kwargs)
 
-        base = {"base": type(real)} if real else {}
+        base = {"base": type(real), "typing": False} if real else {}
+        self._standins[name] = standin
         standins.tasks[name] = self._app.task(run, name=f"{name} ({id(standin):x})", shared=False, lazy=False, **base)
+        if real:  # so that an input that would not fit the real task does not fit here
+            run.__signature__ = inspect.signature(real.run)  # type: ignore[attr-defined]
         return standin
 
     def http(self, pattern: str, *outcomes: Any) -> Standin:
@@ -73,7 +81,9 @@ class Workflows:
         An outcome is a body, a (status, body) or (status, body, headers) tuple, an OSError for a network fault,
         or a function of the request.
         """
-        self._endpoints.insert(0, (pattern.replace("[", "[[]").replace("?", "[?]"), Standin(outcomes)))
+        self._endpoints.insert(
+            0, (pattern.replace("[", "[[]").replace("?", "[?]"), Standin(outcomes, self._pump.hangs))
+        )
         return self._endpoints[0][1]
 
     def _answer(self, request: Request) -> Response:
@@ -114,7 +124,18 @@ class Workflows:
         if self._unexpected:
             raise AssertionError(f"no stand-in answers {self._unexpected[0]}; add one with workflows.http()")
         record = api.get_run(run_id)
+        self._check_standins(record)
         if record["status"] == "RUNNING":
             awaited = "; ".join(diagnosis.waiting_for(open_history(self._engine, run_id)))
             raise AssertionError(f"the run has not ended: {awaited}")
         return record
+
+    def _check_standins(self, record: Mapping[str, Json]) -> None:
+        """A stand-in under a wrong name would let the real task run unnoticed."""
+        steps = {task["referenceTaskName"]: task["taskType"] for task in record["tasks"]}
+        really_ran = {name for name in steps.values() if name in self._app.tasks and name not in self._standins}
+        for name, standin in self._standins.items():
+            if not standin.calls and name not in self._app.tasks:
+                meant = [steps[name]] if steps.get(name) in really_ran else get_close_matches(name, really_ran, 1, 0.8)
+                if meant:
+                    raise AssertionError(f"there is no task {name!r} to stand in for, and the real {meant[0]!r} ran")

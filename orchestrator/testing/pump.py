@@ -11,6 +11,7 @@ from orchestrator.engine.holders import Holders
 from orchestrator.engine.routing import STEP_TASK, Router, is_workers_own, queue_of
 from orchestrator.store import listing
 from orchestrator.store.roster import Profile
+from orchestrator.testing.standin import Hangs
 
 SLOTS = 64
 
@@ -28,6 +29,7 @@ class Pump:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         engine.holders, engine.router = Holders("test/0"), _OneQueue(engine.app, engine.roster)
+        self.hangs = Hangs()
         self._threads = ThreadPoolExecutor(SLOTS, "workflow-test")
         self._broker = engine.app.connection_for_read()
 
@@ -53,15 +55,18 @@ class Pump:
         """Whether any lane is queued or running, and when the next timer is due, as of one moment."""
         connection = self._engine.connection
         asked = connection.client.pipeline()
-        asked.exists(f"{connection.prefix}ready:{route}", f"{connection.prefix}claims:{self._engine.holders.worker_id}")
+        hanging = self.hangs.count
+        asked.zcard(f"{connection.prefix}ready:{route}")
+        asked.hlen(f"{connection.prefix}claims:{self._engine.holders.worker_id}")
         for timers in ("timers", "gate-timers"):
             asked.zrange(connection.prefix + timers, 0, 0, withscores=True)
-        busy, *firsts = asked.execute()
-        return bool(busy), int(min((first[0][1] for first in firsts if first), default=0))
+        queued, running, *firsts = asked.execute()
+        return bool(queued) or running > hanging, int(min((first[0][1] for first in firsts if first), default=0))
 
     def has_runs_under_way(self) -> bool:
         return any(listing.run_ids(self._engine.connection, None, "RUNNING", 0))
 
     def close(self) -> None:
+        self.hangs.over.set()
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._broker.release()

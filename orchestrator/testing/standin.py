@@ -3,17 +3,35 @@
 import inspect
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from orchestrator.actions import http
 from orchestrator.plan import Fault
 from orchestrator.values import dumps, from_python
 
+HANG = object()
+
+
+class Hangs:
+    """The stand-ins that are waiting for the test to end."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.over = threading.Event()
+        self._lock = threading.Lock()
+
+    def wait(self) -> NoReturn:
+        with self._lock:
+            self.count += 1
+        self.over.wait()
+        raise Fault("the test has ended")
+
 
 class Standin:
     """Gives its outcomes in turn, and the last one from then on. `calls` has what it was called with."""
 
-    def __init__(self, outcomes: Sequence[Any]) -> None:
+    def __init__(self, outcomes: Sequence[Any], hangs: Hangs) -> None:
+        self._hangs = hangs
         self.calls: list[Any] = []
         self._outcomes = outcomes or [{}]
         self._lock = threading.Lock()
@@ -22,6 +40,8 @@ class Standin:
         with self._lock:
             outcome = self._outcomes[min(len(self.calls), len(self._outcomes) - 1)]
             self.calls.append(call)
+        if outcome is HANG:
+            self._hangs.wait()
         if isinstance(outcome, BaseException) or (isinstance(outcome, type) and issubclass(outcome, BaseException)):
             raise outcome
         return outcome

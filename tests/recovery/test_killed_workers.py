@@ -109,3 +109,16 @@ def test_recovery_never_resends_a_cancelled_step(bare_fleet):
     fleet.assert_no_leaks()
     assert fleet.starts() - before == {"live": 1}
     assert set(statuses(fleet.record(cancelled)).values()) == {"COMPLETED", "CANCELED"}
+
+
+def test_a_step_that_kills_a_threaded_worker_does_not_fail_its_neighbour(bare_fleet):
+    fleet = bare_fleet
+    worker = fleet.start_worker()
+    neighbour = fleet.start(workflow(work("neighbour", seconds=2)))
+    fleet.await_starts("neighbour")
+    culprit = fleet.start(workflow(simple("die", key="culprit")))
+    for _ in range(3):
+        worker.wait(60)
+        worker = fleet.start_worker()
+    assert "died 3 times" in fleet.finish(culprit)["reasonForIncompletion"]
+    assert (fleet.finish(neighbour)["status"], fleet.starts()["culprit"]) == ("COMPLETED", 3)

@@ -70,6 +70,9 @@ class Site:
     def problem(self, cause: str, *path: str | int) -> None:
         self.context.problems.add(self.at(*path), f"{cause} (task {self.ref!r})")
 
+    def warn(self, text: str, *path: str | int) -> None:
+        self.context.problems.warnings.append((self.at(*path), f"{text} (task {self.ref!r})"))
+
     def require_input(self, *keys: str) -> None:
         """One of these inputs must be written, unless it can still come from the branch or a task definition."""
         definition = self.task.task_definition

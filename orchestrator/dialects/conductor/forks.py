@@ -4,7 +4,20 @@ from typing import Any
 
 from orchestrator.dialects.conductor import facts, generated, policies
 from orchestrator.dialects.conductor.context import Site
-from orchestrator.plan import Failure, Fanout, Fault, Fork, Gathered, Joined, Node, Scope, Sequence, Step, StepStatus
+from orchestrator.plan import (
+    Choice,
+    Failure,
+    Fanout,
+    Fault,
+    Fork,
+    Gathered,
+    Joined,
+    Node,
+    Scope,
+    Sequence,
+    Step,
+    StepStatus,
+)
 from orchestrator.values import Json
 
 
@@ -34,11 +47,14 @@ def static(fork: Site, join: Site) -> Fork:
         may_be_generated |= any(context.tasks[name].type == "FORK_JOIN_DYNAMIC" for name in members[-1])
         context.beside_dynamic_fork = outside or may_be_generated
     context.beside_dynamic_fork = outside
+    is_written = "join_on" in join.task.model_fields_set
+    if not is_written:  # upstream reads that as empty, which nobody who omits it means
+        join_on = [name for branch in branches for name in _last_names(branch)]
     context.uses += [(join.at("joinOn"), name, not may_be_generated) for name in join_on]
     if not join_on and not fork.task.compete:
         context.problems.warnings.append((join.at("joinOn"), f"is empty, so {join.ref!r} waits for no branch"))
     lenient = [name for name in join_on if (task := context.tasks.get(name)) and (task.optional or task.permissive)]
-    released_by = _released_by(fork, join_on, branches, members)
+    released_by = _released_by(fork, join_on, branches, members) if is_written else None
 
     def gather(scope: Scope, joined: Joined) -> Gathered:
         names = join_on
@@ -63,14 +79,26 @@ def static(fork: Site, join: Site) -> Fork:
     )
 
 
+def _last_step(branch: Node) -> Step | None:
+    while isinstance(branch, Sequence) and branch.steps:
+        branch = branch.steps[-1]
+    return branch if isinstance(branch, Step) else None
+
+
+def _last_names(branch: Node) -> list[str]:
+    last = _last_step(branch)
+    if isinstance(last, Choice):
+        return [name for case in last.cases for name in _last_names(case)]
+    return [last.name] if last and last.name else []
+
+
 def _released_by(
     fork: Site, join_on: list[str], branches: list[Node], members: list[list[str]]
 ) -> frozenset[str] | None:
     """None when the JOIN names the end of every branch, which is the same as waiting for the branches."""
     context, joined = fork.context, set(join_on)
-    ends = [branch.steps[-1] for branch in branches if isinstance(branch, Sequence) and branch.steps]
-    ends = [end.steps[-1] if isinstance(end, Sequence) else end for end in ends]
-    if all(isinstance(end, Step) and end.name in joined and end.kind not in ("SWITCH", "DECISION") for end in ends):
+    ends = filter(None, map(_last_step, branches))
+    if all(end.name in joined and not isinstance(end, Choice) for end in ends):
         return None
     inside, depth = {name for names in members for name in names}, len(context.loops)
     # A task inside a loop counts once its loop has ended.

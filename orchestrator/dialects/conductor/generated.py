@@ -46,7 +46,8 @@ def generator(site: Site) -> tuple[Expr[Json], Callable[[Scope, Json], Generated
             return _per_task(site, scope, _input(given, listed, list), overlays)
         if legacy:
             return _per_task(site, scope, *_from_legacy(_input(given, legacy, dict)))
-        return _per_item(site, scope, given | {_ITEMS: _input(given, _ITEMS, list)}, is_first)
+        found = as_text(given.get(_ITEMS))[:100]
+        raise Fault(f"the input {_ITEMS!r} should be a list, and {as_text(written[_ITEMS])[:100]} is {found}")
 
     return site.input(), generate
 

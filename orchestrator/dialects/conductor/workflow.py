@@ -45,6 +45,7 @@ _BUILDERS: dict[str, Callable[[Site], Node]] = {
     "SUB_WORKFLOW": _sub_workflow,
     "START_WORKFLOW": subworkflows.start_workflow,
 }
+_UNGOVERNED_TYPES = (*COMPOUND_TYPES, "START_WORKFLOW", "SET_VARIABLE", "NOOP", "TERMINATE")
 
 
 def build(document: Json, place: str) -> Workflow:
@@ -56,6 +57,9 @@ def build(document: Json, place: str) -> Workflow:
     output = _last_output
     if definition:
         _check_keys(context, definition, place)
+        if definition.timeout_seconds and "timeout_policy" not in definition.model_fields_set:
+            text = 'stops nothing without "timeoutPolicy": "TIME_OUT_WF"'
+            context.problems.warnings.append((within(place, ["timeoutSeconds"]), text))
         if definition.output_parameters:
             output = context.expression(definition.output_parameters, within(place, ["outputParameters"]))[0]  # type: ignore[assignment]
     _check_uses(context)
@@ -142,6 +146,14 @@ def _parse(context: Context, written: Json, place: str) -> Site | None:
         for key in policies.KEYS:
             if written.get(key) is not None:
                 site.problem(f"{key} belongs on a FORK_JOIN or a FORK_JOIN_DYNAMIC", key)
+    else:
+        for key in task.input_parameters.keys() & policies.KEYS:
+            site.warn(f"has no effect among the inputs; write {key} on the task itself", "inputParameters", key)
+    if task.type in _UNGOVERNED_TYPES and (task.task_definition or task.retry_count):
+        hint = "; register one for the task of its branches" if task.type == "FORK_JOIN_DYNAMIC" else ""
+        site.warn(f"a task definition and retries have no effect on a {task.type}{hint}")
+    if written.get("timeoutSeconds"):
+        site.warn("has no effect here; it belongs in a taskDefinition, or on the workflow", "timeoutSeconds")
     if task.async_complete and _BUILDERS.get(task.type) in (_sub_workflow, subworkflows.start_workflow):
         site.problem(f"we do not run asyncComplete on a {task.type}", "asyncComplete")
     return site

@@ -4,8 +4,6 @@ import re
 from dataclasses import replace
 from functools import partial
 
-from msgspec import structs
-
 from orchestrator.actions import http, urls
 from orchestrator.dialects.files import refusal
 from orchestrator.dialects.serverless import expressions, models, state, web
@@ -102,7 +100,7 @@ def _http(site: Site) -> list[Node]:
             # The engine masks a secret that comes back, but would not know it in base64.
             response.content = response.content.replace(as_text(sent).encode(), MASK.encode())
         if not 200 <= response.status < (400 if written.redirect else 300):
-            raise Fault(structs.replace(response.refusal(request).failure, retry_after=0))  # `retry` sets the delay
+            raise response.refusal(request)
         return web.output_of(written, request, response, response.body)
 
     def work(scope: Scope, given: Json) -> partial[Json]:

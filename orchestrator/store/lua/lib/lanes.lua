@@ -149,13 +149,18 @@ function Lanes.let_go(holder)
   end
 end
 
+local recovered = 0
+
 function Lanes.recover(holder)
   local lane = Lanes.let_go(holder)
   if lane then
     lane.deaths, lane.gate = (lane.deaths or 0) + 1, nil
     Lanes.detach(lane)
-    if lane.deaths <= DEATHS_WITHOUT_PAUSE then return Lanes.make_ready(lane) end
-    lane.state, lane.wake = 'waiting', now + math.min(lane.deaths, 60) * 1000
+    if lane.deaths == 1 then return Lanes.make_ready(lane) end
+    -- Lanes that keep dying together come back apart, so that one of them cannot kill the others as they are claimed.
+    recovered = recovered + 1
+    local pause = lane.deaths > DEATHS_WITHOUT_PAUSE and math.min(lane.deaths, 60) * 1000 or 0
+    lane.state, lane.wake = 'waiting', now + pause + recovered % 32 * 250
     Lanes.set_alarm(lane)
     Lanes.save(lane)
   end
