@@ -8,7 +8,7 @@ demo: setup
 	$(BIN)/orchestrator run examples/payments/batch.json --with examples/payments --include workers
 
 test: setup
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	$(BIN)/pytest -q -n 4 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
