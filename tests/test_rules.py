@@ -39,6 +39,7 @@ def test_a_child_run_is_retried_from_its_top_with_the_same_step_ids(fleet):
     child = workflow(work("first"), work("second", fail=1), name="child")
     record = fleet.run(workflow(defined(sub("call", child), retryCount=1)))
     assert (record["status"], fleet.starts()) == ("COMPLETED", {"first": 2, "second": 2})
+    assert [one["retried"] for one in record["tasks"]] == [True, False]
     assert len({one["subWorkflowId"] for one in record["tasks"]}) == len({call["id"] for call in fleet.calls()}) == 2
 
 
@@ -127,3 +128,10 @@ def test_row_26_a_concurrency_limit_holds_across_runs_and_a_cancellation(bare_fl
     assert len(batch.get(timeout=100)) == 200
     assert (fleet.peak(), fleet.starts().total()) == (2, 202)
     fleet.assert_no_leaks()
+
+
+def test_poll_timeout_of_a_branchs_first_task(bare_fleet):
+    bare_fleet.start_worker("threads", 1)
+    queued = defined(work("queued"), pollTimeoutSeconds=0.2)
+    record = bare_fleet.run(workflow(fork(work("ahead", seconds=0.4), queued)))
+    assert (record["status"], bare_fleet.starts()) == ("TIMED_OUT", {"ahead": 1})

@@ -1,8 +1,9 @@
 """The steps at which a lane rests: Calls and Waits."""
 
+from orchestrator.engine import failures
 from orchestrator.engine.cursor import StepFrame
 from orchestrator.engine.walk import Job, Walk
-from orchestrator.plan import Call, Step, StepStatus, Task, Wait
+from orchestrator.plan import Call, Fault, Step, StepStatus, Task, Wait
 from orchestrator.store import fields, records
 from orchestrator.values import Json, loads
 
@@ -25,7 +26,16 @@ def enter(walk: Walk, node: Call) -> None:
     if frame.rules:
         limit_time(walk, frame)
         if frame.rules.queue_timeout:
-            frame.queue_deadline = max(walk.clock(), frame.attempt.wake) + int(frame.rules.queue_timeout * 1000)
+            _limit_queueing(walk, frame, int(frame.rules.queue_timeout * 1000))
+
+
+def _limit_queueing(walk: Walk, frame: StepFrame, allowed: int) -> None:
+    """A branch's first step was queued with its lane, before anything knew its rules, so it is judged as it is taken."""
+    held, now = walk.held, walk.clock()
+    was_queued = walk.count == 1 and held.at == held.id != fields.MAIN_LANE and not (held.events or held.deaths)
+    frame.queue_deadline = (held.born if was_queued else max(now, frame.attempt.wake)) + allowed
+    if frame.queue_deadline <= now:
+        raise Fault(failures.timed_out(frame, failures.NO_WORKER_IN_TIME))
 
 
 def resume(walk: Walk, node: Call) -> None:

@@ -5,14 +5,35 @@ from msgspec.structs import replace
 from orchestrator.engine import runs
 from orchestrator.engine.cursor import AmendsFrame, Attempt, Debt, Phase, RunFrame, StepFrame, decode_cursor
 from orchestrator.engine.walk import Walk
-from orchestrator.plan import Child, ChildEnd, Failure, Fault, Fork, RunStatus, Step, StepStatus, Tolerance, Try
+from orchestrator.plan import (
+    Child,
+    ChildEnd,
+    Failure,
+    Fault,
+    Fork,
+    OnTimeout,
+    RunStatus,
+    Step,
+    StepStatus,
+    Tolerance,
+    Try,
+)
 from orchestrator.store import fields, records
 from orchestrator.store.shapes import Move
 from orchestrator.values import Json, dumps
 
+NO_WORKER_IN_TIME = "timed out waiting for a worker"
+
 _MESSAGE_LENGTH = 2000
 _RETRIED = (StepStatus.FAILED, StepStatus.TIMED_OUT)
 _STEP_STATUS = {RunStatus.TIMED_OUT: StepStatus.TIMED_OUT, RunStatus.TERMINATED: StepStatus.CANCELED}
+
+
+def timed_out(frame: StepFrame | RunFrame, message: str) -> Failure:
+    ends_run = isinstance(frame, StepFrame) and frame.rules and frame.rules.on_timeout is OnTimeout.END_RUN
+    return Failure(
+        message, kind="timeout", status=StepStatus.TIMED_OUT, ends_run=RunStatus.TIMED_OUT if ends_run else None
+    )
 
 
 def capture(walk: Walk) -> bytes:

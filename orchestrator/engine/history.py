@@ -195,14 +195,15 @@ class History:
         outline = {row.key: position for position, row in enumerate(rows, 1)}  # branch by branch, then the join
         rows.sort(key=lambda row: row.order)
         tasks = []
-        attempts = {row.entry.place: row for row in rows}
         for seq, row in enumerate(rows, 1):
             task = entries.describe(self.ledger.root, row.entry)
             task |= {"seq": seq, "outline": outline[row.key], "workflowType": self.header.name}
-            task["retried"] = attempts[row.entry.place] is not row
             if row.fork:
                 task["fork"] = describe_fork(row.fork) | {"folded": row.is_folded}
             tasks.append(task)
+        last_attempts = {(task["taskId"], task["referenceTaskName"]): task for task in tasks}
+        for task in tasks:
+            task["retried"] = last_attempts[task["taskId"], task["referenceTaskName"]] is not task
         if payloads:
             self._add_payloads(rows, tasks)
         interrupted = [(row, task) for row, task in zip(rows, tasks, strict=True) if row.entry.status in _INTERRUPTED]

@@ -7,7 +7,7 @@ from orchestrator.engine import calls, failures, forks, revival
 from orchestrator.engine.cursor import AmendsFrame, Phase, RunFrame, StepFrame
 from orchestrator.engine.stretches import first_node
 from orchestrator.engine.walk import Walk
-from orchestrator.plan import Call, Failure, OnTimeout, RunStatus, StepStatus
+from orchestrator.plan import Call, Failure, StepStatus
 from orchestrator.settings import past_limit, settings
 from orchestrator.store.shapes import Event
 
@@ -80,23 +80,18 @@ def _time_out(walk: Walk, cut_off: object) -> None:
             continue
         if 0 < frame.deadline <= now:
             what = "the run timed out" if isinstance(frame, RunFrame) else "timed out"
-            failures.fail(walk, timed_out(frame, f"{what} after {round(frame.span / 1000, 1):g} s"), depth=depth)
+            failures.fail(
+                walk, failures.timed_out(frame, f"{what} after {round(frame.span / 1000, 1):g} s"), depth=depth
+            )
             return
         if isinstance(frame, StepFrame) and frame is cut_off:
             ran = (now - walk.held.interrupted) / 1000
-            failures.fail(walk, timed_out(frame, f"timed out after {ran:.1f} s"), depth=depth)
+            failures.fail(walk, failures.timed_out(frame, f"timed out after {ran:.1f} s"), depth=depth)
             return
         if (
             isinstance(frame, StepFrame)
             and 0 < frame.queue_deadline <= now
             and not (frame.entry and frame.entry.started)
         ):
-            failures.fail(walk, timed_out(frame, "timed out waiting for a worker"), depth=depth)
+            failures.fail(walk, failures.timed_out(frame, failures.NO_WORKER_IN_TIME), depth=depth)
             return
-
-
-def timed_out(frame: StepFrame | RunFrame, message: str) -> Failure:
-    ends_run = isinstance(frame, StepFrame) and frame.rules and frame.rules.on_timeout is OnTimeout.END_RUN
-    return Failure(
-        message, kind="timeout", status=StepStatus.TIMED_OUT, ends_run=RunStatus.TIMED_OUT if ends_run else None
-    )
