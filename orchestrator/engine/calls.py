@@ -30,7 +30,7 @@ def enter(walk: Walk, node: Call) -> None:
 
 
 def _limit_queueing(walk: Walk, frame: StepFrame, allowed: int) -> None:
-    """A branch's first step was queued with its lane, before anything knew its rules, so it is judged as it is taken."""
+    """A branch's first step was queued before anything knew its rules, so it is judged as it is taken."""
     held, now = walk.held, walk.clock()
     was_queued = walk.count == 1 and held.at == held.id != fields.MAIN_LANE and not (held.events or held.deaths)
     frame.queue_deadline = (held.born if was_queued else max(now, frame.attempt.wake)) + allowed
