@@ -52,7 +52,10 @@ class References:
 
     def compile(self, value: Json, place: str, url_keys: Collection[str] = ()) -> Expr[Json]:
         """`url_keys` are the places, such as `request.uri`, whose text is a URL."""
-        return self._compile(value, place, {within(place, key.split(".")) for key in url_keys}) or (lambda scope: value)
+        url_places = {
+            within(place, [int(one) if one.isdecimal() else one for one in key.split(".")]) for key in url_keys
+        }
+        return self._compile(value, place, url_places) or (lambda scope: value)
 
     def _compile(self, value: Json, place: str, url_places: Collection[str]) -> Expr[Json] | None:
         """None for a constant."""

@@ -7,6 +7,7 @@ from orchestrator.engine.core import Engine
 from orchestrator.engine.driver import dispatch
 from orchestrator.engine.history import History, open_history
 from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.scope import RunScope
 from orchestrator.errors import NotFound, Refused, did_you_mean
 from orchestrator.plan import Call, RunStatus, Step, Wait
 from orchestrator.store import fields, listing, records
@@ -62,15 +63,14 @@ def signal(engine: Engine, run_id: str, step: str, output: Json) -> None:
         raise Refused(f"run {run_id} is {history.header.status}, so nothing in it is waiting")
     scope = history.scope
     planned, reached = scope.plan_of(history.header.plan).named, scope.step(step)
-    name = step
-    if reached and reached.stored.iteration and step not in planned:  # named with its pass, as the record shows it
-        name = max((known for known in planned if step.startswith(known)), key=len, default=step)
+    names_pass = reached is not None and reached.stored.name == step  # as the record shows it, with any loop's suffix
+    name = _plain_name(scope, step, reached.key) if reached and reached.stored.iteration else step
     if name in planned and not _takes_signal(planned[name]):
         raise Refused(f"the step {step!r} does not wait for a signal")
     if name not in planned and not reached:
         waits = [known for known, node in planned.items() if _takes_signal(node)]
         raise NotFound(f"run {run_id} has no step {step!r}{did_you_mean(step, waits)}")
-    if reached and reached.status.is_successful and (name != step or not reached.stored.iteration):
+    if reached and reached.status.is_successful and names_pass:
         raise Refused(f"the step {step!r} is already {reached.status}")
     try:
         encoded = dumps(from_python(output, "the signal's output"))
@@ -79,7 +79,16 @@ def signal(engine: Engine, run_id: str, step: str, output: Json) -> None:
     reply = engine.store.signal(
         history.ledger.root, scope.field(fields.NAME, name), scope.field(fields.SIGNAL, name), encoded
     )
+    if not reply.is_done:
+        raise Refused(f"the step {step!r} has a signal that it has not taken yet, or its run has just ended")
     dispatch(engine, reply.sends)
+
+
+def _plain_name(scope: RunScope, step: str, key: str) -> str:
+    """The name without a loop's suffix, which is the shortest that leads to the same entry."""
+    names = [step[:end] for end in range(1, len(step) + 1)]
+    keys = scope.ledger.read_many([scope.field(fields.NAME, name) for name in names])
+    return next((name for name, found in zip(names, keys, strict=True) if found == key.encode()), step)
 
 
 def _takes_signal(step: Step) -> bool:

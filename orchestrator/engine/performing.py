@@ -19,7 +19,7 @@ from orchestrator.settings import settings
 from orchestrator.store import fields
 from orchestrator.store.records import Late
 from orchestrator.store.shapes import Gate
-from orchestrator.values import MASK, Json, dumps, from_python
+from orchestrator.values import MASK, Json, dumps, from_python, loads
 
 _SHORTEST_SECRET = 4  # masking anything shorter would mangle ordinary text
 _RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
@@ -82,11 +82,11 @@ def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: A
     try:
         if frame.has_secret:
             walk.revealed = secrets
-            work = node.work(walk, node.input(walk))
+            work = node.work(walk, loads(dumps(node.input(walk))))  # a copy, since a task may change its arguments
         if isinstance(work, Task):
             assert runner
             if frame.attempt.arguments:
-                work = Task(work.name, frame.attempt.arguments[1], tuple(frame.attempt.arguments[0]))
+                work = _as_asked(work, *frame.attempt.arguments, secrets)
             result = runner.run(work, _task_request(job, root, request))
         else:
             result = work()
@@ -132,6 +132,14 @@ def _retry(walk: Walk, work: Task, asked: RetryAsked, reason: str, secrets: list
     failures.retry(walk, StepStatus.FAILED, reason, asked.delay, arguments=arguments)
 
 
+def _as_asked(work: Task, args: list[Json], kwargs: dict[str, Json], secrets: list[str]) -> Task:
+    """The call that `self.retry()` asked for. It was stored masked, so what it passed on gets its secrets back."""
+    unchanged = {
+        key: real for key, real in work.kwargs.items() if key in kwargs and kwargs[key] == _masked(real, secrets)
+    }
+    return Task(work.name, kwargs | unchanged, tuple(args))
+
+
 def _masked(value: Json, secrets: list[str]) -> Json:
     """A task may echo a secret in its result or its error, and neither may be stored with it."""
     if not secrets:
@@ -144,4 +152,6 @@ def _masked(value: Json, secrets: list[str]) -> Json:
         for secret in secrets:
             if len(secret) >= _SHORTEST_SECRET:
                 value = value.replace(secret, MASK).replace(quote(secret, safe=""), MASK)
+                if "://" in secret:  # messages show a URL without its query
+                    value = value.replace(secret.partition("?")[0], MASK)
     return value

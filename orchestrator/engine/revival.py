@@ -42,7 +42,7 @@ def _reopen(walk: Walk, scene: Cursor) -> None:
             assert header
             header.status, header.reason, header.ended, header.end_entry = RunStatus.RUNNING, "", 0, None
             walk.save_header(frame.place, header)
-            walk.ledger.commit.drops.append(fields.RUN_OUTPUT + frame.place)
+            walk.ledger.writes[fields.RUN_OUTPUT + frame.place] = b"{}"  # a drop would undo an end in this commit
         elif frame.entry:
             walk.ledger.entries[frame.key] = frame.entry
             if frame.entry.has_fork:

@@ -147,11 +147,11 @@ class Walk(RunScope):
         spot.node, spot.phase = node.id, Phase.LEAVE
         if closed.key and not (closed.loop and closed.loop.passes):
             spot.last = closed.key
-        if spot.watched and closed.key:
-            self.arrive(self.name_of(node))
+        if spot.watched and closed.entry:
+            self.arrive(self.name_of(node), has_failed=not closed.entry.status.is_successful)
 
-    def arrive(self, name: str) -> None:
-        self.ledger.commit.arrivals += [(fork, name) for fork in self.spot.watched.get(name, ())]
+    def arrive(self, name: str, *, has_failed: bool = False) -> None:
+        self.ledger.commit.arrivals += [(fork, name, has_failed) for fork in self.spot.watched.get(name, ())]
 
     def save_header(self, place: str, header: records.Header) -> None:
         self.ledger.writes[fields.HEADER + place] = records.encode(header)

@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from orchestrator.plan import Failure, RunStatus, StepStatus
 from orchestrator.store.shapes import ForkState, Lane
+from orchestrator.values import exact_number
 
 
 class Header(Struct, omit_defaults=True):
@@ -65,6 +66,6 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 decode_header = msgspec.json.Decoder(Header).decode
 decode_entry = msgspec.json.Decoder(Entry).decode
 decode_late = msgspec.json.Decoder(Late).decode
-decode_failure = msgspec.json.Decoder(Failure).decode
+decode_failure = msgspec.json.Decoder(Failure, float_hook=exact_number).decode
 decode_lane = msgspec.json.Decoder(Lane).decode
 decode_fork = msgspec.json.Decoder(ForkState).decode

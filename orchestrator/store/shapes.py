@@ -134,7 +134,7 @@ class Commit(Shape):
     opens: ForkState | None = None
     reopens: list[str] = []
     cuts: list[str] = []
-    arrivals: list[tuple[str, str]] = []
+    arrivals: list[tuple[str, str, bool]] = []  # a fork, a step that its join names, and whether that failed
     births: list[Birth] = []
     ending: RunEnding | None = None
     take: bool = False  # the holder will run the next branch of a wide fork in place

@@ -98,12 +98,18 @@ def _released_by(
     """None when the JOIN names the end of every branch, which is the same as waiting for the branches."""
     context, joined = fork.context, set(join_on)
     ends = filter(None, map(_last_step, branches))
-    if all(end.name in joined and not isinstance(end, Choice) for end in ends):
+    names_ends = all(end.name in joined and not isinstance(end, Choice) for end in ends)
+    if names_ends and not any(map(_may_outlast_its_join, branches)):
         return None
     inside, depth = {name for names in members for name in names}, len(context.loops)
     # A task inside a loop counts once its loop has ended.
     awaited = {next(iter(context.enclosing_loops[name][depth:]), name) for name in joined & inside}
     return frozenset(awaited | (joined - context.tasks.keys()))
+
+
+def _may_outlast_its_join(node: Node) -> bool:
+    """A branch that holds such a fork may end later than its last task."""
+    return (isinstance(node, Fork) and node.released_by is not None) or any(map(_may_outlast_its_join, node.children()))
 
 
 def dynamic(fork: Site, join: Site) -> Fork:

@@ -49,7 +49,15 @@ def generator(site: Site) -> tuple[Expr[Json], Callable[[Scope, Json], Generated
         found = as_text(given.get(_ITEMS))[:100]
         raise Fault(f"the input {_ITEMS!r} should be a list, and {as_text(written[_ITEMS])[:100]} is {found}")
 
-    return site.input(), generate
+    return site.input(url_keys=_url_keys(written)), generate
+
+
+def _url_keys(written: dict[str, Json]) -> list[str]:
+    """The fork fills in the URLs of HTTP items that are written out, so it must guard them as the task would."""
+    items = written.get(_ITEMS)
+    if not (isinstance(items, list) and "HTTP" in (written.get("forkTaskName"), written.get("forkTaskType"))):
+        return []
+    return [f"{_ITEMS}.{index}.{key}" for index in range(len(items)) for key in ("uri", "http_request.uri")]
 
 
 def _with_inputs_escaped(task: Json) -> Json:

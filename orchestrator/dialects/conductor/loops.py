@@ -37,7 +37,7 @@ def do_while(site: Site) -> Loop:
     # The script gets only what it can name, so that a pass costs the same however long the loop or its list is.
     only_counts = re.compile(rf"{re.escape(ref)}(?:['\"]])?(?:\.|\[['\"])(?:{'|'.join(_SHOWN)})")
     takes_all = bool(_USES_ALL_OF_INPUT.search(condition))
-    needs_passes = takes_all or ref in only_counts.sub("", condition)
+    needs_passes = takes_all or bool(re.search(rf"(?<!\w){re.escape(ref)}(?!\w)", only_counts.sub("", condition)))
     named = [name for name in inside if takes_all or name in condition]
 
     def holds(scope: Scope, passes: int) -> bool:

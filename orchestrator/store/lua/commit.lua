@@ -7,6 +7,10 @@ if not lane or lane.turn ~= call.turn or lane.holder ~= call.holder or OVER[lane
   return Lanes.refuse()
 end
 
+for _, time in ipairs({ 'wake', 'deadline', 'queue_deadline' }) do
+  move[time] = move[time] and math.min(move[time], 99999999999999) -- cjson writes a longer number as a float
+end
+
 reply.steps = redis.call('HINCRBY', key, 'steps', call.steps or 0)
 for _, variable in ipairs(call.variables or {}) do
   local list, field, name = unpack(variable)
@@ -38,7 +42,7 @@ for _, place in ipairs(call.cuts or {}) do
   local fork = Forks.load(run, place)
   if fork and not fork.closed then Forks.cut(run, fork) end
 end
-for _, arrival in ipairs(call.arrivals or {}) do Forks.arrive(run, arrival[1], arrival[2]) end
+for _, arrival in ipairs(call.arrivals or {}) do Forks.arrive(run, unpack(arrival)) end
 if call.opens then Forks.open(run, call.opens) end
 
 local state, taken = move.state, nil

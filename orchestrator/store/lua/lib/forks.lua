@@ -77,7 +77,9 @@ function Forks.reopen(run, place)
   local winner = fork.compete and fork.decider and Lanes.load(run, place .. '.' .. fork.decider)
   if winner and winner.state == 'done' then return end
   fork.active, fork.tickets, fork.failed, fork.redo = 0, 0, 0, place .. '!'
-  fork.closed, fork.released, fork.awaited, fork.failures, fork.broken, fork.owing = nil, nil, nil, nil, nil, nil
+  fork.closed, fork.failures, fork.broken, fork.owing = nil, nil, nil, nil
+  -- A permissive step runs again at the end of its branch, so a join that names one now waits for the branches.
+  if fork.owed then fork.released, fork.awaited = nil, nil end
   if winner and winner.state == 'owing' then -- the race is decided, so the losers stay cancelled
     redis.call('ZREM', prefix .. 'stopped:' .. run, string.format('%s!%09d', place, fork.decider))
     fork.active, fork.next, fork.redo = 1, fork.width, nil
@@ -131,10 +133,10 @@ local function tell_parent(run, fork)
 end
 
 -- A step that the join names has ended.
-function Forks.arrive(run, place, name)
+function Forks.arrive(run, place, name, has_failed)
   local fork = Forks.load(run, place)
   if not fork.awaited or fork.closed then return end
-  fork.awaited[name] = nil
+  fork.awaited[name], fork.owed = nil, fork.owed or has_failed or nil
   if not next(fork.awaited) then fork.awaited, fork.released = nil, true end
   Forks.save(run, fork)
   if fork.released then tell_parent(run, fork) end
