@@ -103,3 +103,11 @@ def test_a_wait_until_the_last_date_can_be_shown_and_signalled(fleet):
     until(lambda: "waiting until" in fleet.cli("show", run.id).stderr, what="the timer to be set")
     orchestrator.signal(run.id, "hold", {"ok": True})
     assert run.get(timeout=20) == {"ok": True}
+
+
+def test_a_loop_reads_its_list_again_only_if_that_can_change(workflows):
+    grow = task("SET_VARIABLE", "grow", {"list": ["a", "b", "c"]})
+    for items, last in (("${workflow.variables.list}", "c"), ("${workflow.input.rows[*].id}", 2)):
+        shown = {"last": "${each.output.loopItem}"}
+        definition = workflow(loop("each", grow, items=items), variables={"list": ["a"]}, outputParameters=shown)
+        assert workflows.run(definition, {"rows": [{"id": 1}, {"id": 2}]})["output"] == {"last": last}

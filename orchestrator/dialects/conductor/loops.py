@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator.dialects.conductor import scripts
+from orchestrator.dialects.conductor import facts, scripts
 from orchestrator.dialects.conductor.context import Site
 from orchestrator.plan import Loop, LoopEnd, Pass, Scope
 from orchestrator.values import Json
@@ -24,7 +24,10 @@ def do_while(site: Site) -> Loop:
         ),
         None,
     )
-    items = None if listed is None else site.expression(listed, "items")
+    items, paths = (None, []) if listed is None else context.expression(listed, site.at("items"))
+    # The list is read again for every pass, unless it comes from what the loop cannot change.
+    earlier = context.tasks.keys() - {ref}
+    is_fixed = bool(items) and all(path and (facts.is_steady(path) or path.step(0) in earlier) for path in paths)
     if not task.loop_over or (task.loop_condition is None and items is None):
         site.problem("DO_WHILE needs loopOver, and loopCondition or items")
     scripts.check(site, "javascript", condition, "loopCondition")
@@ -53,12 +56,17 @@ def do_while(site: Site) -> Loop:
         result = scripts.evaluate_or_end(condition, given | {ref: own.output if needs_passes else shown})
         return result is True or (isinstance(result, int | float) and result > 0)
 
+    def read_items(scope: Scope, given: Json = None) -> list[Json]:
+        found = items(scope) if items else None
+        return found if isinstance(found, list) else [] if found is None else [found]
+
     def proceed(scope: Scope, next_pass: Pass) -> bool:
         index = next_pass.number
         memo = {"iteration": index + 1, "suffix": scope.suffix}
-        if items:
-            found = items(scope)
-            found = found if isinstance(found, list) else [] if found is None else [found]
+        if is_fixed:
+            memo |= {"loopIndex": index, "loopItem": next_pass.item}
+        elif items:
+            found = read_items(scope)
             if index >= len(found):
                 return False
             memo |= {"loopIndex": index, "loopItem": found[index]}
@@ -82,7 +90,16 @@ def do_while(site: Site) -> Loop:
         }
         return _shown(memo) | {number: outputs for number, outputs in passes.items() if outputs}
 
-    return Loop(**site.identity(), input=inputs, body=body, proceed=proceed, output=output, view=view, suffix=_SUFFIX)
+    return Loop(
+        **site.identity(),
+        input=inputs,
+        body=body,
+        items=read_items if is_fixed else None,
+        proceed=proceed,
+        output=output,
+        view=view,
+        suffix=_SUFFIX,
+    )
 
 
 def _shown(memo: Json) -> dict[str, Json]:
