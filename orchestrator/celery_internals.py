@@ -2,16 +2,18 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
 import click
 import redis
 from billiard.process import current_process
+from celery import Task, signals, states
+from celery._state import _task_stack
 from celery.app import trace as tracing
-from celery.exceptions import ImproperlyConfigured
-from celery.utils.saferepr import saferepr
+from celery.app.task import Context
+from celery.exceptions import Ignore, ImproperlyConfigured, Reject, Retry
 from celery.worker.control import Panel
 from kombu.transport.redis import Channel
 
@@ -19,37 +21,50 @@ Tracer = Callable[[tuple[Any, ...], Mapping[str, Any], dict[str, Any]], tuple[An
 
 ROUTING_OPTIONS = ("queue", "exchange", "routing_key", "priority")
 
-_HIDDEN = -1  # as the length of a result's repr
-_building = threading.Lock()
-_batch_producer: ContextVar[Any] = ContextVar("batch producer", default=None)
-
-
-def _repr_unless_hidden(value: Any, maxlen: int | None = None, *args: Any, **options: Any) -> str:
-    return "..." if maxlen == _HIDDEN else str(saferepr(value, maxlen, *args, **options))
+_HOOKS = ("__call__", "before_start", "on_success", "after_return")
+_SIGNALS = (signals.task_prerun, signals.task_postrun, signals.task_success)
+# The producer of the batch that is open, and the queues that it has declared.
+_batch: ContextVar[tuple[Any, set[str]] | None] = ContextVar("batch", default=None)
 
 
 def tracer_for(task: Any) -> Tracer:
     """Run a task in place with its hooks and signals. Unlike `Task.apply`, this hands a Retry back to us."""
-    # The tracer renders every result for a log line, which costs as much as the step and could show a secret.
-    tracing.saferepr = _repr_unless_hidden
-    with _building:
-        shown, task.resultrepr_maxsize = task.resultrepr_maxsize, _HIDDEN
-        trace = tracing.build_tracer(task.name, task, eager=True, app=task.app)
-        task.resultrepr_maxsize = shown
-    stock_replace = task.on_replace
+    trace = tracing.build_tracer(task.name, task, eager=True, app=task.app)
+    has_hooks = any(hook in vars(task) or getattr(type(task), hook) is not getattr(Task, hook) for hook in _HOOKS)
+    _refuse_replacement(task)
+
+    def run(args: tuple[Any, ...], kwargs: Mapping[str, Any], request: dict[str, Any]) -> tuple[Any, Any]:
+        if has_hooks or any(signal.receivers for signal in _SIGNALS):
+            result, error, _, _ = trace(request["id"], args, kwargs, request | {"is_eager": True})
+            return (None, error.retval) if error else (result, None)
+        # With nobody to tell of a success, this is all that the tracer does, in a third of the time.
+        context = Context(request, args=args, kwargs=kwargs, called_directly=False, is_eager=True)
+        _task_stack.push(task)
+        task.request_stack.push(context)
+        try:
+            return task.run(*args, **kwargs), None
+        except (Ignore, Reject) as raised:
+            return None, raised
+        except Exception as raised:
+            state = states.RETRY if isinstance(raised, Retry) else states.FAILURE
+            tracing.TraceInfo(state, raised).handle_error_state(task, context, eager=True)
+            return None, raised
+        finally:
+            task.request_stack.pop()
+            _task_stack.pop()
+
+    return run
+
+
+def _refuse_replacement(task: Any) -> None:
+    stock = task.on_replace
 
     def on_replace(replacement: Any) -> Any:
         if task.request.get("workflow_step"):
             raise ImproperlyConfigured("self.replace() cannot work in a workflow step; put the fork in the workflow")
-        return stock_replace(replacement)
+        return stock(replacement)
 
     task.on_replace = on_replace
-
-    def run(args: tuple[Any, ...], kwargs: Mapping[str, Any], request: dict[str, Any]) -> tuple[Any, Any]:
-        result, error, _, _ = trace(request["id"], args, kwargs, request | {"is_eager": True})
-        return (None, error.retval) if error else (result, None)
-
-    return run
 
 
 def run_message(app: Any, message: Any) -> None:
@@ -75,11 +90,11 @@ def batch(app: Any) -> Iterator[Any]:
     """Publish signatures in one round trip. A chain drops the producer that it is given, and would take a second
     from the pool while this one is held, which deadlocks once there are more threads than producers."""
     with app.producer_or_acquire() as producer, producer.batch():
-        token = _batch_producer.set(producer)
+        token = _batch.set((producer, set()))
         try:
             yield producer
         finally:
-            _batch_producer.reset(token)
+            _batch.reset(token)
 
 
 def publish_signature(task: Any, args: Any, options: dict[str, Any]) -> None:
@@ -101,8 +116,11 @@ def publish_signature(task: Any, args: Any, options: dict[str, Any]) -> None:
         **shown,
     )
     route = {key: options[key] for key in ROUTING_OPTIONS if key in options}
-    with app.producer_or_acquire(_batch_producer.get()) as producer:
-        amqp.send_task_message(producer, task.name, message, **route)
+    producer, declared = _batch.get() or (None, set())
+    queue = route.get("queue", "")
+    with nullcontext(producer) if producer else app.producer_or_acquire() as producer:
+        amqp.send_task_message(producer, task.name, message, declare=[] if queue in declared else None, **route)
+    declared.add(queue)
 
 
 def use_result_backend(app: Any, backend: str) -> None:

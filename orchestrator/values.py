@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from enum import Enum
 from typing import Any, TypeAlias
+from urllib.parse import quote
 from uuid import UUID
 
 import msgspec
@@ -21,6 +22,7 @@ _FLOAT_DIGITS = 17
 _SECRET_KEYS = frozenset(
     {"authorization", "proxy-authorization", "cookie", "set-cookie", "x-api-key", "auth_credentials"}
 )
+_SHORTEST_SECRET = 4  # masking anything shorter would mangle ordinary text
 MASK = "***"
 
 
@@ -110,3 +112,20 @@ def without_credentials(value: Json) -> Json:
     if isinstance(value, dict):
         return {key: MASK if key.lower() in _SECRET_KEYS else without_credentials(item) for key, item in value.items()}
     return [without_credentials(item) for item in value] if isinstance(value, list) else value
+
+
+def without_secrets(value: Json, secrets: list[str]) -> Json:
+    """A task may echo a secret in its result or its error, and neither may be stored or logged with it."""
+    if not secrets:
+        return value
+    if isinstance(value, dict):
+        return {without_secrets(key, secrets): without_secrets(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(item, secrets) for item in value]
+    if isinstance(value, str):
+        for secret in secrets:
+            if len(secret) >= _SHORTEST_SECRET:
+                value = value.replace(secret, MASK).replace(quote(secret, safe=""), MASK)
+                if "://" in secret:  # messages show a URL without its query
+                    value = value.replace(secret.partition("?")[0], MASK)
+    return value

@@ -2,10 +2,11 @@
 
 import inspect
 import json
+import re
 
 import click
 import pytest
-from celery import Celery, signals
+from celery import Celery, current_task, signals
 from celery.app import trace
 from celery.bin.worker import worker as worker_command
 from celery.exceptions import Retry
@@ -36,8 +37,32 @@ def test_the_tracer_runs_in_place_with_signals_and_hands_a_retry_back(app):
     assert (type(error), error.when, seen) == (Retry, 9, ["step", "step"])
 
 
-def test_the_tracer_renders_results_through_the_name_that_we_replace():
-    assert "saferepr(R, resultrepr_maxsize)" in inspect.getsource(trace.build_tracer)
+def test_a_task_fares_the_same_with_and_without_the_tracer(app):
+    failures = []
+
+    class Watched(app.Task):
+        def on_failure(self, error, task_id, *_):
+            failures.append((str(error), task_id))
+
+    @app.task(bind=True, base=Watched, shared=False)
+    def look(self, fail):
+        if fail:
+            raise ValueError("declined")
+        return current_task.name, dict(vars(self.request))
+
+    run, listener = celery_internals.tracer_for(app.tasks[look.name]), lambda **_: None
+
+    def outcomes():
+        return run((), {"fail": False}, {"id": "step"}), repr(run((), {"fail": True}, {"id": "step"}))
+
+    assert not any(signal.receivers for signal in celery_internals._SIGNALS)
+    direct = outcomes()
+    signals.task_prerun.connect(listener)
+    traced = outcomes()
+    signals.task_prerun.disconnect(listener)
+    assert direct == traced and failures == [("declined", "step")] * 2
+    hooks = set(re.findall(r"task_has_custom\(task, '(\w+)'\)", inspect.getsource(trace.build_tracer)))
+    assert hooks == set(celery_internals._HOOKS)
 
 
 def test_our_message_is_the_one_that_apply_async_sends(app):

@@ -207,3 +207,16 @@ def test_a_join_with_no_join_on_waits_for_every_branch(run):
     switch = task("SWITCH", "switch", {"v": 1}, evaluatorType="value-param", expression="v", decisionCases=cases)
     record = run(workflow(fork(switch, simple("echo", "quick", v=2))[0], task("JOIN", "join")))
     assert record["output"] == {"chosen": {"v": 1}, "quick": {"v": 2}}
+
+
+def test_a_secret_in_a_tasks_error_is_not_logged(fleet):
+    record = fleet.run(workflow(simple("boom", message="bad key ${workflow.secrets.API_KEY}")))
+    log = fleet.processes[1].log.read_text()
+    assert record["reasonForIncompletion"] == "boom: RuntimeError: bad key ***"
+    assert "bad key ***" in log and "s3cr3t" not in log
+
+
+def test_a_failure_workflow_that_fails_starts_no_other(run, workflows):
+    refund = workflows.task("refund", RuntimeError("down"))
+    workflows.register(workflow(simple("refund"), name="again", failureWorkflow="again"))
+    assert (run("again")["status"], len(refund.calls)) == ("FAILED", 2)

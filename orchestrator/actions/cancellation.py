@@ -9,6 +9,7 @@ class Running(NamedTuple):
     run_id: str
     step: str
     is_cancelled: Callable[[], bool]
+    secrets: list[str]  # that its input holds
 
 
 current: ContextVar[Running | None] = ContextVar("running step", default=None)

@@ -14,6 +14,7 @@ from celery.canvas import Signature
 
 from orchestrator import celery_internals
 from orchestrator.engine.core import Engine
+from orchestrator.engine.forks import WINDOW
 from orchestrator.engine.routing import JOIN_TASK, STEP_TASK, options_of
 from orchestrator.engine.stretches import Link
 from orchestrator.store import fields
@@ -58,15 +59,23 @@ def publish(
     try:
         with celery_internals.batch(engine.app) as producer:
             for (run, fork), members in sequences.items():
-                if not fork:
-                    members[0].apply_async()
-                    continue
-                # What `chord(header, body).apply_async()` comes down to, but on our producer. A later stretch of a
-                # branch takes its membership from its position in the same way.
-                header = group(members, app=engine.app, task_id=_group_id(run, fork))
-                header.apply_async(chord=_join(engine, run, fork), producer=producer, add_to_parent=False)
+                _send(engine, run, fork, members, producer)
     except Exception as error:
         logger.warning("Could not publish a step, which the sweep will send again: %s", error)
+
+
+def _send(engine: Engine, run: str, fork: str, members: list[Signature], producer: Any) -> None:
+    if not fork:
+        members[0].apply_async()
+        return
+    body, group_id = _join(engine, run, fork), _group_id(run, fork)
+    if 1 < len(members) <= WINDOW:
+        # What `chord(header, body).apply_async()` comes down to, but on our producer.
+        header = group(members, app=engine.app, task_id=group_id)
+        header.apply_async(chord=body, producer=producer, add_to_parent=False)
+    else:  # the later stretch of a branch, or the members of a wide fork, which join a chord that is under way
+        for member in members:
+            member.apply_async(chord=body, group_id=group_id)
 
 
 def leave_to_celery(engine: Engine, request: Any, links: Any, body: Any, sends: list[Send]) -> list[Send]:

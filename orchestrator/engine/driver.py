@@ -42,6 +42,7 @@ class Driver:
         self.engine = engine
         self.ledger = Ledger(engine.store, root)
         self.turn = 0
+        self._plan_of = partial(engine.library.plan, inline=self.ledger.source)
 
     def drive(self, at: str) -> None:
         reply = self.engine.store.claim(self.ledger.root, fields.lane_of(at), at, self.holder)
@@ -54,12 +55,9 @@ class Driver:
         assert held
         stored, fetched, seed = reply.payloads
         self.turn = held.turn
-        ledger.start_over(held.id)
         seed_field = fields.SEED + fields.parent_of(held.id)
-        handed = {held.fetch or fields.ITEM + held.id: fetched, seed_field: seed or ledger.known.get(seed_field)}
-        ledger.known = {field: value for field, value in handed.items() if value}
-        plan_of = partial(self.engine.library.plan, inline=lambda digest: ledger.read(fields.SOURCE + digest))
-        cursor = decode_cursor(stored) if stored else forks.sprout(ledger, held.id, plan_of)
+        ledger.known = {held.fetch or fields.ITEM + held.id: fetched, seed_field: seed or ledger.known.get(seed_field)}
+        cursor = decode_cursor(stored) if stored else forks.sprout(ledger, held.id, self._plan_of)
         walk = Walk(self.engine, ledger, held, cursor, reply.steps)
         walk.awaited = reply.fork
         return walk
@@ -87,9 +85,10 @@ class Driver:
             store.stage(ledger.root, walk.lane, self.turn, ledger.staged)
         elif ledger.staged:
             writes |= ledger.staged
-        commit.turn, commit.holder, commit.move, commit.writes = self.turn, self.holder, move, len(writes)
+        commit.lane, commit.turn, commit.holder = walk.lane, self.turn, self.holder
+        commit.move, commit.writes = move, len(writes)
         reply = store.commit(commit, flatten(writes) + ledger.payloads)
-        ledger.start_over(walk.lane)
+        ledger.start_over()
         self.turn, walk.steps = reply.turn, reply.steps
         self.publish(reply, walk)
         is_reaping = reply.reaping

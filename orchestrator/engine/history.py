@@ -106,7 +106,7 @@ class History:
 
     def _definition(self) -> Json:
         digest = self.header.plan
-        encoded = self.ledger.read(fields.SOURCE + digest) or self.engine.library.catalog.content(digest)
+        encoded = self.ledger.source(digest) or self.engine.library.catalog.content(digest)
         return without_credentials(decode_source(encoded).document) if encoded else {}
 
     def _lanes(self, ids: Sequence[str]) -> list[Lane | None]:

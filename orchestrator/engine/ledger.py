@@ -45,13 +45,13 @@ class Ledger:
     def __init__(self, store: Transitions, root: str) -> None:
         self.store = store
         self.root = root
-        self.known: dict[str, bytes] = {}  # read or handed over already, and not about to change
+        self.known: dict[str, bytes | None] = {}  # read or handed over already, and not about to change
         self.views: dict[str, Json] = {}
-        self.start_over("")
+        self.start_over()
 
-    def start_over(self, lane: str) -> None:
+    def start_over(self) -> None:
         """Begin an empty commit."""
-        self.commit = Commit(run=self.root, lane=lane)
+        self.commit = Commit(run=self.root)
         self.writes: dict[str, bytes] = {}
         self.entries: dict[str, Entry] = {}  # encoded at the commit, since a step may open and close before it
         self.staged: dict[str, bytes] = {}  # unreachable until the commit, so they may be stored ahead of it
@@ -92,6 +92,9 @@ class Ledger:
             return self.entries[key]
         found = self.read(fields.ENTRY + key)
         return records.decode_entry(found) if found else None
+
+    def source(self, digest: str) -> bytes | None:
+        return self.read(fields.SOURCE + digest)
 
     def header(self, run: str) -> Header | None:
         found = self.read(fields.HEADER + run)

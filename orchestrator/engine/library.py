@@ -27,18 +27,18 @@ def decode_source(encoded: bytes) -> Source:
 class Library:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        self._plans: dict[str, Workflow] = {}
+        self.built: dict[str, Workflow] = {}
         self.document = lru_cache(maxsize=4096)(self._document)
 
     def plan(self, digest: str, inline: Callable[[str], bytes | None] | None = None) -> Workflow:
-        if plan := self._plans.get(digest):
+        if plan := self.built.get(digest):
             return plan
         encoded = (inline and inline(digest)) or self.catalog.content(digest)
         if not encoded:
             raise NotFound(f"the definition {digest} is gone from Redis")
-        if len(self._plans) >= _PLANS_KEPT:
-            self._plans = {}
-        plan = self._plans[digest] = dialects.build(decode_source(encoded))
+        if len(self.built) >= _PLANS_KEPT:
+            self.built = {}
+        plan = self.built[digest] = dialects.build(decode_source(encoded))
         return plan
 
     def find(self, workflow: str | Source, version: str | None, generation: int) -> Found:

@@ -1,10 +1,11 @@
-"""What is logged during a step says which step of which run it came from."""
+"""What is logged during a step says which step of which run it came from, and shows none of its secrets."""
 
 import logging
 from functools import cache
 from typing import Any
 
 from orchestrator.actions.cancellation import current
+from orchestrator.values import without_secrets
 
 
 class _StepRecord(logging.LogRecord):
@@ -16,6 +17,13 @@ class _StepRecord(logging.LogRecord):
         return f"[{self.workflow_run} {step}] {super().getMessage()}"
 
 
+def _mask(record: logging.LogRecord, secrets: list[str]) -> None:
+    record.msg, record.args = without_secrets(logging.LogRecord.getMessage(record), secrets), None
+    if record.exc_info:
+        traceback = logging.Formatter().formatException(record.exc_info)
+        record.exc_text, record.exc_info = without_secrets(traceback, secrets), None
+
+
 @cache
 def label_logs() -> None:
     make = logging.getLogRecordFactory()
@@ -25,6 +33,8 @@ def label_logs() -> None:
         if running := current.get():
             if type(record) is logging.LogRecord:
                 record.__class__ = _StepRecord
+            if running.secrets:
+                _mask(record, running.secrets)
             record.__dict__.update(workflow_run=running.run_id, workflow_step=running.step)
         return record
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -19,9 +18,8 @@ from orchestrator.settings import settings
 from orchestrator.store import fields
 from orchestrator.store.records import Late
 from orchestrator.store.shapes import Gate
-from orchestrator.values import MASK, Json, dumps, from_python, loads
+from orchestrator.values import Json, dumps, from_python, loads, without_secrets
 
-_SHORTEST_SECRET = 4  # masking anything shorter would mangle ordinary text
 _RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
 _SUSPECTS = Gate(name="steps whose process died twice", concurrency=1)
 
@@ -78,7 +76,7 @@ def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: A
         was_told = lane is None or lane.holder != holder
         return was_told
 
-    token = cancellation.current.set(cancellation.Running(run_id, entry.name, is_cancelled))
+    token = cancellation.current.set(cancellation.Running(run_id, entry.name, is_cancelled, secrets))
     try:
         if frame.has_secret:
             walk.revealed = secrets
@@ -90,13 +88,13 @@ def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: A
             result = runner.run(work, _task_request(job, root, request))
         else:
             result = work()
-        output = _masked(node.output(result) if node.output else result, secrets)
+        output = without_secrets(node.output(result) if node.output else result, secrets)
         return Outcome(partial(calls.succeed, walk, node, output), output, None, was_told)
     except StoreUnavailable:
         raise
     except Exception as error:
         failure = flow.failure_of(error)
-        message, output, detail = _masked([failure.message, failure.output, failure.detail], secrets)
+        message, output, detail = without_secrets([failure.message, failure.output, failure.detail], secrets)
         failure = replace(failure, message=message, output=output, detail=detail)
         if isinstance(error, RetryAsked) and isinstance(work, Task):
             return Outcome(partial(_retry, walk, work, error, message, secrets), None, failure)
@@ -127,7 +125,7 @@ def _retry(walk: Walk, work: Task, asked: RetryAsked, reason: str, secrets: list
     if asked.arguments:
         args, kwargs = asked.arguments
         if args != list(work.args) or any(key not in work.kwargs or work.kwargs[key] != kwargs[key] for key in kwargs):
-            args, kwargs = _masked(from_python([args, kwargs], "an argument of retry()"), secrets)
+            args, kwargs = without_secrets(from_python([args, kwargs], "an argument of retry()"), secrets)
             arguments = (args, kwargs)
     failures.retry(walk, StepStatus.FAILED, reason, asked.delay, arguments=arguments)
 
@@ -135,23 +133,8 @@ def _retry(walk: Walk, work: Task, asked: RetryAsked, reason: str, secrets: list
 def _as_asked(work: Task, args: list[Json], kwargs: dict[str, Json], secrets: list[str]) -> Task:
     """The call that `self.retry()` asked for. It was stored masked, so what it passed on gets its secrets back."""
     unchanged = {
-        key: real for key, real in work.kwargs.items() if key in kwargs and kwargs[key] == _masked(real, secrets)
+        key: real
+        for key, real in work.kwargs.items()
+        if key in kwargs and kwargs[key] == without_secrets(real, secrets)
     }
     return Task(work.name, kwargs | unchanged, tuple(args))
-
-
-def _masked(value: Json, secrets: list[str]) -> Json:
-    """A task may echo a secret in its result or its error, and neither may be stored with it."""
-    if not secrets:
-        return value
-    if isinstance(value, dict):
-        return {_masked(key, secrets): _masked(item, secrets) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, secrets) for item in value]
-    if isinstance(value, str):
-        for secret in secrets:
-            if len(secret) >= _SHORTEST_SECRET:
-                value = value.replace(secret, MASK).replace(quote(secret, safe=""), MASK)
-                if "://" in secret:  # messages show a URL without its query
-                    value = value.replace(secret.partition("?")[0], MASK)
-    return value

@@ -27,6 +27,7 @@ def options_of(route: str) -> dict[str, Any]:
     return options
 
 
+@lru_cache(maxsize=1024)
 def queue_of(route: str) -> str:
     return str(options_of(route).get("queue", ""))
 
@@ -38,6 +39,7 @@ def is_workers_own(task: str) -> bool:
 class Router:
     def __init__(self, app: Any, roster: Roster) -> None:
         self._app = app
+        self._tasks = app.tasks
         self._roster = roster
         self._local: dict[str | None, str] = {}
         self._remote: dict[str, str] = {}
@@ -46,7 +48,7 @@ class Router:
 
     def task(self, name: str) -> Any:
         """The task of that name, if this process has it."""
-        return standins.tasks.get(name) or (None if is_workers_own(name) else self._app.tasks.get(name))
+        return standins.tasks.get(name) or (None if is_workers_own(name) else self._tasks.get(name))
 
     def route(self, name: str | None = None) -> str:
         """A task's route, or with no name that of the engine's own work."""

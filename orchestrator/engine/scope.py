@@ -83,10 +83,7 @@ class RunScope:
         return self.cursor.spot
 
     def plan_of(self, digest: str) -> Workflow:
-        return self.engine.library.plan(digest, self._inline_source)
-
-    def _inline_source(self, digest: str) -> bytes | None:
-        return self.ledger.read(fields.SOURCE + digest)
+        return self.engine.library.built.get(digest) or self.engine.library.plan(digest, self.ledger.source)
 
     def field(self, kind: str, name: str) -> str:
         return f"{kind}{self.cursor.spot.run.place}:{name}"

@@ -61,7 +61,7 @@ class Walk(RunScope):
 
     def rest(self, state: LaneState, node: Node | None = None, at: str = "", **details: Json) -> None:
         """End this walk. The lane's next message is the engine's own, unless `details` has a route."""
-        details.setdefault("route", self.engine.router.route())
+        details["route"] = details.get("route") or self.engine.router.route()
         self.move = Move(state=state, at=at or self.lane, label=self.label(node), **details)
 
     def count_step(self) -> None:

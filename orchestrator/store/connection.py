@@ -96,6 +96,7 @@ class Connection:
             link = pool.connection_class(**pool.connection_kwargs)
         try:
             link.send_packed_command(packed, check_health=False)
+            os.sched_yield()  # a Redis on this machine can then answer before we go to sleep, which saves a wake-up
             return link.read_response()
         except (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError):
             link.disconnect()

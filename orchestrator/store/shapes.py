@@ -123,7 +123,7 @@ class Commit(Shape):
     """The request of commit.lua."""
 
     run: str
-    lane: str
+    lane: str = ""
     turn: int = -1
     holder: str = ""
     move: Move | None = None

@@ -78,8 +78,16 @@ def start_workflow(site: Site) -> Compute:
     return Compute(**site.identity(), input=site.input(), output=output)
 
 
+def _has_handled(given: Json, name: str) -> bool:
+    """Whether a run with this input follows from a failure of the workflow of that name."""
+    failed = given.get("failedWorkflow") if isinstance(given, dict) else None
+    return isinstance(failed, dict) and (failed.get("workflowName") == name or _has_handled(failed.get("input"), name))
+
+
 def failure_handler(definition: Definition) -> Callable[[Scope, Json], Json]:
     def start(scope: Scope, output: Json) -> Json:
+        if _has_handled(scope.input, definition.name):  # handlers that name each other would never end
+            return output
         run, record = scope.run, scope.record()
         given = {
             "workflowId": run.id,
