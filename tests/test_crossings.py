@@ -6,15 +6,11 @@ import pytest
 from celery import shared_task
 
 import orchestrator
-from tests.support.conductor import fan_out, fork, loop, simple, statuses, task, wait, workflow
+from tests.support.conductor import fan_out, fork, loop, simple, task, wait, workflow
 from tests.support.waiting import until
 
 STOP = task("TERMINATE", "stop", {"terminationStatus": "COMPLETED", "workflowOutput": "${workflow.input}"})
 SECRET = "${workflow.secrets.KEY}"
-
-
-def await_status(fleet, run, ref, status):
-    until(lambda: statuses(fleet.record(run)).get(ref) == status, what=f"{ref} to be {status}")
 
 
 def test_a_run_that_ends_as_soon_as_it_is_retried_keeps_its_output(workflows):
@@ -83,7 +79,7 @@ def test_a_value_stays_a_value_in_the_url_of_a_forked_request(workflows):
 
 def test_a_generated_step_in_a_loop_takes_a_signal_by_its_recorded_name(fleet):
     run = fleet.start(workflow(loop("again", fan_out("WAIT", [{}]), loopCondition="false")))
-    await_status(fleet, run, "_WAIT_0__1", "IN_PROGRESS")
+    fleet.await_status(run, "_WAIT_0__1", "IN_PROGRESS")
     orchestrator.signal(run.id, "_WAIT_0__1", {"ok": True})
     assert run.get(timeout=20) == {"_WAIT_0__1": {"ok": True}}
 
@@ -99,7 +95,7 @@ def test_a_second_signal_does_not_replace_one_that_is_still_kept(fleet):
 
 def test_a_wait_until_the_last_date_can_be_shown_and_signalled(fleet):
     run = fleet.start(workflow(task("WAIT", "hold", {"until": "9999-12-31"})))
-    await_status(fleet, run, "hold", "IN_PROGRESS")
+    fleet.await_status(run, "hold", "IN_PROGRESS")
     until(lambda: "waiting until" in fleet.cli("show", run.id).stderr, what="the timer to be set")
     orchestrator.signal(run.id, "hold", {"ok": True})
     assert run.get(timeout=20) == {"ok": True}

@@ -80,7 +80,7 @@ def sprout(ledger: Ledger, lane: str, plan_of: Callable[[str], Workflow]) -> Cur
     if fork.branches:
         spot.node = fork.branches[fields.index_of(lane)].id
     else:
-        spot.plan, spot.node = ledger.value(fields.ITEM + lane)[0], 0
+        spot.plan, spot.node = ledger.item(lane)[0], 0
     return cursor
 
 

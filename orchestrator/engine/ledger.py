@@ -46,6 +46,7 @@ class Ledger:
         self.store = store
         self.root = root
         self.known: dict[str, bytes | None] = {}  # read or handed over already, and not about to change
+        self._item: tuple[str, tuple[str, str, Json]] = "", ("", "", None)
         self.views: dict[str, Json] = {}
         self.start_over()
 
@@ -61,9 +62,9 @@ class Ledger:
         return self._at_hand(field) or self.store.read(self.root, (field,))[0]
 
     def read_many(self, wanted: Sequence[str]) -> list[bytes | None]:
-        if not (self.writes or self.staged) or not wanted:
-            return self.store.read(self.root, wanted)
         stored = self.store.read(self.root, wanted)
+        if not (self.writes or self.staged):
+            return stored
         return [self._at_hand(field) or found for field, found in zip(wanted, stored, strict=True)]
 
     def _at_hand(self, field: str) -> bytes | None:
@@ -92,6 +93,12 @@ class Ledger:
             return self.entries[key]
         found = self.read(fields.ENTRY + key)
         return records.decode_entry(found) if found else None
+
+    def item(self, lane: str) -> tuple[str, str, Json]:
+        """The plan, name and item of a generated branch."""
+        if self._item[0] != lane:
+            self._item = lane, self.value(fields.ITEM + lane)
+        return self._item[1]
 
     def source(self, digest: str) -> bytes | None:
         return self.read(fields.SOURCE + digest)

@@ -125,7 +125,7 @@ class RunScope:
     @property
     def branch(self) -> Branch:
         if self._branch is None:
-            _, name, item = self.ledger.value(fields.ITEM + self.lane)
+            _, name, item = self.ledger.item(self.lane)
             self._branch = Branch(_NO_SOURCE, name, item)
         return self._branch
 

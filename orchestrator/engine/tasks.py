@@ -11,8 +11,9 @@ from celery.utils.time import maybe_make_aware
 from orchestrator.celery_internals import ROUTING_OPTIONS, publish_signature
 from orchestrator.engine import starting
 from orchestrator.engine.core import Engine
-from orchestrator.engine.driver import Visit, dispatch
+from orchestrator.engine.driver import dispatch
 from orchestrator.engine.routing import JOIN_TASK, PROBE_TASK, START_TASK, STEP_TASK, options_of
+from orchestrator.engine.visit import Visit
 from orchestrator.errors import OrchestratorError, Refused
 from orchestrator.settings import settings
 from orchestrator.store import fields

@@ -7,12 +7,13 @@ if not lane or lane.turn ~= call.turn or lane.holder ~= call.holder or OVER[lane
   return Lanes.refuse()
 end
 
-for _, time in ipairs({ 'wake', 'deadline', 'queue_deadline' }) do
-  move[time] = move[time] and math.min(move[time], 99999999999999) -- cjson writes a longer number as a float
-end
+local NONE, LATEST = {}, 99999999999999 -- cjson writes a longer number as a float
+move.wake = move.wake and math.min(move.wake, LATEST)
+move.deadline = move.deadline and math.min(move.deadline, LATEST)
+move.queue_deadline = move.queue_deadline and math.min(move.queue_deadline, LATEST)
 
 reply.steps = redis.call('HINCRBY', key, 'steps', call.steps or 0)
-for _, variable in ipairs(call.variables or {}) do
+for _, variable in ipairs(call.variables or NONE) do
   local list, field, name = unpack(variable)
   if redis.call('HEXISTS', key, field) == 0 then
     redis.call('HSET', key, list, (redis.call('HGET', key, list) or '') .. name .. '\n')
@@ -20,7 +21,7 @@ for _, variable in ipairs(call.variables or {}) do
 end
 local argument = write_pairs(key, 2, call.writes or 0)
 if call.drops then redis.call('HDEL', key, unpack(call.drops)) end
-for _, birth in ipairs(call.births or {}) do
+for _, birth in ipairs(call.births or NONE) do
   Runs.create(birth, argument)
   argument = argument + 2 * birth.writes
 end
@@ -37,12 +38,12 @@ lane.awaits, lane.drains, lane.signal = move.awaits, move.drains, move.signal
 lane.at, lane.route, lane.label = move.at or lane.at, move.route or lane.route, move.label or lane.label
 if not move.gate then Gates.forfeit(lane) end
 
-for _, place in ipairs(call.reopens or {}) do Forks.reopen(run, place) end
-for _, place in ipairs(call.cuts or {}) do
+for _, place in ipairs(call.reopens or NONE) do Forks.reopen(run, place) end
+for _, place in ipairs(call.cuts or NONE) do
   local fork = Forks.load(run, place)
   if fork and not fork.closed then Forks.cut(run, fork) end
 end
-for _, arrival in ipairs(call.arrivals or {}) do Forks.arrive(run, unpack(arrival)) end
+for _, arrival in ipairs(call.arrivals or NONE) do Forks.arrive(run, unpack(arrival)) end
 if call.opens then Forks.open(run, call.opens) end
 
 local state, taken = move.state, nil

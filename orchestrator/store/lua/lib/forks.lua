@@ -151,7 +151,8 @@ end
 
 -- Applies the fork's policy to a branch that has ended. Returns the branch that the caller takes next, if any.
 function Forks.branch_ended(lane, move)
-  local fork, index = Forks.load(lane.run, parent_of(lane.id)), tonumber(string.match(lane.id, '%d+$'))
+  local place, written = string.match(lane.id, '^(.+)%.(%d+)$')
+  local fork, index = Forks.load(lane.run, place), tonumber(written)
   fork.active, fork.flawed = fork.active - 1, fork.flawed or move.flawed
   if move.state == 'done' then
     fork.done = fork.done + 1

@@ -21,7 +21,7 @@ function Lanes.save(lane)
 end
 
 function Lanes.new(run, id)
-  redis.call('ZADD', prefix .. 'live:' .. run, 0, id)
+  redis.call('ZADD', prefix .. 'live:' .. run, '0', id)
   return { run = run, id = id, at = id, turn = 0, born = now }
 end
 
@@ -108,8 +108,8 @@ function Lanes.finish(lane, state)
   lane.deadline = nil
   Lanes.set_alarm(lane)
   redis.call('ZREM', prefix .. 'live:' .. lane.run, lane.id)
-  local fork, index = string.match(lane.id, '^(.+)%.(%d+)$')
-  if fork and state ~= 'done' then
+  if state ~= 'done' and lane.id ~= '0' then
+    local fork, index = string.match(lane.id, '^(.+)%.(%d+)$')
     redis.call('ZADD', prefix .. 'stopped:' .. lane.run, 0, string.format('%s!%09d', fork, index))
   end
   lane.state = state
@@ -126,7 +126,7 @@ end
 
 function Lanes.revive(run, id)
   local lane = Lanes.load(run, id)
-  redis.call('ZADD', prefix .. 'live:' .. run, 0, id)
+  redis.call('ZADD', prefix .. 'live:' .. run, '0', id)
   lane.turn, lane.at, lane.events = lane.turn + 1, id, { { kind = 'retry' } }
   return lane
 end
