@@ -17,6 +17,7 @@ from orchestrator.store.shapes import Reply
 
 _ABSENCE_MS = 10 * 60 * 1000  # how long a step waits for the workers that had its task to come back
 _BOUNCE_MS = 100
+_OVERTIME_SECONDS = 0.9  # while no other run is waiting; the store cannot see whether a plain Celery task is
 _STEPS_SENT_SINGLY = 16  # further into a sequence, as in a wide fork, quick steps share a message
 
 
@@ -25,7 +26,7 @@ class Visit(Driver):
         super().__init__(engine, root)
         self.request = request
         self.holder = holder
-        self.queue = ""
+        self.route = self.queue = ""
         self.slice_end = time.monotonic() + flow.SLICE_SECONDS
         self.has_worked = False
         self.failed_step = ""
@@ -42,7 +43,9 @@ class Visit(Driver):
             raise
 
     def carry(self, walk: Walk) -> Reply:
-        self.queue = self.queue or queue_of(walk.held.route or self.engine.router.route())
+        if not self.route:
+            self.route = walk.held.route or self.engine.router.route()
+            self.queue = queue_of(self.route)
         implied = None if walk.held.events else interrupts.implied_call(walk)
         self.begin(walk, may_enter=True)
         while (job := walk.job) and self._may_run(walk, job):
@@ -104,7 +107,9 @@ class Visit(Driver):
     def _rest(self, walk: Walk) -> Reply:
         if walk.cursor.is_wide and walk.move:
             commit = self.ledger.commit
-            commit.take = time.monotonic() < self.slice_end
+            overtime = time.monotonic() - self.slice_end
+            commit.take = overtime < 0
+            commit.take_if_alone = self.route if 0 <= overtime < _OVERTIME_SECONDS else ""
             route = walk.move.route if walk.move.state == "ready" else walk.held.route
             if route:
                 commit.slots = (route, self.engine.router.slots(route))

@@ -138,6 +138,7 @@ class Commit(Shape):
     births: list[Birth] = []
     ending: RunEnding | None = None
     take: bool = False  # the holder will run the next branch of a wide fork in place
+    take_if_alone: str = ""  # or will if no other run is waiting on this route
     slots: tuple[str, int] | None = None
 
 

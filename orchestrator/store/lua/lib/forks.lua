@@ -142,11 +142,19 @@ function Forks.arrive(run, place, name, has_failed)
   if fork.released then tell_parent(run, fork) end
 end
 
+local function is_alone(run, route)
+  for _, ref in ipairs(redis.call('ZRANGE', prefix .. 'ready:' .. route, 0, 15)) do
+    if split_ref(ref) ~= run then return false end
+  end
+  return true
+end
+
 -- The lane has stopped using its ticket, or has just shown how many slots its queue has.
 function Forks.pass_ticket(lane, fork, keep)
   if lane.ticket and call.slots then fork.slots[call.slots[1]] = call.slots[2] end
   if lane.ticket and not keep then lane.ticket, fork.tickets = nil, fork.tickets - 1 end
-  return Forks.fill(lane.run, fork, call.take and not keep)
+  local take = not keep and (call.take or call.take_if_alone and is_alone(lane.run, call.take_if_alone))
+  return Forks.fill(lane.run, fork, take)
 end
 
 -- Applies the fork's policy to a branch that has ended. Returns the branch that the caller takes next, if any.
