@@ -1,8 +1,12 @@
 """Ratios to stock canvas, and what AOF and Flower's events cost."""
 
 import gc
+import multiprocessing
+import os
 from statistics import median
 from typing import NamedTuple
+
+from celery.exceptions import TimeoutError as ResultTimeout
 
 from benchmarks.sides import Ours, Stock, noops, running, timed
 
@@ -13,6 +17,7 @@ class Workload(NamedTuple):
     repeats: int
     pool: str = "prefork"
     slots: int = 2
+    patience: int = 120
 
 
 WORKLOADS = {
@@ -20,7 +25,7 @@ WORKLOADS = {
     "fork of 10,000": Workload(lambda side: [side.fork("noop", noops(10_000))], {"size": 10_000}, 3),
     "chain of 100": Workload(lambda side: [side.chain()], {"i": 99}, 9),
     "one small workflow": Workload(lambda side: [side.small()], {"size": 3}, 51),
-    "200 small ones at once": Workload(lambda side: [side.small() for _ in range(200)], {"size": 3}, 3),
+    "200 small ones at once": Workload(lambda side: [side.small() for _ in range(200)], {"size": 3}, 3, patience=10),
     "200 branches of 0.5 s": Workload(
         lambda side: [side.fork("nap", [{"seconds": 0.5}] * 200)], {"size": 200}, 5, "threads", 200
     ),
@@ -28,10 +33,28 @@ WORKLOADS = {
 
 
 def measure(kind, workload, **options):
-    with running(kind, workload.pool, workload.slots, **options) as side:
-        seconds = [timed(lambda: workload.start(side), workload.wanted) for _ in range(workload.repeats)]
-        gc.collect()  # stock result handles call on Redis as they go
-    return seconds
+    """In a process that ends abruptly, since stock result handles call on the stopped Redis as they are collected."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def work():
+        with running(kind, workload.pool, workload.slots, **options) as side:
+            seconds = []
+            while len(seconds) < workload.repeats:
+                try:
+                    seconds.append(timed(lambda: workload.start(side), workload.wanted, workload.patience))
+                except ResultTimeout:
+                    if kind is not Stock:
+                        raise
+                    print("(stock canvas lost a run, and that repeat is made again)", flush=True)
+            sender.send(seconds)
+            gc.disable()
+        os._exit(0)
+
+    process = multiprocessing.get_context("fork").Process(target=work)
+    process.start()
+    sender.close()
+    process.join()
+    return receiver.recv()
 
 
 def spread(seconds):

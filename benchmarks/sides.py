@@ -65,10 +65,10 @@ def running(kind, pool="prefork", slots=2, *, worker_options=(), redis_settings=
         yield side
 
 
-def timed(start, wanted=None):
+def timed(start, wanted=None, timeout=600):
     """Seconds until every run that `start` returns has ended, with the result that it should have."""
     began = time.perf_counter()
-    results = [run.get(timeout=600) for run in start()]
+    results = [run.get(timeout=timeout) for run in start()]
     seconds = time.perf_counter() - began
     assert wanted is None or all(result == wanted for result in results), results[:3]
     return seconds
