@@ -37,7 +37,7 @@ def test_the_tracer_runs_in_place_with_signals_and_hands_a_retry_back(app):
     assert (type(error), error.when, seen) == (Retry, 9, ["step", "step"])
 
 
-def test_a_task_fares_the_same_with_and_without_the_tracer(app):
+def test_a_task_fares_the_same_with_and_without_the_tracer(app, monkeypatch):
     failures = []
 
     class Watched(app.Task):
@@ -55,8 +55,9 @@ def test_a_task_fares_the_same_with_and_without_the_tracer(app):
     def outcomes():
         return run((), {"fail": False}, {"id": "step"}), repr(run((), {"fail": True}, {"id": "step"}))
 
-    assert not any(signal.receivers for signal in celery_internals._SIGNALS)
-    direct = outcomes()
+    with monkeypatch.context() as nobody_listens:
+        nobody_listens.setattr(celery_internals, "_SIGNALS", ())
+        direct = outcomes()
     signals.task_prerun.connect(listener)
     traced = outcomes()
     signals.task_prerun.disconnect(listener)

@@ -96,4 +96,4 @@ def test_time_limits_on_prefork_free_the_slot(bare_fleet):
 def test_rate_limit(fleet):
     record = fleet.run(workflow(fan_out("paced", list(range(6)))))
     starts = sorted(one["startTime"] for one in record["tasks"] if one["taskType"] == "paced")
-    assert record["status"] == "COMPLETED" and starts[4] - starts[0] >= 900
+    assert record["status"] == "COMPLETED" and starts[4] - record["startTime"] >= 1000

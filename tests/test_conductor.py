@@ -220,3 +220,10 @@ def test_a_failure_workflow_that_fails_starts_no_other(run, workflows):
     refund = workflows.task("refund", RuntimeError("down"))
     workflows.register(workflow(simple("refund"), name="again", failureWorkflow="again"))
     assert (run("again")["status"], len(refund.calls)) == ("FAILED", 2)
+
+
+def test_a_value_in_the_url_of_a_listed_tasks_input_stays_a_value(run, workflows):
+    api = workflows.http("*")
+    inputs = {"call": {"uri": "https://api.example/?q=${workflow.input.q}"}}
+    run(workflow(listed([task("HTTP", "call")], inputs)), {"q": "a&admin=1"})
+    assert [request.url for request in api.calls] == ["https://api.example/?q=a%26admin%3D1"]

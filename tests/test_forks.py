@@ -55,7 +55,7 @@ def test_row_8_nested_joins_fire_once_and_innermost_first(fleet, width):
     record = fleet.run(workflow(fork([work("before"), fan_out("work")], work("side")), work("after")), items(width))
     joins = [one for one in record["tasks"] if one["taskType"] == "JOIN"]
     assert sorted(one["referenceTaskName"] for one in joins) == ["fan_join", "fork_join"]
-    assert latest(record)["fan_join"]["endTime"] <= latest(record)["fork_join"]["endTime"] + 1
+    assert latest(record)["fork_join"]["outputData"].get("fan_join", {}) == latest(record)["fan_join"]["outputData"]
     assert set(fleet.starts().values()) == {1} and len(fleet.starts()) == width + 3
 
 

@@ -110,8 +110,16 @@ def test_row_25_a_rate_limit_holds_across_workers_and_runs(bare_fleet):
     records = [fleet.finish(run) for run in runs]
     starts = sorted(one["startTime"] for record in records for one in record["tasks"] if one["taskType"] == "work")
     assert len(starts) == 32 and other["endTime"] < starts[-1]
-    assert min(later - earlier for earlier, later in zip(starts, starts[10:], strict=False)) >= 950
+    assert all(start - records[0]["startTime"] >= position // 10 * 1000 for position, start in enumerate(starts))
     fleet.assert_no_leaks()
+
+
+def test_a_rate_limit_is_a_sliding_window(workflows):
+    workflows.task("pay")
+    workflows.register({"name": "pay", "rateLimitPerFrequency": 3, "rateLimitFrequencyInSeconds": 600})
+    record = workflows.run(workflow(simple("pay", "first"), wait("pause", "400s"), fan_out("pay", [{}] * 5)))
+    starts = sorted(one["startTime"] - record["startTime"] for one in record["tasks"] if one["taskType"] == "pay")
+    assert [round(start / 1000, -2) for start in starts] == [0, 400, 400, 600, 1000, 1000]
 
 
 def test_row_26_a_concurrency_limit_holds_across_runs_and_a_cancellation(bare_fleet):

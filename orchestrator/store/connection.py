@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 _LIBRARY = ("base", "lanes", "gates", "forks", "runs")
 _RETRY_SECONDS = 0.2
+_CLOCK_KEPT_SECONDS = 30
+_CLOCK_STEP_SECONDS = 1
 _PASSING_ERRORS = ("BUSY ", "MISCONF ", "MASTERDOWN ", "NOREPLICAS ")
 
 
@@ -42,7 +44,7 @@ class Connection:
         self.skew = 0  # milliseconds added to Redis's clock, by which tests skip waits
         self._idle: list[Any] = []
         self._process = os.getpid()
-        self._offset = time.time() - time.monotonic()
+        self._offset, self._offset_until = time.time() - time.monotonic(), 0.0
 
     @cached_property
     def client(self) -> redis.Redis:
@@ -60,7 +62,11 @@ class Connection:
         return int((time.monotonic() + self._offset) * 1000)
 
     def set_clock(self, now: int) -> None:
-        self._offset = (now + 0.5) / 1000 - time.monotonic()
+        """An answer that was slow to arrive shows an earlier time, so it replaces only an estimate that is old."""
+        local = time.monotonic()
+        offset = (now + 0.5) / 1000 - local
+        if not 0 < self._offset - offset < _CLOCK_STEP_SECONDS or local > self._offset_until:
+            self._offset, self._offset_until = offset, local + _CLOCK_KEPT_SECONDS
 
     def script(self, name: str, request: bytes, payloads: Sequence[bytes | str] = ()) -> Any:
         sha, text = _script(name)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import count
 
 from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.models import Task
 from orchestrator.dialects.conductor.task_types import SYSTEM_TYPES
 from orchestrator.plan import Branch, Expr, Fault, Scope, Source
 from orchestrator.settings import past_limit, settings
@@ -49,15 +50,19 @@ def generator(site: Site) -> tuple[Expr[Json], Callable[[Scope, Json], Generated
         found = as_text(given.get(_ITEMS))[:100]
         raise Fault(f"the input {_ITEMS!r} should be a list, and {as_text(written[_ITEMS])[:100]} is {found}")
 
-    return site.input(url_keys=_url_keys(written)), generate
+    return site.input(url_keys=_url_keys(task)), generate
 
 
-def _url_keys(written: dict[str, Json]) -> list[str]:
-    """The fork fills in the URLs of HTTP items that are written out, so it must guard them as the task would."""
-    items = written.get(_ITEMS)
-    if not (isinstance(items, list) and "HTTP" in (written.get("forkTaskName"), written.get("forkTaskType"))):
-        return []
-    return [f"{_ITEMS}.{index}.{key}" for index in range(len(items)) for key in ("uri", "http_request.uri")]
+def _url_keys(task: Task) -> list[str]:
+    """The fork fills in the URLs of HTTP inputs that are written out, so it must guard them as the task would."""
+    written, inputs = task.input_parameters, []
+    items, listed = written.get(_ITEMS), written.get(task.dynamic_fork_tasks_param)
+    if isinstance(items, list) and "HTTP" in (written.get("forkTaskName"), written.get("forkTaskType")):
+        inputs = [f"{_ITEMS}.{index}" for index in range(len(items))]
+    elif isinstance(listed, list):
+        refs = (one.get("taskReferenceName") for one in listed if isinstance(one, dict) and one.get("type") == "HTTP")
+        inputs = [f"{task.dynamic_fork_tasks_input_param_name}.{ref}" for ref in refs]
+    return [f"{one}.{key}" for one in inputs for key in ("uri", "http_request.uri")]
 
 
 def _with_inputs_escaped(task: Json) -> Json:
