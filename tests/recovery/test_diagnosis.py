@@ -20,7 +20,7 @@ def test_doctor_passes_a_sound_fleet_and_names_each_unsafe_setting(bare_fleet):
     worker = bare_fleet.start_worker("threads", 5)
     sound = bare_fleet.cli("doctor")
     assert sound.returncode == 0
-    for text in ("AOF is on", "noeviction", f"{worker.name}: 5 slots", "none is waiting"):
+    for text in ("AOF is on", "noeviction", f"{worker.name}: slots 5", "none is waiting"):
         assert text in sound.stdout
 
     bare_fleet.kill(worker)
