@@ -15,7 +15,7 @@ from orchestrator.engine.routing import START_TASK
 from orchestrator.engine.starting import RunResult
 from orchestrator.ready import current_engine_app
 from orchestrator.store.catalog import ALIAS, WORKFLOW, Registration
-from orchestrator.values import Json, dumps
+from orchestrator.values import Json, serialize, to_python
 
 logger = logging.getLogger(__name__)
 
@@ -43,17 +43,18 @@ def store(engine: Engine, loaded: list[dialects.Loaded]) -> None:
     registrations = []
     for one in loaded:
         if isinstance(one, dialects.LoadedWorkflow):
-            content, plan = one.source.encode(), one.plan
+            content, plan = dialects.for_storing(one.source, one.plan), one.plan
             registrations.append(Registration(WORKFLOW, plan.name, plan.version, content))
             registrations += (Registration(ALIAS, alias, plan.version, content) for alias in plan.aliases)
         else:
-            registrations.append(Registration(one.kind, one.name, "", dumps(one.content)))
+            registrations.append(Registration(one.kind, one.name, "", serialize(one.content)))
     engine.library.catalog.register(registrations)
 
 
 def get_run(run_id: str) -> dict[str, Json]:
     """The whole record of a run or a child run, in the shape of Conductor's."""
-    return open_history(current_engine(), run_id).record()
+    record: dict[str, Any] = to_python(open_history(current_engine(), run_id).record(), strict=False)
+    return record
 
 
 def list_runs(

@@ -1,6 +1,8 @@
 """A worker task is any Celery task."""
 
+from datetime import UTC, date, datetime
 from decimal import Decimal
+from uuid import UUID
 
 import pytest
 
@@ -12,10 +14,11 @@ from tests.support.conductor import defined, fan_out, latest, simple, statuses, 
     [
         ("decimal", {"result": 12.5}),
         ("long decimal", {"result": Decimal("1234567890.123456789012345678")}),
-        ("datetime", {"result": "2026-01-02T03:04:00Z"}),
-        ("uuid", {"result": "00000000-0000-0000-0000-000000000001"}),
-        ("dataclass", {"total": 5, "day": "2026-01-02"}),
+        ("datetime", {"result": datetime(2026, 1, 2, 3, 4, tzinfo=UTC)}),
+        ("uuid", {"result": UUID(int=1)}),
+        ("dataclass", {"total": 5, "day": date(2026, 1, 2)}),
         ("model", {"sku": "a", "price": 2.5}),
+        ("bytes", {"result": b"raw"}),
         ("none", {"result": None}),
     ],
 )
@@ -23,7 +26,7 @@ def test_ordinary_results(fleet, kind, output):
     assert fleet.start(workflow(simple("give", kind=kind))).get(timeout=30) == output
 
 
-@pytest.mark.parametrize(("kind", "cause"), [("object", "type object"), ("bytes", "type bytes"), ("nan", "nan")])
+@pytest.mark.parametrize(("kind", "cause"), [("object", "type object"), ("nan", "nan")])
 def test_row_17_a_result_that_is_not_json_fails_its_step_once(fleet, kind, cause):
     record = fleet.run(workflow(defined(simple("give", "last", kind=kind), retryCount=3)))
     assert record["reasonForIncompletion"].startswith("last: the result of 'give' is not JSON")

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from decimal import Decimal
 
 import pytest
 
@@ -55,7 +56,7 @@ def test_weather_ranks_the_cities(run, web):
 
 
 def test_a_cart_is_charged_for_all_its_items(run):
-    assert run("cart-checkout")["output"]["total"] == 102.4
+    assert run("cart-checkout")["output"]["total"] == Decimal("102.40")
 
 
 def test_a_cart_with_an_item_out_of_stock_is_not_charged(run):

@@ -93,6 +93,6 @@ def test_refusals_name_the_cause(read, content, expected):
 
 def test_a_value_that_json_lacks_is_refused(tmp_path):
     path = tmp_path / "workflow.yml"
-    path.write_text(f"{EXAMPLE.read_text()}extra: !!binary aGk=\n")
+    path.write_text(f"{EXAMPLE.read_text()}extra: !!set {{a}}\n")
     with pytest.raises(InvalidDefinition, match="not JSON"):
         dialects.load([path])

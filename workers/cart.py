@@ -43,5 +43,5 @@ def charge_order(self: Task, reserved: dict[str, dict[str, Any]]) -> dict[str, A
     if not reserved:
         raise ValueError("the cart is empty")
     pretend.remote_call(0.2)
-    total = sum(Decimal(str(line["subtotal"])) for line in reserved.values())
+    total = sum(line["subtotal"] for line in reserved.values())
     return {"total": total, "charge": pretend.receipt("chg", self.request.id)}

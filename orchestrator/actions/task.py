@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from orchestrator import celery_internals
 from orchestrator.plan import Fault, StepStatus, Task
-from orchestrator.values import Json, from_python
+from orchestrator.values import Json, from_python, to_python
 
 _RATE_PERIODS = {"s": 1, "m": 60, "h": 3600}
 
@@ -66,10 +66,10 @@ class Runner:
         self.rate = None if conf.worker_disable_rate_limits else _rate(task.rate_limit)
 
     def run(self, call: Task, request: dict[str, Any]) -> Json:
-        kwargs = self._keywords(call)
+        args, kwargs = to_python([list(call.args), self._keywords(call)])
         try:
             with self._alarms() if self.time_limit or self._soft_time_limit else nullcontext():
-                result, error = self._trace(call.args, kwargs, request)
+                result, error = self._trace(tuple(args), kwargs, request)
         except _OutOfTime:
             raise Fault(f"timed out after {self.time_limit:g} s", kind="timeout", status=StepStatus.TIMED_OUT) from None
         if error is not None:

@@ -77,9 +77,11 @@ def show(
     """Show a run's timeline and output, or what it is waiting for."""
     from orchestrator.api import current_engine
     from orchestrator.cli import following
+    from orchestrator.engine.history import open_history
 
     if failed:
-        last_attempts = (task for task in orchestrator.get_run(run_id)["tasks"] if not task["retried"])
+        tasks = open_history(current_engine(), run_id).record()["tasks"]
+        last_attempts = (task for task in tasks if not task["retried"])
         terminal.emit([task for task in last_attempts if "reasonForIncompletion" in task and "fork" not in task])
     else:
         following.report(current_engine(), run_id, as_json=as_json)

@@ -9,7 +9,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from orchestrator.values import Json
+from orchestrator.values import Json, json_form
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _RAW_IN_JSON = re.compile("[\x7f-\x9f]")
@@ -51,7 +51,7 @@ def busy(text: str) -> AbstractContextManager[object]:
 
 def emit(value: Json, *, most_lines: int | None = None) -> None:
     """`most_lines` applies to a terminal alone."""
-    encoded = msgspec.json.Encoder(decimal_format="number").encode(value)
+    encoded = json_form.encode(value)
     if sys.stdout.isatty():
         lines = msgspec.json.format(encoded, indent=2).split(b"\n")
         if most_lines and len(lines) > most_lines:

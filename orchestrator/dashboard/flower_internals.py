@@ -19,8 +19,8 @@ from tornado.options import Error as OptionError
 from orchestrator.engine.core import Engine
 from orchestrator.engine.routing import START_TASK
 from orchestrator.errors import Refused, did_you_mean
+from orchestrator.masking import MASK
 from orchestrator.store import fields
-from orchestrator.values import MASK
 
 LOOPBACK = "127.0.0.1"
 FIRST_TAB = '<li class="nav-item">'

@@ -11,7 +11,7 @@ from orchestrator.engine.history import History, Row, open_history
 from orchestrator.errors import NotFound, StoreUnavailable
 from orchestrator.plan import RunStatus
 from orchestrator.store import fields
-from orchestrator.values import Json, loads
+from orchestrator.values import Json, deserialize
 
 WIDEST = 24  # a fork with more branches is shown as counts
 
@@ -76,7 +76,7 @@ class Reader(History):
         small = [field for field, size in sizes.items() if size <= _PREVIEWED_BYTES]
         lines = {field: showing.size(size) for field, size in sizes.items() if size > _PREVIEWED_BYTES}
         stored = zip(small, self.ledger.read_many(small), strict=True)
-        return lines | {field: showing.one_line(loads(value)) for field, value in stored if value}
+        return lines | {field: showing.one_line(deserialize(value)) for field, value in stored if value}
 
     def _sizes(self, wanted: Sequence[str]) -> dict[str, int]:
         connection = self.engine.connection

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from orchestrator.values import MASK, Json, without_credentials
+from orchestrator.masking import MASK, without_credentials
+from orchestrator.values import Json
+from orchestrator.values.json_form import encode
 
 _SHOWN_CHARACTERS = 20_000
 _SHOWN_DEPTH = 40
@@ -30,7 +32,6 @@ _WORDS = {
     "TERMINATED": ("terminated", "cancelled"),
     "TIMED_OUT": ("timed out", "failed"),
 }
-_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 class Excerpt(NamedTuple):
@@ -63,7 +64,7 @@ def _masked(value: Json) -> Json:
 
 
 def whole(value: Json) -> bytes:
-    return _encode(_masked(without_credentials(value)))
+    return encode(_masked(without_credentials(value)))
 
 
 def excerpt(value: Json) -> Excerpt:

@@ -7,9 +7,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+from msgspec.structs import replace
+
 from orchestrator.actions import javascript
 from orchestrator.dialects import files
-from orchestrator.dialects.dialect import SCRIPT, Dialect, Document
+from orchestrator.dialects.dialect import SCRIPT, Dialect, Document, is_stored
 from orchestrator.dialects.files import refusal
 from orchestrator.errors import InvalidDefinition, Problem, did_you_mean
 from orchestrator.plan import Source, Workflow
@@ -51,6 +53,22 @@ def _named(name: str) -> Dialect:
         return dialect
     names = [known for dialect in _dialects() for known in dialect.NAMES]
     raise refusal(f"there is no dialect {name!r}{did_you_mean(name, names) or '; there are ' + ', '.join(names)}")
+
+
+def rebuild(source: Source) -> Workflow:
+    """The plan of a stored definition, with the node numbers that its runs know."""
+    token = is_stored.set(True)
+    try:
+        plan = build(source)
+    finally:
+        is_stored.reset(token)
+    if source.layout:
+        plan.renumber(source.layout)
+    return plan
+
+
+def for_storing(source: Source, plan: Workflow) -> bytes:
+    return replace(source, layout=plan.layout()).encode()
 
 
 def build(source: Source) -> Workflow:

@@ -1,12 +1,14 @@
 """What every format provides, and how it reports what is wrong with a file."""
 
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from typing import NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from orchestrator.errors import InvalidDefinition, Problem
 from orchestrator.plan import Workflow
+from orchestrator.settings import settings
 from orchestrator.values import Json
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -14,6 +16,14 @@ Model = TypeVar("Model", bound=BaseModel)
 # The kinds of registered document, other than workflows.
 TASK_DEFINITION = "task"
 SCRIPT = "script"
+
+# A stored definition has been accepted once, and its runs must open under any settings and in any later release.
+is_stored = ContextVar("the definition being built is a stored one", default=False)
+
+
+def limit(setting: str) -> float:
+    """A limit on definitions, which a stored one is not held to."""
+    return float("inf") if is_stored.get() else float(getattr(settings(), setting))
 
 
 class Document(NamedTuple):
@@ -49,6 +59,11 @@ class Problems:
 
     def add(self, place: str, cause: str) -> None:
         self.found.append(Problem(place, cause))
+
+    def add_unless_stored(self, place: str, cause: str) -> None:
+        """For a problem that some release let pass."""
+        if not is_stored.get():
+            self.add(place, cause)
 
     def parse(self, model: type[Model], value: Json, place: str) -> Model | None:
         try:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from orchestrator.plan import Fault
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json, TypedObject, find_key
 
 _PLAIN_STEP = re.compile(r"""\.([^.\[\]()*]+)(?![^.\[])|\[\s*(-?\d+)\s*]|\.?\[\s*(?:'([^']*)'|"([^"]*)")\s*]""")
 _FUNCTION = re.compile(r"\.(\w+)\(\)$")
@@ -38,18 +38,24 @@ class Path(NamedTuple):
 
     def follow(self, value: Json, skip: int = 0) -> Json:
         """What the path finds in the value that its first `skip` steps led to. A missing value is None."""
+        found = self.find(value, skip)
+        return None if found is NOTHING else found
+
+    def find(self, value: Json, skip: int = 0) -> Json:
+        """As `follow`, but a missing value is NOTHING."""
         for step in self.steps[skip:]:
+            value = value.content if isinstance(value, TypedObject) else value
             if isinstance(value, dict):
-                value = value.get(step)
+                value = find_key(value, step)
             else:
                 is_there = isinstance(value, list) and isinstance(step, int) and -len(value) <= step < len(value)
-                value = value[step] if is_there else None
+                value = value[step] if is_there else NOTHING
         if self.query is not None:
             value = self.query.findall(value) if isinstance(value, dict | list) else []
         try:
             return self.function(value) if self.function else value
         except (TypeError, ValueError, AttributeError, LookupError, ZeroDivisionError):
-            return None
+            return NOTHING
 
 
 @lru_cache(maxsize=4096)

@@ -1,5 +1,7 @@
 """The first state of a run."""
 
+from operator import attrgetter
+
 import msgspec
 
 from orchestrator.engine.core import Engine
@@ -10,7 +12,9 @@ from orchestrator.plan.source import digest
 from orchestrator.store import fields, records
 from orchestrator.store.records import Header
 from orchestrator.store.shapes import Birth
-from orchestrator.values import dumps
+from orchestrator.values import serialize
+
+_in_order = msgspec.json.Encoder(order="sorted", enc_hook=attrgetter("content")).encode
 
 
 def first_fields(found: Found, launch: Launch, place: str, header: Header) -> dict[str, bytes]:
@@ -18,7 +22,7 @@ def first_fields(found: Found, launch: Launch, place: str, header: Header) -> di
     fill = found.plan.fill_input
     writes = {
         fields.HEADER + place: records.encode(header),
-        fields.RUN_INPUT + place: dumps(fill(launch.input) if fill else launch.input),
+        fields.RUN_INPUT + place: serialize(fill(launch.input) if fill else launch.input),
     }
     if found.inline:
         writes[fields.SOURCE + found.digest] = found.inline
@@ -38,13 +42,13 @@ def prepare(
     plan, now, lane = found.plan, engine.connection.now(), fields.MAIN_LANE
     header = Header(plan.name, plan.version, found.digest, now, lane, correlation_id=launch.correlation_id)
     frame = run_frame(found, "", max(now, wake))
-    spot = Spot(RunRef("", found.digest, generation, now), found.digest, f"{lane}.", data=launch.data)
+    spot = Spot(RunRef("", found.digest, generation, now), found.digest, f"{lane}.", plan.body.id, data=launch.data)
     writes = first_fields(found, launch, "", header)
     writes[fields.CURSOR + lane] = records.encode(Cursor(spot, [frame]))
     birth = Birth(
         run=run_id,
         names=[plan.name, *plan.aliases],
-        fingerprint=digest(msgspec.json.encode([plan.name, launch.input], order="sorted")),
+        fingerprint=digest(_in_order([plan.name, launch.input])),
         result_key=engine.backend.get_key_for_task(run_id).decode(),
         route=route or engine.router.route(),
         label=plan.name,

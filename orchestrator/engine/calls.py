@@ -5,7 +5,7 @@ from orchestrator.engine.cursor import StepFrame
 from orchestrator.engine.walk import Job, Walk
 from orchestrator.plan import Call, Fault, Step, StepStatus, Task, Wait
 from orchestrator.store import fields, records
-from orchestrator.values import Json, loads
+from orchestrator.values import Json, deserialize
 
 _STRAGGLER_POLL_MS = 250
 
@@ -47,7 +47,7 @@ def resume(walk: Walk, node: Call) -> None:
     if prior := frame.attempt.prior:
         late, straggler = walk.ledger.read_many([fields.LATE + prior, fields.STRAGGLER + walk.lane])
         if late and (outcome := records.decode_late(late)).status is StepStatus.COMPLETED:
-            succeed(walk, node, loads(outcome.output))
+            succeed(walk, node, outcome.output)
             return
         if straggler and frame.attempt.awaits_prior:
             wake = walk.clock() + _STRAGGLER_POLL_MS
@@ -89,7 +89,7 @@ def resume_wait(walk: Walk, node: Step) -> None:
     drops = walk.ledger.commit.drops
     if signal and signal not in drops and (sent := walk.ledger.read(signal)):
         drops.append(signal)
-        output = loads(sent)
+        output = deserialize(sent)
         walk.complete(node, frame.output if output is None else output)
     elif frame.wake and frame.wake <= walk.clock():
         walk.complete(node, frame.output)

@@ -30,4 +30,4 @@ def resume(walk: Walk, node: Child) -> None:
     walk.ledger.entries[frame.key] = frame.entry
     walk.cursor.frames.append(births.run_frame(found, place, now, caller))
     child = RunRef(place, found.digest, run.generation, run.born)
-    walk.cursor.spot = Spot(child, found.digest, f"{place}_", depth=depth, data=launch.data)
+    walk.cursor.spot = Spot(child, found.digest, f"{place}_", found.plan.body.id, depth=depth, data=launch.data)

@@ -2,12 +2,11 @@
 
 from enum import StrEnum, auto
 
-import msgspec
 from msgspec import Struct
 
 from orchestrator.plan import Failure, Rules
 from orchestrator.store.records import Entry
-from orchestrator.values import Json, exact_number
+from orchestrator.values import Json, deserializer
 
 
 class Phase(StrEnum):
@@ -141,4 +140,4 @@ class Cursor(Struct, omit_defaults=True):
     is_wide: bool = False  # in a wide fork, steps follow each other without a message
 
 
-decode_cursor = msgspec.json.Decoder(Cursor, float_hook=exact_number).decode
+decode_cursor = deserializer(Cursor)

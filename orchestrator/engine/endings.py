@@ -6,7 +6,7 @@ from orchestrator.engine.walk import Walk
 from orchestrator.plan import ChildEnd, Fault, Fork, RunStatus
 from orchestrator.store import fields, records
 from orchestrator.store.shapes import Move
-from orchestrator.values import dumps
+from orchestrator.values import serialize
 
 _DEBTS_SHOWN = 5
 
@@ -41,7 +41,7 @@ def settle(walk: Walk, fork: Fork | None) -> None:
         _complete_run(walk)
         return
     if fork and fork.result:
-        walk.ledger.writes[fields.OUTPUT + walk.lane] = dumps(fork.result(walk))
+        walk.ledger.writes[fields.OUTPUT + walk.lane] = serialize(fork.result(walk))
     if failure:
         walk.ledger.writes[fields.FAILURE + walk.lane] = records.encode(failure)
     walk.move = Move(state="owing" if failure else "done", flawed=walk.spot.flawed)

@@ -20,7 +20,7 @@ from orchestrator.plan import (
 )
 from orchestrator.store import fields, records
 from orchestrator.store.shapes import Move
-from orchestrator.values import Json, dumps
+from orchestrator.values import Json, serialize
 
 NO_WORKER_IN_TIME = "timed out waiting for a worker"
 
@@ -84,7 +84,7 @@ def _abandon(walk: Walk, cause: Failure) -> None:
 
 
 def _close(walk: Walk, status: StepStatus, output: Json = None, reason: str = "") -> StepFrame:
-    frame = walk.close(status, None if output is None else dumps(output), reason)
+    frame = walk.close(status, None if output is None else serialize(output), reason)
     if frame.entry and frame.entry.has_fork:
         walk.ledger.commit.cuts.append(frame.place)
     return frame
@@ -101,7 +101,7 @@ def _fail_run(walk: Walk, failure: Failure) -> Failure | None:
         return None
     shaped = node.output(ChildEnd(run_id, output))
     if ending and ending.outermost:
-        walk.close(StepStatus.COMPLETED, dumps(shaped))
+        walk.close(StepStatus.COMPLETED, serialize(shaped))
         return failure
     if status is RunStatus.COMPLETED:
         try:

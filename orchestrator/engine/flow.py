@@ -152,7 +152,7 @@ def _enter_jump(walk: Walk, node: Jump) -> None:
             _leave_try(walk, target)
             return
         walk.close(StepStatus.COMPLETED)
-    if not node.past and target.id <= node.id:
+    if not node.past and target.order <= node.order:
         walk.count_step()
         walk.spot.lap += 1
     walk.go(target, Phase.LEAVE if node.past else Phase.ENTER)

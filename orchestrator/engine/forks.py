@@ -15,7 +15,7 @@ from orchestrator.plan import Branch, BranchEnd, Call, Failure, Fault, Fork, Nod
 from orchestrator.settings import past_limit, settings
 from orchestrator.store import fields, records
 from orchestrator.store.shapes import ForkState
-from orchestrator.values import Json, dumps, loads
+from orchestrator.values import Json, deserialize, serialize
 
 WINDOW = 100  # up to this width, every branch has a message of its own
 _FAILURE_LENGTH = 200
@@ -33,7 +33,7 @@ def enter(walk: Walk, node: Fork) -> None:
     heads = (
         _static_heads(walk, node, place) if fanout.branches is None else _generate(walk, node, place, fanout.branches)
     )
-    memo = dumps([policy.on_failure, fanout.memo])
+    memo = serialize([policy.on_failure, fanout.memo])
     if node.opener:
         opener = walk.close(StepStatus.COMPLETED).key
         walk.ledger.writes[fields.OUTPUT + opener] = b"{}"
@@ -80,7 +80,8 @@ def sprout(ledger: Ledger, lane: str, plan_of: Callable[[str], Workflow]) -> Cur
     if fork.branches:
         spot.node = fork.branches[fields.index_of(lane)].id
     else:
-        spot.plan, spot.node = ledger.item(lane)[0], 0
+        spot.plan = ledger.item(lane)[0]
+        spot.node = plan_of(spot.plan).body.id
     return cursor
 
 
@@ -112,7 +113,7 @@ def _generate(walk: Walk, node: Fork, place: str, branches: Sequence[Branch]) ->
         if found is None:
             found = plans[id(source)] = walk.engine.library.find(source, None, 0)
             staged[fields.SOURCE + found.digest] = found.inline or b""
-        staged[f"{fields.ITEM}{place}.{index}"] = dumps((found.digest, name, item))
+        staged[f"{fields.ITEM}{place}.{index}"] = serialize((found.digest, name, item))
         if not index or len(branches) <= WINDOW:
             body = found.plan.body
             heads.append(_head(walk, place, body, label_for(label, first_node(body))))
@@ -171,7 +172,7 @@ class Released:
         results = self.ledger.read_many([fields.OUTPUT + lane for lane in lanes])
         failures = self._failures(indexes) if self.fork.failed else [None] * len(lanes)
         return [
-            BranchEnd(loads(result or b"null"), None if lane.state == "done" else failure, lane.born, lane.ended)
+            BranchEnd(deserialize(result or b"null"), None if lane.state == "done" else failure, lane.born, lane.ended)
             for lane, result, failure in zip(states, results, failures, strict=True)
         ]
 
@@ -209,7 +210,7 @@ def join(walk: Walk, node: Fork) -> None:
         raise Fault(released.failure() or Failure("a branch failed"))
     gathered = node.gather(walk, released)
     if gathered.opener_output is not None:
-        walk.ledger.writes[fields.OUTPUT + frame.opener] = dumps(gathered.opener_output)
+        walk.ledger.writes[fields.OUTPUT + frame.opener] = serialize(gathered.opener_output)
         if opener := walk.ledger.entry(frame.opener):
             walk.ledger.entries[frame.opener] = replace(opener, ended=max(walk.clock(), opener.ended + 1))
     walk.complete(

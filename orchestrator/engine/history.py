@@ -11,15 +11,16 @@ from orchestrator.engine import entries, forks
 from orchestrator.engine.core import Engine
 from orchestrator.engine.cursor import Cursor, RunRef, Spot
 from orchestrator.engine.ledger import Ledger
-from orchestrator.engine.library import decode_source
 from orchestrator.engine.scope import RunScope, StoredStep
 from orchestrator.engine.stretches import upcoming
 from orchestrator.errors import NotFound
+from orchestrator.masking import without_credentials
 from orchestrator.plan import BRANCH_NAME, Call, Fault, Fork, RunStatus, Step, StepStatus
+from orchestrator.plan.source import decode_source
 from orchestrator.store import fields, records
 from orchestrator.store.records import Entry
 from orchestrator.store.shapes import ForkState, Lane
-from orchestrator.values import Json, loads, without_credentials
+from orchestrator.values import Json, deserialize
 
 _MAY_HOLD_CREDENTIALS = re.compile(rb"auth|cookie|api-key", re.IGNORECASE)
 _INTERRUPTED = (StepStatus.CANCELED, StepStatus.TIMED_OUT)
@@ -181,7 +182,8 @@ class History:
             return None
         cursor = self.scope.cursor if id == fields.MAIN_LANE else forks.sprout(self.ledger, id, self.scope.plan_of)
         scope, spot = RunScope(self.engine, self.ledger, id, cursor), cursor.spot
-        ahead = upcoming(scope.plan_of(spot.plan).nodes[spot.node])
+        plan = scope.plan_of(spot.plan)
+        ahead = upcoming(plan.body if id == fields.MAIN_LANE else plan.nodes[spot.node])
         step = next((node for node in ahead if isinstance(node, Step) and node.name), None)
         if step is None or isinstance(step, Fork):
             return None
@@ -212,7 +214,7 @@ class History:
             if stored:
                 late = records.decode_late(stored)
                 task["lateOutcome"] = {"status": late.status.value, "endTime": late.ended}
-                task["lateOutcome"] |= {"reason": late.reason} if late.reason else {"outputData": loads(late.output)}
+                task["lateOutcome"] |= {"reason": late.reason} if late.reason else {"outputData": late.output}
         return tasks
 
     def _add_payloads(self, rows: list[Row], tasks: list[dict[str, Json]]) -> None:
@@ -221,7 +223,7 @@ class History:
         for row, task, given, output in zip(rows, tasks, inputs, outputs, strict=True):
             task["inputData"] = _implied_input(*row.implied) if row.implied else _shown(given)
             if output is not None or not row.entry.view:
-                task["outputData"] = loads(output or b"{}")
+                task["outputData"] = deserialize(output or b"{}")
             elif not row.is_folded:
                 task["outputData"] = StoredStep(self.scope, row.key, row.entry).output
 
@@ -245,7 +247,7 @@ def describe_fork(fork: ForkState) -> dict[str, Json]:
 
 
 def _shown(stored: bytes | None) -> Json:
-    value = loads(stored or b"{}")
+    value = deserialize(stored or b"{}")
     return without_credentials(value) if stored and _MAY_HOLD_CREDENTIALS.search(stored) else value
 
 

@@ -8,7 +8,7 @@ from orchestrator.store import fields, records
 from orchestrator.store.records import Entry, Header
 from orchestrator.store.shapes import Commit, ForkState
 from orchestrator.store.transitions import Transitions
-from orchestrator.values import Json, loads
+from orchestrator.values import Json, deserialize
 
 _CACHE_BYTES = 8 * 1024 * 1024
 _ITEM_OVERHEAD = 200
@@ -72,19 +72,19 @@ class Ledger:
 
     def value(self, field: str, default: Json = None) -> Json:
         found = self.read(field)
-        return default if found is None else loads(found)
+        return default if found is None else deserialize(found)
 
     def settled_value(self, field: str, version: int, default: Json = None) -> Json:
         """A value that is the same for as long as `version` is. The caller must not change it."""
         if field in self.writes:
-            return loads(self.writes[field])
+            return deserialize(self.writes[field])
         key = (self.root, field, version)
         if cached := _settled.get(key):
             return cached[0]
         found = self.read(field)
         if found is None:
             return default
-        value = loads(found)
+        value = deserialize(found)
         _settled.put(key, value, len(found))
         return value
 

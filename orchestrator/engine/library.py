@@ -7,9 +7,9 @@ from typing import NamedTuple
 from orchestrator import dialects
 from orchestrator.errors import NotFound, did_you_mean
 from orchestrator.plan import Source, Workflow
-from orchestrator.plan.source import digest
+from orchestrator.plan.source import decode_source, digest
 from orchestrator.store.catalog import ALIAS, WORKFLOW, Catalog
-from orchestrator.values import Json, loads
+from orchestrator.values import Json, deserialize
 
 _PLANS_KEPT = 2048
 
@@ -20,14 +20,11 @@ class Found(NamedTuple):
     inline: bytes | None  # the source of a workflow that is not registered, which its run must keep
 
 
-def decode_source(encoded: bytes) -> Source:
-    return Source(*loads(encoded))
-
-
 class Library:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         self.built: dict[str, Workflow] = {}
+        self._accepted: dict[str, Found] = {}  # by the digest of a source that has no layout yet
         self.document = lru_cache(maxsize=4096)(self._document)
 
     def plan(self, digest: str, inline: Callable[[str], bytes | None] | None = None) -> Workflow:
@@ -36,16 +33,26 @@ class Library:
         encoded = (inline and inline(digest)) or self.catalog.content(digest)
         if not encoded:
             raise NotFound(f"the definition {digest} is gone from Redis")
-        if len(self.built) >= _PLANS_KEPT:
-            self.built = {}
-        plan = self.built[digest] = dialects.build(decode_source(encoded))
+        return self._keep(digest, dialects.rebuild(decode_source(encoded)))
+
+    def _keep(self, digest: str, plan: Workflow) -> Workflow:
+        if max(len(self.built), len(self._accepted)) >= _PLANS_KEPT:
+            self.built, self._accepted = {}, {}
+        self.built[digest] = plan
         return plan
+
+    def _accept(self, source: Source) -> Found:
+        name = digest(source.encode())
+        if found := self._accepted.get(name):
+            return found
+        plan = dialects.build(source)
+        encoded = dialects.for_storing(source, plan)
+        found = self._accepted[name] = Found(digest(encoded), self._keep(digest(encoded), plan), encoded)
+        return found
 
     def find(self, workflow: str | Source, version: str | None, generation: int) -> Found:
         if isinstance(workflow, Source):
-            encoded = workflow.encode()
-            name = digest(encoded)
-            return Found(name, self.plan(name, lambda _: encoded), encoded)
+            return self._accept(workflow)
         # One that did not exist when the run started is taken as it is now, so that registering it mends a retry.
         found = self._registered(workflow, version, generation)
         found = found or self._registered(workflow, version, self.catalog.generation())
@@ -54,9 +61,9 @@ class Library:
         return Found(found, self.plan(found), None)
 
     def require_children(self, plan: Workflow, generation: int) -> None:
-        seen, pending = set(plan.children), list(plan.children)
+        seen, pending = set(plan.requires), list(plan.requires)
         while pending:
-            children = self.find(pending.pop(), None, generation).plan.children - seen
+            children = self.find(*pending.pop(), generation).plan.requires - seen
             seen |= children
             pending += children
 
@@ -72,4 +79,4 @@ class Library:
 
     def _document(self, generation: int, kind: str, name: str) -> Json:
         found = self.catalog.find_as_of(generation, kind, name)
-        return loads(self.catalog.content(found) or b"null") if found else None
+        return deserialize(self.catalog.content(found) or b"null") if found else None

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from orchestrator.actions.cancellation import current
-from orchestrator.values import without_secrets
+from orchestrator.masking import without_secrets
 
 
 class _StepRecord(logging.LogRecord):

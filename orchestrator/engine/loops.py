@@ -4,7 +4,7 @@ from orchestrator.engine.cursor import LoopState, Phase
 from orchestrator.engine.walk import Walk
 from orchestrator.plan import Loop, LoopEnd, Pass
 from orchestrator.store import fields
-from orchestrator.values import dumps, loads
+from orchestrator.values import deserialize, serialize
 
 
 def enter(walk: Walk, node: Loop) -> None:
@@ -14,7 +14,9 @@ def enter(walk: Walk, node: Loop) -> None:
     if node.items:
         items = node.items(walk, given)
         state.total = len(items)
-        walk.ledger.staged |= {f"{fields.ITEM}{frame.place}.{index}": dumps(item) for index, item in enumerate(items)}
+        walk.ledger.staged |= {
+            f"{fields.ITEM}{frame.place}.{index}": serialize(item) for index, item in enumerate(items)
+        }
     frame.loop, frame.begun = state, True
 
 
@@ -37,7 +39,7 @@ def begin_pass(walk: Walk, node: Loop) -> None:
 def end_pass(walk: Walk, node: Loop) -> None:
     frame = walk.top
     if node.collect and frame.loop:
-        walk.ledger.writes[f"{fields.OUTPUT}{frame.place}.{frame.loop.passes - 1}"] = dumps(node.collect(walk))
+        walk.ledger.writes[f"{fields.OUTPUT}{frame.place}.{frame.loop.passes - 1}"] = serialize(node.collect(walk))
     walk.go(node, Phase.RESUME)
 
 
@@ -46,6 +48,6 @@ def finish(walk: Walk, node: Loop, *, broken: bool) -> None:
     assert frame.loop
     passes = frame.loop.passes
     kept = [f"{fields.OUTPUT}{frame.place}.{index}" for index in range(passes if node.collect else 0)]
-    collected = [loads(value) for value in walk.ledger.read_many(kept) if value is not None]
+    collected = [deserialize(value) for value in walk.ledger.read_many(kept) if value is not None]
     walk.spot.suffix = frame.loop.outer_suffix
     walk.complete(node, node.output(walk, LoopEnd(passes, collected, broken)))

@@ -12,7 +12,7 @@ from orchestrator.errors import NotFound, Refused, did_you_mean
 from orchestrator.plan import Call, RunStatus, Step, Wait
 from orchestrator.store import fields, listing, records
 from orchestrator.store.shapes import Event
-from orchestrator.values import Json, NotJson, dumps, from_python
+from orchestrator.values import Json, NotJson, from_python, serialize
 
 _REVOKED = "revoked through Celery"
 
@@ -73,7 +73,7 @@ def signal(engine: Engine, run_id: str, step: str, output: Json) -> None:
     if reached and reached.status.is_successful and names_pass:
         raise Refused(f"the step {step!r} is already {reached.status}")
     try:
-        encoded = dumps(from_python(output, "the signal's output"))
+        encoded = serialize(from_python(output, "the signal's output"))
     except NotJson as error:
         raise Refused(str(error)) from None
     reply = engine.store.signal(

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from msgspec import Raw
 from msgspec.structs import replace
 
 from orchestrator.actions import cancellation
@@ -13,12 +12,13 @@ from orchestrator.engine import calls, failures, flow
 from orchestrator.engine.holders import worker_name
 from orchestrator.engine.walk import Job, Walk
 from orchestrator.errors import StoreUnavailable
+from orchestrator.masking import without_secrets
 from orchestrator.plan import NO_RULES, Failure, StepStatus, Task
 from orchestrator.settings import settings
 from orchestrator.store import fields
 from orchestrator.store.records import Late
 from orchestrator.store.shapes import Gate
-from orchestrator.values import Json, dumps, from_python, loads, without_secrets
+from orchestrator.values import Json, from_python
 
 _RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
 _SUSPECTS = Gate(name="steps whose process died twice", concurrency=1)
@@ -58,7 +58,7 @@ class Outcome(NamedTuple):
     def as_late(self, now: int) -> Late:
         if self.failure:
             return Late(StepStatus.FAILED, now, reason=self.failure.message)
-        return Late(StepStatus.CANCELED if self.was_told else StepStatus.COMPLETED, now, Raw(dumps(self.output)))
+        return Late(StepStatus.CANCELED if self.was_told else StepStatus.COMPLETED, now, self.output)
 
 
 def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: Any) -> Outcome:
@@ -80,7 +80,7 @@ def perform(walk: Walk, job: Job, runner: Runner | None, holder: str, request: A
     try:
         if frame.has_secret:
             walk.revealed = secrets
-            work = node.work(walk, loads(dumps(node.input(walk))))  # a copy, since a task may change its arguments
+            work = node.work(walk, node.input(walk))
         if isinstance(work, Task):
             assert runner
             if frame.attempt.arguments:

@@ -13,7 +13,7 @@ from orchestrator.plan import Child, Failure, Fault, RunStatus
 from orchestrator.settings import settings
 from orchestrator.store import fields
 from orchestrator.store.shapes import Move, RunEnding
-from orchestrator.values import Json, NotJson, dumps
+from orchestrator.values import Json, NotJson, serialize, to_python
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def mark(walk: Walk, status: RunStatus, reason: str) -> None:
 def close(walk: Walk, status: RunStatus, output: Json, reason: str = "") -> Child | None:
     """End the run on top of the frames. Of a child run, return the step that started it, which is then on top."""
     cursor, place = walk.cursor, walk.spot.run.place
-    walk.ledger.writes[fields.RUN_OUTPUT + place] = dumps(output)
+    walk.ledger.writes[fields.RUN_OUTPUT + place] = serialize(output)
     mark(walk, status, reason)
     frame = cursor.frames.pop()
     assert isinstance(frame, RunFrame)
@@ -47,7 +47,9 @@ def _close_root(walk: Walk, status: RunStatus, output: Json, reason: str) -> Non
     backend, root, is_complete = walk.engine.backend, walk.ledger.root, status is RunStatus.COMPLETED
     result = {
         "status": states.SUCCESS if is_complete else states.FAILURE,
-        "result": output if is_complete else backend.prepare_exception(WorkflowFailed(root, status.value, reason)),
+        "result": to_python(output, strict=False)
+        if is_complete
+        else backend.prepare_exception(WorkflowFailed(root, status.value, reason)),
         "traceback": None,
         "children": [],
         "date_done": datetime.fromtimestamp(walk.now, UTC).isoformat(),
@@ -72,7 +74,7 @@ def output_after(walk: Walk, failure: Failure, reason: str) -> Json:
         except (Fault, NotJson, OrchestratorError) as error:
             logger.error("The failure handler of run %s could not start: %s", walk.run.id, error)
     try:
-        dumps(output)
+        serialize(output)
     except NotJson:
         return {}
     return output

@@ -1,7 +1,7 @@
 """The plan's Scope, over a ledger and a cursor."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from uuid import NAMESPACE_URL, uuid5
 
@@ -13,9 +13,17 @@ from orchestrator.plan import Branch, Launch, RunFacts, Source, Step, StepStatus
 from orchestrator.plan.source import digest
 from orchestrator.store import fields, records
 from orchestrator.store.records import Entry, Header
-from orchestrator.values import Json, dumps, loads
+from orchestrator.values import Json, deserialize, loads, serialize
 
 _NO_SOURCE = Source("", None)
+
+
+def _texts_in(value: Json) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(item)
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        yield str(value)
 
 
 @dataclass
@@ -162,7 +170,7 @@ class RunScope:
         outputs = {}
         for (name, key), output in zip(keys.items(), stored, strict=True):
             if output is not None:
-                outputs[name] = loads(output)
+                outputs[name] = deserialize(output)
             elif (step := self.step_at(key)) and step.stored.view:
                 outputs[name] = step.output
         return outputs
@@ -170,7 +178,7 @@ class RunScope:
     def note(self, output: Json) -> None:
         frame = self.cursor.frames[-1]
         assert isinstance(frame, StepFrame)
-        self.record_output(frame, dumps(output))
+        self.record_output(frame, serialize(output))
 
     def record_output(self, frame: StepFrame, output: bytes) -> None:
         if frame.entry is None:
@@ -187,7 +195,7 @@ class RunScope:
         listed += [name for target, _, name in self.ledger.commit.variables if target == listing]
         names = [loads(name) for name in listed]
         stored = self.ledger.read_many([self.field(fields.VARIABLE, name) for name in names])
-        assigned = {name: loads(value or b"null") for name, value in zip(names, stored, strict=True)}
+        assigned = {name: deserialize(value or b"null") for name, value in zip(names, stored, strict=True)}
         return self.plan_of(self.spot.run.plan).variables | assigned
 
     def variable(self, name: str) -> Json:
@@ -195,10 +203,10 @@ class RunScope:
         return self.ledger.value(self.field(fields.VARIABLE, name), initial)
 
     def assign(self, name: str, value: Json) -> None:
-        field, encoded = self.field(fields.VARIABLE, name), dumps(value)
+        field, encoded = self.field(fields.VARIABLE, name), serialize(value)
         if field not in self.ledger.writes:
             listing = fields.VARIABLE_NAMES + self.spot.run.place
-            self.ledger.commit.variables.append((listing, field, dumps(name).decode()))
+            self.ledger.commit.variables.append((listing, field, serialize(name).decode()))
         self.ledger.writes[field] = encoded
 
     def keep(self, encoded: bytes) -> str:
@@ -214,14 +222,16 @@ class RunScope:
         taken = self.engine.store.reserve(self.ledger.root, self.step_id, [prefix + name for name in names])
         return [field.removeprefix(prefix) for field in taken]
 
-    def secret(self, variable: str, placeholder: str) -> str | None:
+    def secret(self, variable: str, placeholder: str, pick: Callable[[str], Json] = str) -> Json:
         self.touched_secret = True
         if self.revealed is None:
             return placeholder
         value = os.environ.get(variable)
-        if value:
-            self.revealed.append(value)
-        return value
+        if value is None:
+            return None
+        picked = pick(value)
+        self.revealed += [value, *_texts_in(picked)]
+        return picked
 
     def registered(self, kind: str, name: str) -> Json:
         return self.engine.library.document(self.cursor.spot.run.generation, kind, name)

@@ -13,7 +13,7 @@ from orchestrator.settings import past_limit, settings
 from orchestrator.store import fields, records
 from orchestrator.store.records import Entry
 from orchestrator.store.shapes import ForkState, Lane, LaneState, Move
-from orchestrator.values import Json, dumps
+from orchestrator.values import Json, serialize
 
 _REASON_LENGTH = 500
 
@@ -114,7 +114,7 @@ class Walk(RunScope):
         given = node.input(self)
         frame.has_secret = self.touched_secret
         if frame.key:
-            self.ledger.writes[fields.INPUT + frame.key] = dumps(given)
+            self.ledger.writes[fields.INPUT + frame.key] = serialize(given)
         if node.rules:
             frame.rules = node.rules(self, given)
         return given
@@ -137,7 +137,7 @@ class Walk(RunScope):
         return frame
 
     def complete(self, node: Step, output: Json, status: StepStatus = StepStatus.COMPLETED) -> None:
-        encoded = dumps(output) if node.name else None
+        encoded = serialize(output) if node.name else None
         if node.after:
             node.after(self, output)
         self.go_past(node, self.close(status, encoded))

@@ -2,6 +2,7 @@
 
 from orchestrator.plan.failure import Ending, Failure, Fault, RunStatus, StepStatus
 from orchestrator.plan.forks import Branch, BranchEnd, Fanout, Fork, ForkPolicy, Gathered, Joined
+from orchestrator.plan.layout import PlanChanged
 from orchestrator.plan.nodes import (
     BRANCH_NAME,
     Call,
@@ -27,7 +28,7 @@ from orchestrator.plan.nodes import (
 from orchestrator.plan.rules import NO_RULES, OnTimeout, Rules
 from orchestrator.plan.scope import Expr, RunFacts, Scope, StepFacts
 from orchestrator.plan.source import Launch, Source
-from orchestrator.plan.workflow import Workflow
+from orchestrator.plan.workflow import RunLimit, Workflow
 
 __all__ = [
     "BRANCH_NAME",
@@ -57,8 +58,10 @@ __all__ = [
     "OnTimeout",
     "Pass",
     "Pause",
+    "PlanChanged",
     "Rules",
     "RunFacts",
+    "RunLimit",
     "RunStatus",
     "Scope",
     "Sequence",

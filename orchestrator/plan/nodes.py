@@ -27,7 +27,8 @@ class Node:
     origin: str = ""  # where the file has it; failures raised here carry this
 
     # Set by the Workflow that holds the node.
-    id: int = field(init=False, default=-1)
+    id: int = field(init=False, default=-1)  # what runs store; see layout.py
+    order: int = field(init=False, default=-1)  # as written
     parent: Node | None = field(init=False, default=None, repr=False)
     following: Node | None = field(init=False, default=None, repr=False)
 
@@ -81,7 +82,8 @@ class Compute(Step):
 
 
 class Task(NamedTuple):
-    """A Celery task and its arguments. Keywords that it does not take are dropped."""
+    """A Celery task and its arguments. Keywords that it does not take are dropped, and so is a `MissingKey` whose
+    parameter has a default."""
 
     name: str
     kwargs: Mapping[str, Json]
@@ -99,6 +101,9 @@ class Call(Step):
     task: str | None = None  # the Celery task, where it is known at load, so that chains can be routed ahead
     steady: bool = False  # the input depends only on constants, the run's input and the branch's item
     awaits_signal: bool = False  # after the work, the step stays open until a signal completes it
+    # For polling. Gets the input, an output and how many there have been, and gives the seconds until the work is
+    # done again, in which no slot is held. None completes the step with that output.
+    again: Callable[[Scope, Json, Json, int], float | None] | None = None
 
 
 class Pause(NamedTuple):
@@ -150,7 +155,7 @@ class Loop(Step):
 
 
 class Catch(NamedTuple):
-    """A Try's answer to a failure: run the body again after a delay, or else run the handler."""
+    """A Try's answer to a failure: run the body again after exactly this delay, or else run the handler."""
 
     retry_in: float | None = None
 

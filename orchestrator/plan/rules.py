@@ -12,6 +12,7 @@ _MAX_DOUBLINGS = 64
 class OnTimeout(StrEnum):
     FAIL_STEP = auto()
     END_RUN = auto()
+    ALERT = auto()  # an error is logged, and the step goes on
 
 
 class Rules(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -102,15 +102,16 @@ class Scope(Protocol):
     def assign(self, name: str, value: Json) -> None: ...
 
     def keep(self, encoded: bytes) -> str:
-        """Store JSON that is too large for `data`, and return its key, which the run's branches and children share."""
+        """Store a serialized value too large for `data`, and return its key, which the whole run shares."""
 
     def kept(self, key: str) -> Json: ...
 
     def reserve(self, names: Sequence[str]) -> list[str]:
         """Take names for the current step, and return those that another step of the run took first."""
 
-    def secret(self, variable: str, placeholder: str) -> str | None:
-        """An environment variable that is never stored. Only the input that a Call runs with has the real value."""
+    def secret(self, variable: str, placeholder: str, pick: Callable[[str], Json] = str) -> Json:
+        """What `pick` takes from an environment variable that is never stored, or None if it is not set. Only the
+        input that a Call runs with has the real value."""
 
     def registered(self, kind: str, name: str) -> Json:
         """A registered document that is not a workflow, as it was when the run started, or None."""

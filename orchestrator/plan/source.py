@@ -4,16 +4,21 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
-from orchestrator.values import Json, dumps
+from orchestrator.values import Json, deserialize, serialize
 
 
 class Source(Struct, frozen=True):
     dialect: str
     document: Json
     entry: str = ""  # which plan of the document is meant, where the dialect makes several
+    layout: str = ""  # of a stored one; those of format 1 have none, and number their nodes in written order
 
     def encode(self) -> bytes:
-        return dumps([self.dialect, self.document, self.entry])
+        return serialize([self.dialect, self.document, self.entry, self.layout])
+
+
+def decode_source(encoded: bytes) -> Source:
+    return Source(*deserialize(encoded))
 
 
 def digest(encoded: bytes) -> str:
@@ -28,3 +33,4 @@ class Launch(Struct, frozen=True, kw_only=True):
     input: Json = None
     data: Json = None  # the first value of its `Scope.data`
     correlation_id: str | None = None  # a child run has its parent's
+    handles_failure: bool = False  # it may undo what the failed run did, so a retry of that run must be forced

@@ -3,10 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
+from orchestrator.plan.layout import PlanChanged, keys_of, numbers_under
 from orchestrator.plan.nodes import Child, Node, Sequence, Step
 from orchestrator.plan.scope import Expr, Scope
 from orchestrator.values import Json
+
+
+class RunLimit(NamedTuple):
+    """At most `concurrency` runs of a workflow that have this key are under way at once. The others wait in turn."""
+
+    key: str
+    concurrency: int
+
+
+class _Nodes(dict[int, Node]):
+    def __missing__(self, number: int) -> Node:
+        raise PlanChanged(f"it has no node {number}")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -19,18 +33,22 @@ class Workflow:
     failed_output: Expr[Json] | None = None  # by default a run that fails has the output {}
     # Sees a failed run's output before it is recorded, and returns the one to record. Not called on a cancellation.
     on_failure: Callable[[Scope, Json], Json] | None = None
-    fill_input: Callable[[Json], Json] | None = None
+    inputs: tuple[str, ...] = ()  # the keys of the input that it declares; a run that misspells one is refused
+    fill_input: Callable[[Json], Json] | None = None  # raises Fault to refuse the run
     variables: dict[str, Json] = field(default_factory=dict)
     timeout: float = 0  # seconds
+    alert_after: float = 0  # seconds after which an error is logged, and the run goes on
+    limit: Expr[RunLimit] | None = None
+    masked_keys: frozenset[str] = frozenset()  # the record hides their values, at any depth
+    # The workflows that must be registered before it may start, by name and version; None is any.
+    requires: set[tuple[str, str | None]] = field(default_factory=set)
     warnings: list[tuple[str, str]] = field(default_factory=list)  # place and text, for `check`
 
-    nodes: list[Node] = field(init=False, default_factory=list)
+    nodes: dict[int, Node] = field(init=False, default_factory=_Nodes)  # by number, in written order
     labelled: dict[str, Node] = field(init=False, default_factory=dict)
     named: dict[str, Step] = field(init=False, default_factory=dict)
-    children: set[str] = field(init=False, default_factory=set)
 
     def __post_init__(self) -> None:
-        # Runs under way store these numbers, so the nodes that a dialect builds are part of the stored format.
         pending = [self.body]
         while pending:
             node = pending.pop()
@@ -41,14 +59,26 @@ class Workflow:
             pending.extend(reversed(inside))
 
     def _index(self, node: Node) -> None:
-        node.id = len(self.nodes)
-        self.nodes.append(node)
+        node.id = node.order = len(self.nodes)
+        self.nodes[node.id] = node
         if node.label:
             self.labelled[node.label] = node
         if isinstance(node, Step) and node.name:
             self.named[node.name] = node
         if isinstance(node, Child) and node.workflow:
-            self.children.add(node.workflow)
+            self.requires.add((node.workflow, None))
         if isinstance(node, Sequence):
             for step, following in pairwise(node.steps):
                 step.following = following
+
+    def layout(self) -> str:
+        """What to store with the definition, so that a later release numbers its nodes as this one does."""
+        keys = keys_of(self.body)
+        return " ".join(keys[node] for node in self.nodes.values())
+
+    def renumber(self, layout: str) -> None:
+        """Give the nodes the numbers that they were stored with. Raises PlanChanged if they are not those steps."""
+        numbers = numbers_under(layout, self.layout().split())
+        self.nodes = _Nodes(zip(numbers, self.nodes.values(), strict=True))
+        for number, node in self.nodes.items():
+            node.id = number

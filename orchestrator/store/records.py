@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from orchestrator.plan import Failure, RunStatus, StepStatus
 from orchestrator.store.shapes import ForkState, Lane
-from orchestrator.values import exact_number
+from orchestrator.values import Json, deserializer, serialize_struct
 
 
 class Header(Struct, omit_defaults=True):
@@ -58,14 +58,14 @@ class Late(Struct, omit_defaults=True):
 
     status: StepStatus
     ended: int
-    output: msgspec.Raw = msgspec.Raw(b"null")
+    output: Json = None
     reason: str = ""
 
 
-encode = msgspec.json.Encoder(decimal_format="number").encode
+encode = serialize_struct
 decode_header = msgspec.json.Decoder(Header).decode
 decode_entry = msgspec.json.Decoder(Entry).decode
-decode_late = msgspec.json.Decoder(Late).decode
-decode_failure = msgspec.json.Decoder(Failure, float_hook=exact_number).decode
+decode_late = deserializer(Late)
+decode_failure = deserializer(Failure)
 decode_lane = msgspec.json.Decoder(Lane).decode
 decode_fork = msgspec.json.Decoder(ForkState).decode

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from decimal import Decimal
 
 import pytest
 
@@ -75,4 +76,4 @@ def test_django_starts_a_run_when_its_transaction_commits(tmp_path):
         checkout = team.spawn([sys.executable, "-m", f"{APPS}.store.checkout"])
         assert checkout.wait(60) == 0, checkout.log.read_text()
         [run] = orchestrator.list_runs()
-        assert orchestrator.start_workflow.AsyncResult(run["workflowId"]).get(timeout=30) == {"total": 19.99}
+        assert orchestrator.start_workflow.AsyncResult(run["workflowId"]).get(timeout=30) == {"total": Decimal("19.99")}

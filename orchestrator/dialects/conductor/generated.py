@@ -9,7 +9,7 @@ from orchestrator.dialects.conductor.models import Task
 from orchestrator.dialects.conductor.task_types import SYSTEM_TYPES
 from orchestrator.plan import Branch, Expr, Fault, Scope, Source
 from orchestrator.settings import past_limit, settings
-from orchestrator.values import Json, as_text, dumps
+from orchestrator.values import Json, as_text, serialize
 
 ENTRY = "branch"
 PLACEHOLDER = "generated"
@@ -159,7 +159,7 @@ def _per_task(site: Site, scope: Scope, tasks: list[Json], overlays: dict[str, J
         if not isinstance(overlay, dict):
             raise Fault(f"the input of the generated task {ref!r} should be an object")
         source = _source(task)
-        branches.append(Branch(sources.setdefault(dumps(source.document), source), ref, overlay))
+        branches.append(Branch(sources.setdefault(serialize(source.document), source), ref, overlay))
     refs = [branch.name for branch in branches]
     names = [ref + scope.suffix for ref in refs]
     taken = [ref for ref, uses in Counter(refs).items() if uses > 1 or ref in site.context.tasks]

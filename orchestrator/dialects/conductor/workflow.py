@@ -10,10 +10,10 @@ from orchestrator.dialects.conductor import calls, control, forks, loops, polici
 from orchestrator.dialects.conductor.context import Context, Site
 from orchestrator.dialects.conductor.models import Definition, Task
 from orchestrator.dialects.conductor.task_types import COMPOUND_TYPES, FORK_TYPES, SYSTEM_TYPES, WORKER_TYPES
-from orchestrator.dialects.dialect import within
+from orchestrator.dialects.dialect import limit, within
 from orchestrator.errors import InvalidDefinition, did_you_mean
 from orchestrator.plan import Node, Pause, Scope, Sequence, Wait, Workflow
-from orchestrator.settings import past_limit, settings
+from orchestrator.settings import past_limit
 from orchestrator.values import Json
 
 
@@ -101,7 +101,7 @@ def _filler(template: dict[str, Json]) -> Callable[[Json], Json]:
 
 
 def _sequence(context: Context, written: list[Json], place: str) -> Sequence:
-    if context.depth > settings().max_nesting:
+    if context.depth > limit("max_nesting"):
         context.problems.add(place, past_limit("the nesting of tasks", "max_nesting"))
         return Sequence(steps=[])
     context.depth += 1

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from orchestrator.dialects.dialect import Problems
+from orchestrator.dialects.dialect import Problems, limit
 from orchestrator.dialects.parallelfork import node_types
 from orchestrator.dialects.parallelfork.graph import Graph, GraphNode, hint
 from orchestrator.dialects.parallelfork.node_types import BODY, BREAK, CONTINUE, END, ERROR, FORK, JOIN, LOOP, NEXT
-from orchestrator.settings import past_limit, settings
+from orchestrator.settings import past_limit
 
 _NAMES_SHOWN = 5
 
@@ -86,7 +86,7 @@ class Structure:
             self._problems.warnings.append((node.place, cause))
 
     def _open(self, node: GraphNode, outer: Block) -> None:
-        if len(outer.lanes) + len(outer.loops) >= settings().max_nesting:
+        if len(outer.lanes) + len(outer.loops) >= limit("max_nesting"):
             self._refuse(node, past_limit("the nesting of forks and loops", "max_nesting"))
             self._problems.raise_any()
         if node.type == LOOP:

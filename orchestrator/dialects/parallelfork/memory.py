@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from orchestrator.plan import Scope
-from orchestrator.values import Json, dumps
+from orchestrator.values import Json, serialize
 
 _INLINE_BYTES = 200  # the state is stored with every commit, so a larger value is kept apart
 
@@ -13,7 +13,7 @@ Frame = dict[str, Binding]  # the outermost is the run's, and each open loop has
 
 
 def holding(scope: Scope, value: Json) -> Binding:
-    encoded = dumps(value)
+    encoded = serialize(value)
     return {"value": value} if len(encoded) <= _INLINE_BYTES else {"kept": scope.keep(encoded)}
 
 

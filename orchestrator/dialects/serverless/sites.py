@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from msgspec import structs
 
-from orchestrator.dialects.dialect import Model, Problems, within
+from orchestrator.dialects.dialect import Model, Problems, limit, within
 from orchestrator.dialects.serverless import durations, expressions, models, state
 from orchestrator.dialects.serverless.expressions import Leaf, Path, Template, Variable
 from orchestrator.errors import InvalidDefinition, did_you_mean
 from orchestrator.plan import Choice, Compute, Ending, Expr, Fault, Jump, Node, Scope, Sequence, Stop
-from orchestrator.settings import past_limit, settings
+from orchestrator.settings import past_limit
 from orchestrator.values import Json
 
 T = TypeVar("T")
@@ -245,7 +245,7 @@ class Site(ABC):
         return replace(self, in_branch=True).items(self.task.fork.branches, "fork", "branches")
 
     def is_too_deep(self) -> bool:
-        if is_past := self.depth > settings().max_nesting:
+        if is_past := self.depth > limit("max_nesting"):
             self.problem(past_limit("the nesting", "max_nesting"))
         return is_past
 

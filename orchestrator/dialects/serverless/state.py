@@ -6,7 +6,7 @@ That is stored with every commit, so a slot holds a cell: `[value]` if it is sma
 from collections.abc import Mapping
 
 from orchestrator.plan import Scope
-from orchestrator.values import Json, dumps
+from orchestrator.values import Json, serialize
 
 VALUE = "value"  # what flows from task to task
 CONTEXT = "context"
@@ -17,7 +17,7 @@ _SMALL_BYTES = 1024
 
 
 def pack(scope: Scope, value: Json) -> Cell:
-    encoded = dumps(value)
+    encoded = serialize(value)
     return [value] if len(encoded) <= _SMALL_BYTES else scope.keep(encoded)
 
 

@@ -7,7 +7,8 @@ from urllib.parse import unquote
 
 from orchestrator.actions import http
 from orchestrator.dialects.serverless import models
-from orchestrator.values import Json, as_text, without_credentials
+from orchestrator.masking import without_credentials
+from orchestrator.values import Json, as_text
 
 AUTHORIZATION = "Authorization"
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from orchestrator.dialects.dialect import Problems, within
+from orchestrator.dialects.dialect import Problems, limit, within
 from orchestrator.dialects.paths import Path
 from orchestrator.dialects.references import References, has_reference
 from orchestrator.dialects.twinit import lookups, scripts
@@ -10,7 +10,7 @@ from orchestrator.dialects.twinit.lookups import Position
 from orchestrator.dialects.twinit.models import Definition, Model, Task
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Call, Expr, Fanout, Fork, Gathered, Node, Sequence, Workflow
-from orchestrator.settings import past_limit, settings
+from orchestrator.settings import past_limit
 from orchestrator.values import Json
 
 _SCRIPT, _FORK = "SCRIPT_EXECUTION", "FORK_JOIN"
@@ -136,7 +136,7 @@ class _Builder:
             self._problems.add(place, f'the {_FORK} {task.name!r} needs _inputParams; add "_inputParams": {{}}')
         if not task.fork_tasks:
             self._problems.add(place, f"the {_FORK} {task.name!r} needs _forkTasks, a list of branches")
-        if len(position) // 2 >= settings().max_nesting:
+        if len(position) // 2 >= limit("max_nesting"):
             self._problems.add(place, past_limit("the nesting of forks", "max_nesting"))
             self._knows_every_task = False
             return None

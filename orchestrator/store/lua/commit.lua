@@ -13,6 +13,7 @@ move.deadline = move.deadline and math.min(move.deadline, LATEST)
 move.queue_deadline = move.queue_deadline and math.min(move.queue_deadline, LATEST)
 
 reply.steps = redis.call('HINCRBY', key, 'steps', call.steps or 0)
+raise_format()
 for _, variable in ipairs(call.variables or NONE) do
   local list, field, name = unpack(variable)
   if redis.call('HEXISTS', key, field) == 0 then

@@ -14,7 +14,7 @@ for _, entry in ipairs(call.editions or {}) do
     current = generation
     append(editions, { generation, version, digest })
     redis.call('HSET', catalog, field, cjson.encode(editions), 'generation', generation)
-    if not stored_format then redis.call('SET', prefix .. 'format', FORMAT) end
+    raise_format()
   end
 end
 return answer(current)

@@ -5,14 +5,16 @@ from dataclasses import replace
 from functools import partial
 
 from orchestrator.actions import http, urls
+from orchestrator.dialects.dialect import limit
 from orchestrator.dialects.files import refusal
 from orchestrator.dialects.serverless import expressions, models, state, web
 from orchestrator.dialects.serverless.specification import credentials
 from orchestrator.dialects.serverless.specification.site import Site
 from orchestrator.errors import did_you_mean
+from orchestrator.masking import MASK
 from orchestrator.plan import Call, Child, Compute, Expr, Fault, Launch, Node, Scope, Task
-from orchestrator.settings import past_limit, settings
-from orchestrator.values import MASK, Json, as_text, dumps
+from orchestrator.settings import past_limit
+from orchestrator.values import Json, as_text, dumps
 
 _URI_VARIABLE = re.compile(r"\{([^{}]+)}")
 _PATIENCE_SECONDS = 60  # with a silent server, unless the task has a timeout
@@ -67,7 +69,7 @@ def _function(site: Site, name: str) -> list[Node]:
         return []
     written = site.file.definition.use.functions[name]
     site.file.inlined_bytes += len(dumps(written))
-    if site.file.inlined_bytes > settings().max_definition_bytes:
+    if site.file.inlined_bytes > limit("max_definition_bytes"):
         raise refusal(past_limit("the definition, with its functions expanded,", "max_definition_bytes"))
     inner = site.inner(site.name, written, ())
     body = replace(inner, place=f"use.functions.{name}", bound={}, functions=(*site.functions, name)).build()

@@ -3,8 +3,9 @@
 from orchestrator.dialects.serverless import models, web
 from orchestrator.dialects.serverless.expressions import Keys
 from orchestrator.dialects.serverless.specification.site import Site
+from orchestrator.masking import MASK
 from orchestrator.plan import Expr, Fault, Scope
-from orchestrator.values import MASK, Json, as_text
+from orchestrator.values import Json, as_text
 
 
 class _Basic(models.Model):
@@ -28,7 +29,7 @@ def _secret(scope: Scope, name: str) -> str:
     variable = f"CONDUCTOR_SECRET_{name}"
     if (value := scope.secret(variable, MASK)) is None:
         raise Fault(f"the secret {name!r} needs {variable} in the worker's environment", kind="configuration")
-    return value
+    return str(value)
 
 
 def secrets(scope: Scope, keys: Keys) -> Json:

@@ -23,7 +23,7 @@
 --   gate:<part>:<name>   a fleet-wide limit: waiting (zset), granted (set), running (set), starts (zset)
 --   gate-timers          zset    gate -> when its rate allows another start
 
-local FORMAT = 1
+local FORMAT = 2
 local BATCH = 256 -- the most lanes that one call touches in one loop, which keeps every call short
 
 local prefix = KEYS[1]
@@ -66,6 +66,11 @@ local function write_pairs(key, first, count)
     redis.call('HSET', key, unpack(ARGV, from, math.min(from + 1999, last)))
   end
   return last + 1
+end
+
+-- Called as a run or a definition is written, which is when an older release could begin to misread.
+local function raise_format()
+  if stored_format ~= FORMAT then redis.call('SET', prefix .. 'format', FORMAT) end
 end
 
 local function answer(...)

@@ -20,7 +20,7 @@ function Runs.create(birth, first)
   if redis.call('EXISTS', key) == 1 then return end
   -- A full Redis refuses only a script's first write, so that write must be one that needs memory.
   redis.call('HSET', key, 'born', now, 'fingerprint', birth.fingerprint, 'result', birth.result_key)
-  if not stored_format then redis.call('SET', prefix .. 'format', FORMAT) end
+  raise_format()
   write_pairs(key, first, birth.writes)
   redis.call('DEL', birth.result_key)
   redis.call('ZREM', prefix .. 'expiring', birth.run)

@@ -1,0 +1,70 @@
+"""Values as Redis keeps them: JSON, in which a typed value is the list `["<mark>", kind, content]` and a missing key
+is `"<mark>key"`. The mark is a raw control byte. JSON always escapes those, so no data can pose as a type."""
+
+import secrets
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+from orchestrator.values.json_form import Json, exact_number, loads, within_limit
+from orchestrator.values.missing import MissingKey
+from orchestrator.values.typed import Typed, json_form, typed
+
+T = TypeVar("T")
+
+_MARK = b"\x1f"
+# What stands for the mark while a JSON library has the text. It never leaves this process.
+_STAND_IN = secrets.token_hex(16)
+_STAND_IN_BYTES = _STAND_IN.encode()
+
+
+def _marked(value: Any) -> Any:
+    return [_STAND_IN, value.kind, value.content] if isinstance(value, Typed) else json_form(value)
+
+
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=_marked).encode
+
+
+def serialize_struct(struct: Any) -> bytes:
+    """For the engine's own records. The values in them have been checked already."""
+    return _encode(struct).replace(_STAND_IN_BYTES, _MARK)
+
+
+def _serialize(value: Json) -> bytes:
+    encoded = serialize_struct(value)
+    return serialize_struct(_with_marked_keys(value)) if b'":null' in encoded else encoded
+
+
+def _with_marked_keys(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {
+            _STAND_IN + key if item is None and type(key) is MissingKey else key: _with_marked_keys(item)
+            for key, item in value.items()
+        }
+    return list(map(_with_marked_keys, value)) if isinstance(value, list | tuple) else value
+
+
+def serialize(value: Json) -> bytes:
+    """Raises NotJson for a value that cannot be stored."""
+    return within_limit(_serialize, value)
+
+
+def deserialize(stored: bytes) -> Json:
+    return _unmarked(loads(stored.replace(_MARK, _STAND_IN_BYTES))) if _MARK in stored else loads(stored)
+
+
+def _unmarked(value: Json) -> Json:
+    if type(value) is dict:
+        return {
+            MissingKey(key.removeprefix(_STAND_IN)) if key.startswith(_STAND_IN) else key: _unmarked(item)
+            for key, item in value.items()
+        }
+    if type(value) is not list:
+        return value
+    return typed(value[1], _unmarked(value[2])) if value and value[0] == _STAND_IN else list(map(_unmarked, value))
+
+
+def deserializer(struct: type[T]) -> Callable[[bytes], T]:
+    decode = msgspec.json.Decoder(struct, float_hook=exact_number).decode
+    return lambda stored: msgspec.convert(deserialize(stored), struct) if _MARK in stored else decode(stored)
