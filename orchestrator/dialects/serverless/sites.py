@@ -154,7 +154,7 @@ class Site(ABC):
     def schema(self, schema: models.Schema | None, what: str) -> Callable[[Json], None] | None:
         if schema is None:
             return None
-        from orchestrator.dialects.serverless import schemas  # which is slow to import
+        from orchestrator.dialects import schemas  # which is slow to import
 
         try:
             return schemas.checker(schema.document, what)
