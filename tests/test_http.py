@@ -8,6 +8,7 @@ from orchestrator.actions import addresses, http, urls
 from orchestrator.plan import Fault
 from tests.support.conductor import fan_out, latest, task, workflow
 from tests.support.fleet import free_port
+from tests.support.web import serving
 
 
 def test_both_input_forms(fleet, web):
@@ -114,3 +115,32 @@ def test_the_guard_sees_where_a_redirect_leads(web, monkeypatch):
     assert http.send(http.Request(url=f"{web.url}/home")).body["id"] == 1
     with pytest.raises(Fault, match=r"127\.0\.0\.2 is a link-local"):
         http.send(http.Request(url=f"{web.url}/away"))
+
+
+def test_a_redirect_that_is_not_followed_keeps_its_body(web):
+    web.routes["/old"] = lambda request: (302, {"moved": True}, {"Location": "/users/1"})
+    response = http.send(http.Request(url=f"{web.url}/old", follow_redirects=False))
+    assert (response.status, response.body, len(web.requests)) == (302, {"moved": True}, 1)
+
+
+def test_a_redirects_body_is_within_the_size_limit_or_is_not_read(web, setting):
+    setting("max_value_bytes", 1000)
+    web.routes["/old"] = lambda request: (302, "x" * 2000, {"Location": "/users/1"})
+    assert http.send(http.Request(url=f"{web.url}/old")).body["id"] == 1
+    with pytest.raises(Fault, match="MAX_VALUE_BYTES"):
+        http.send(http.Request(url=f"{web.url}/old", follow_redirects=False))
+
+
+def test_the_proxy_is_chosen_for_each_hop_and_alone_sees_its_credentials(web, monkeypatch):
+    with serving() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.replace("//", "//ann:pw@"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        web.routes["/first"] = lambda request: (302, {}, {"Location": f"http://localhost:{web.server_port}/second"})
+        proxy.routes["/second"] = lambda request: (302, {}, {"Location": f"{web.url}/third"})
+        http.send(http.Request(url=f"{web.url}/first"))
+
+    def seen_by(server):
+        return [(one["path"], one["headers"].get("proxy-authorization")) for one in server.requests]
+
+    assert seen_by(web) == [("/first", None), ("/third", None)]
+    assert seen_by(proxy) == [("/second", "Basic YW5uOnB3")]

@@ -62,8 +62,10 @@ class _Adapter(HTTPAdapter):
         self.poolmanager.pool_classes_by_scheme = {"http": _Pool, "https": _TLSPool}
 
     def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
+        # Chosen here, for each hop of a redirect. The session never sees a proxy, so cannot pass on its credentials.
         url = str(request.url)
-        if requests.utils.select_proxy(url, options.get("proxies")):
+        options["proxies"] = requests.utils.get_environ_proxies(url)
+        if requests.utils.select_proxy(url, options["proxies"]):
             # The proxy dials, so the name is all that can be checked, and it may resolve only there.
             with suppress(socket.gaierror):
                 _allowed_addresses(urlsplit(url).hostname or "")
@@ -75,18 +77,20 @@ def _adapter(process: int) -> _Adapter:
     return _Adapter()
 
 
-def _skip_redirect_body(response: requests.Response, **_: Any) -> None:
-    if response.is_redirect:
-        response.close()  # requests would read it whole, past the size limit
+class Session(requests.Session):
+    """One step's own, so that no cookie passes between steps, on this process's shared pools."""
 
+    def __init__(self, follows_redirects: bool) -> None:
+        super().__init__()
+        self.follows_redirects = follows_redirects
+        self.trust_env = False  # it would send the worker's .netrc to hosts that a workflow names
+        self.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, _adapter(os.getpid()))
 
-def new_session(url: str) -> requests.Session:
-    """A session of its own, so that no cookie passes between steps, on this process's shared pools."""
-    session = requests.Session()
-    session.trust_env = False  # it would send the worker's .netrc to hosts that a workflow names
-    session.proxies = requests.utils.get_environ_proxies(url)
-    session.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True
-    session.hooks["response"].append(_skip_redirect_body)
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, _adapter(os.getpid()))
-    return session
+    def get_redirect_target(self, resp: requests.Response) -> str | None:
+        """Once it has a target, requests reads the body whole, past the size limit, even if it is not to follow."""
+        if not (self.follows_redirects and resp.is_redirect):
+            return None
+        resp.close()
+        return super().get_redirect_target(resp)

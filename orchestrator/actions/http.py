@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import msgspec
 import requests
 
-from orchestrator.actions.connections import new_session
+from orchestrator.actions.connections import Session
 from orchestrator.actions.standins import standins
 from orchestrator.plan import Fault
 from orchestrator.settings import past_limit, settings
@@ -100,7 +100,7 @@ def _exchange(request: Request) -> Response:
     headers = requests.structures.CaseInsensitiveDict(
         {name: as_text(value).encode() for name, value in request.headers.items() if value is not None}
     )
-    session = new_session(request.url)
+    session = Session(request.follow_redirects)
     session.max_redirects = request.max_redirects
     with session.request(
         request.method.upper(),
@@ -109,7 +109,6 @@ def _exchange(request: Request) -> Response:
         params=_fields(request.query),
         headers=headers,
         timeout=(request.connect_timeout or None, request.read_timeout or None),
-        allow_redirects=request.follow_redirects,
         stream=True,
     ) as response:
         content = bytearray()
