@@ -1,6 +1,7 @@
 """What every format provides, and how it reports what is wrong with a file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -64,6 +65,14 @@ class Problems:
         """For a problem that some release let pass."""
         if not is_stored.get():
             self.add(place, cause)
+
+    @contextmanager
+    def unless_stored(self) -> Iterator[None]:
+        """For reading a part that some release skipped."""
+        before = len(self.found)
+        yield
+        if is_stored.get():
+            del self.found[before:]
 
     def parse(self, model: type[Model], value: Json, place: str) -> Model | None:
         try:

@@ -9,7 +9,7 @@ from orchestrator.dialects import paths
 from orchestrator.dialects.dialect import Problems, within
 from orchestrator.dialects.paths import BadPath, Path
 from orchestrator.plan import Expr, Scope
-from orchestrator.values import Json, as_text
+from orchestrator.values import NOTHING, Json, as_text, with_missing_keys
 
 _MARK = re.compile(r"\$\$\{|\$\{|[{}]")
 
@@ -40,11 +40,15 @@ def _pieces(text: str) -> list[Piece]:
     return [piece for piece in (*pieces, text[position:]) if piece != ""]
 
 
+def _or_null(found: Json) -> Json:
+    return None if found is NOTHING else found
+
+
 @dataclass
 class References:
     """Compiles values into expressions, and keeps the paths that they name for the dialect to check."""
 
-    lookup: Callable[[Scope, Path], Json]
+    lookup: Callable[[Scope, Path], Json]  # gives NOTHING for what is absent
     problems: Problems
 
     def __post_init__(self) -> None:
@@ -55,7 +59,8 @@ class References:
         url_places = {
             within(place, [int(one) if one.isdecimal() else one for one in key.split(".")]) for key in url_keys
         }
-        return self._compile(value, place, url_places) or (lambda scope: value)
+        expr = self._compile(value, place, url_places)
+        return (lambda scope: _or_null(expr(scope))) if expr else lambda scope: value
 
     def _compile(self, value: Json, place: str, url_places: Collection[str]) -> Expr[Json] | None:
         """None for a constant."""
@@ -67,10 +72,13 @@ class References:
         live = [(key, expr) for key, item in items if (expr := self._compile(item, within(place, [key]), url_places))]
 
         def evaluate(scope: Scope) -> Json:
-            filled = value.copy()
+            filled, is_whole = value.copy(), True
             for key, expr in live:
-                filled[key] = expr(scope)
-            return filled
+                filled[key] = found = expr(scope)
+                is_whole &= found is not NOTHING
+            if is_whole:
+                return filled
+            return with_missing_keys(filled) if isinstance(filled, dict) else list(map(_or_null, filled))
 
         return evaluate if live else None
 
@@ -80,7 +88,7 @@ class References:
             return parts[0]
 
         def evaluate(scope: Scope) -> str:
-            texts = [(as_text(part(scope)), True) if callable(part) else (part, False) for part in parts]
+            texts = [(as_text(_or_null(part(scope))), True) if callable(part) else (part, False) for part in parts]
             return urls.fill(texts) if is_url else "".join(text for text, _ in texts)
 
         return evaluate
@@ -90,7 +98,7 @@ class References:
         if any(isinstance(piece, list) for piece in pieces):
             self.seen.append((place, None))
             written = self._text(pieces, place)
-            return lambda scope: lookup(scope, paths.parse(as_text(written(scope))))
+            return lambda scope: lookup(scope, paths.parse(as_text(_or_null(written(scope)))))
         text = "".join(map(str, pieces))
         if not text.strip():
             return lambda scope: ""

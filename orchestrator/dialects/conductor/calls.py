@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pydantic import Field, ValidationError
 
 from orchestrator.actions import http, jq
-from orchestrator.dialects.conductor import scripts
+from orchestrator.dialects.conductor import inputs, scripts
 from orchestrator.dialects.conductor.context import Site
 from orchestrator.dialects.conductor.models import Model, Seconds
 from orchestrator.plan import Call, Fault, Scope, StepStatus, Task
@@ -17,8 +17,9 @@ from orchestrator.values import Json, as_text
 _TERMINAL = StepStatus.FAILED_WITH_TERMINAL_ERROR
 
 
-def _call(site: Site, url_keys: tuple[str, ...] = (), name: Any = None, **fields: Any) -> Call:
-    governed = site.defined(site.input(url_keys=url_keys, takes_secrets=True), name)
+def _call(site: Site, url_keys: tuple[str, ...] = (), name: Any = None, *, work: Any, **fields: Any) -> Call:
+    governed = site.defined(site.input(url_keys=url_keys, is_call=True), name)
+    fields["work"] = lambda scope, given: work(scope, inputs.unabridged(scope, given))
     return Call(**governed | fields, steady=site.is_steady, awaits_signal=site.task.async_complete)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.dialects.conductor import facts, task_definitions
+from orchestrator.dialects.conductor import facts, inputs, task_definitions
 from orchestrator.dialects.conductor.models import Task
 from orchestrator.dialects.dialect import Problems, within
 from orchestrator.dialects.paths import Path
@@ -12,6 +12,12 @@ from orchestrator.dialects.references import References, has_reference
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import BRANCH_NAME, Expr, Scope, Sequence, Tolerance
 from orchestrator.values import Json
+
+
+def paths_in(value: Json) -> list[Path | None]:
+    references = References(facts.lookup, Problems())
+    references.compile(value, "")
+    return [path for _, path in references.seen]
 
 
 @dataclass
@@ -25,6 +31,7 @@ class Context:
     beside_dynamic_fork: bool = False  # an earlier branch of a static fork around here has one
 
     tasks: dict[str, Task] = field(default_factory=dict)  # by reference name
+    requires: set[tuple[str, str | None]] = field(default_factory=set)  # for `Workflow.requires`
     declared: list[str] = field(default_factory=list)
     enclosing_loops: dict[str, list[str]] = field(default_factory=dict)
     # The reference names in use: the place, the name, and whether an unknown one is a problem or only a warning.
@@ -91,18 +98,22 @@ class Site:
     def expression(self, value: Json, *path: str | int) -> Expr[Json]:
         return self.context.expression(value, self.at(*path))[0]
 
-    def input(self, *, url_keys: Collection[str] = (), takes_secrets: bool = False) -> Expr[Json]:
+    def input(
+        self, *, url_keys: Collection[str] = (), is_call: bool = False, passed_on: Collection[str] = ()
+    ) -> Expr[Json]:
+        """A Call's may hold secrets, and is abridged. So may the keys that a fork has `passed_on` as written."""
         own, paths = self.context.expression(self.task.input_parameters, self.at("inputParameters"), url_keys)
         self.is_steady = all(map(facts.is_steady, paths))
-        if not takes_secrets and any(map(facts.is_secret, paths)):
+        stored = {key: value for key, value in self.task.input_parameters.items() if key not in passed_on}
+        if not is_call and any(map(facts.is_secret, paths_in(stored) if passed_on else paths)):
             self.problem(
                 "a secret is never stored, so only a worker, HTTP or script task can read one", "inputParameters"
             )
         if not self.context.is_generated:
             return own
-        if not self.task.input_parameters:
-            return lambda scope: scope.branch.item
-        return lambda scope: own(scope) | scope.branch.item
+        return lambda scope: inputs.layered(
+            inputs.layered(inputs.shared(scope, abridged=is_call), own(scope)), scope.branch.item
+        )
 
     def identity(self) -> dict[str, Any]:
         """The fields of a Step that every task type has."""

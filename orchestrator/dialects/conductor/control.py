@@ -66,7 +66,7 @@ def exclusive_join(site: Site) -> Compute:
 def set_variable(site: Site) -> Compute:
     def output(scope: Scope, given: Json) -> Json:
         for name, value in given.items():
-            scope.assign(name, value)
+            scope.assign(str(name), value)
         return {}
 
     return Compute(**site.identity(), input=site.input(), output=output)
@@ -82,7 +82,7 @@ def _pause(now: float, duration: Json, until: Json) -> Pause:
             raise ValueError("WAIT takes duration or until, not both")
         if duration not in (None, ""):
             return Pause(now + times.seconds_in(as_text(duration)), {})
-        return Pause(times.moment(as_text(until)) if until else None, {})
+        return Pause(times.moment(until) if until else None, {})
     except ValueError as error:
         raise Fault(str(error), status=StepStatus.FAILED_WITH_TERMINAL_ERROR) from None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from orchestrator.dialects.paths import Path
 from orchestrator.plan import Scope, StepFacts
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json, loads
 
 WORKFLOW = "workflow"
 TASK_ID = "CPEWF_TASK_ID"
@@ -35,11 +35,16 @@ def lookup(scope: Scope, path: Path) -> Json:
     if head == TASK_ID:
         return scope.step_id
     step = scope.step(head) if isinstance(head, str) else None
-    return _of_step(scope, step, path) if step else path.follow(None, 1)
+    return _of_step(scope, step, path) if step else path.find(NOTHING, 1)
 
 
 def is_secret(path: Path | None) -> bool:
     return path is not None and path.steps[:2] == (WORKFLOW, "secrets")
+
+
+def is_of_one_task(path: Path | None) -> bool:
+    """Whether it may give what only the task that runs with it should read: its id, or a secret."""
+    return path is None or is_secret(path) or path.step(0) == TASK_ID
 
 
 def is_steady(path: Path | None) -> bool:
@@ -49,30 +54,43 @@ def is_steady(path: Path | None) -> bool:
 def _of_workflow(scope: Scope, path: Path) -> Json:
     fact, name = path.step(1), path.step(2)
     if fact is None:
-        return path.follow({key: read(scope) for key, read in _WORKFLOW_FACTS.items()}, 1)
+        return path.find({key: read(scope) for key, read in _WORKFLOW_FACTS.items()}, 1)
     if fact == "variables" and isinstance(name, str):
-        return path.follow(scope.variable(name), 3)
+        return path.find(scope.variable(name), 3)
     if fact == "env" and name:
-        return os.environ.get(f"CONDUCTOR_ENV_{name}")
+        text = os.environ.get(f"CONDUCTOR_ENV_{name}")
+        return NOTHING if text is None else _part_of(text, path)
     if fact == "secrets" and name:
-        return scope.secret(f"CONDUCTOR_SECRET_{name}", f"${{{path.text}}}")
+        variable = f"CONDUCTOR_SECRET_{name}"
+        found = scope.secret(variable, f"${{{path.text}}}", lambda text: _part_of(text, path))
+        return NOTHING if found is None and variable not in os.environ else found
     read = _WORKFLOW_FACTS.get(str(fact))
-    return path.follow(read(scope) if read else None, 2)
+    return path.find(read(scope) if read else NOTHING, 2)
+
+
+def _part_of(text: str, path: Path) -> Json:
+    """An environment variable is text, unless the path goes on into it as JSON."""
+    if path.find(text, 3) is text:
+        return text
+    try:
+        return path.find(loads(text), 3)
+    except (ValueError, RecursionError):
+        return NOTHING
 
 
 def _of_step(scope: Scope, step: StepFacts, path: Path) -> Json:
     fact, key = path.step(1), path.step(2)
     if fact == "input":
-        return path.follow(step.input, 2)
+        return path.find(step.input, 2)
     if fact != "output":
         payloads = {"input": step.input, "output": step.output} if fact is None else {}
-        return path.follow(step.entry() | payloads, 1)
+        return path.find(step.entry() | payloads, 1)
     # A join's or a loop's whole output is not assembled to read one key of it.
     if isinstance(key, str) and step.kind == "JOIN" and is_joined(step.memo, key):
-        return path.follow(scope.outputs([key]).get(key) or None, 3)
+        return path.find(scope.outputs([key]).get(key) or NOTHING, 3)
     if step.kind == "DO_WHILE" and key in ("iteration", "loopItem", "loopIndex"):
-        return path.follow(step.memo, 2)
-    return path.follow(step.output, 2)
+        return path.find(step.memo, 2)
+    return path.find(step.output, 2)
 
 
 def joined_names(memo: Json) -> list[str]:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import count
 
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor import facts, inputs, policies
+from orchestrator.dialects.conductor.context import Site, paths_in
 from orchestrator.dialects.conductor.models import Task
 from orchestrator.dialects.conductor.task_types import SYSTEM_TYPES
 from orchestrator.plan import Branch, Expr, Fault, Scope, Source
@@ -16,6 +17,7 @@ PLACEHOLDER = "generated"
 
 _FIRST_FORK = ""  # no task can have this name, so reserving it tells the first dynamic fork of a run
 _ITEMS = "forkTaskInputs"
+_OWN_INPUTS = (_ITEMS, "forkTaskName", "forkTaskType", "forkTaskWorkflow", "forkTaskWorkflowVersion", *policies.KEYS)
 
 Generated = tuple[list[Branch], Json]  # and the JOIN's memo
 
@@ -37,32 +39,42 @@ def generator(site: Site) -> tuple[Expr[Json], Callable[[Scope, Json], Generated
         written[listed] = list(map(_with_inputs_escaped, written[listed]))
 
     may_be_first = not site.context.beside_dynamic_fork  # or a race between branches would decide the names
+    own = {*_OWN_INPUTS, listed, legacy, task.dynamic_fork_tasks_input_param_name}
+    late = {key: value for key, value in written.items() if key not in own and _is_resolved_by_branch(key, value)}
 
     def generate(scope: Scope, given: Json) -> Generated:
+        others = {key: value for key, value in given.items() if key not in own and key not in late}
+        inputs.share(scope, site.ref, others)
         is_first = may_be_first and not scope.reserve([_FIRST_FORK])
         if isinstance(given.get(_ITEMS), list):
-            return _per_item(site, scope, given, is_first)
+            return _per_item(site, scope, given, late, is_first)
         if listed:
             overlays = _input(given, task.dynamic_fork_tasks_input_param_name, dict)
-            return _per_task(site, scope, _input(given, listed, list), overlays)
+            return _per_task(site, scope, _input(given, listed, list), overlays, late)
         if legacy:
-            return _per_task(site, scope, *_from_legacy(_input(given, legacy, dict)))
+            return _per_task(site, scope, *_from_legacy(_input(given, legacy, dict)), late)
         found = as_text(given.get(_ITEMS))[:100]
         raise Fault(f"the input {_ITEMS!r} should be a list, and {as_text(written[_ITEMS])[:100]} is {found}")
 
-    return site.input(url_keys=_url_keys(task)), generate
+    return site.input(url_keys=_url_keys(task), passed_on=() if written.get("forkTaskWorkflow") else late), generate
+
+
+def _is_resolved_by_branch(key: str, value: Json) -> bool:
+    """A shared input is resolved once, unless it reads a secret or the task's id, or may be a URL to guard."""
+    paths = paths_in(value)
+    return any(map(facts.is_of_one_task, paths)) or (bool(paths) and key in ("uri", "http_request"))
 
 
 def _url_keys(task: Task) -> list[str]:
     """The fork fills in the URLs of HTTP inputs that are written out, so it must guard them as the task would."""
-    written, inputs = task.input_parameters, []
+    written, places = task.input_parameters, []
     items, listed = written.get(_ITEMS), written.get(task.dynamic_fork_tasks_param)
     if isinstance(items, list) and "HTTP" in (written.get("forkTaskName"), written.get("forkTaskType")):
-        inputs = [f"{_ITEMS}.{index}" for index in range(len(items))]
+        places = [f"{_ITEMS}.{index}" for index in range(len(items))]
     elif isinstance(listed, list):
         refs = (one.get("taskReferenceName") for one in listed if isinstance(one, dict) and one.get("type") == "HTTP")
-        inputs = [f"{task.dynamic_fork_tasks_input_param_name}.{ref}" for ref in refs]
-    return [f"{one}.{key}" for one in inputs for key in ("uri", "http_request.uri")]
+        places = [f"{task.dynamic_fork_tasks_input_param_name}.{ref}" for ref in refs]
+    return [f"{one}.{key}" for one in places for key in ("uri", "http_request.uri")]
 
 
 def _with_inputs_escaped(task: Json) -> Json:
@@ -94,11 +106,13 @@ def _check_width(items: list[Json]) -> None:
         raise Fault(past_limit(f"a fork of {len(items):,} branches", "max_branches"), kind="limit")
 
 
-def _source(task: dict[str, Json]) -> Source:
+def _source(task: dict[str, Json], late: dict[str, Json]) -> Source:
+    if late and isinstance(own := task.get("inputParameters") or {}, dict):
+        task = task | {"inputParameters": inputs.layered(late, own)}
     return Source("conductor", task | {"taskReferenceName": PLACEHOLDER}, ENTRY)
 
 
-def _per_item(site: Site, scope: Scope, given: Json, is_first: bool) -> Generated:
+def _per_item(site: Site, scope: Scope, given: Json, late: dict[str, Json], is_first: bool) -> Generated:
     items, name, kind, workflow = (
         given.get(key) for key in (_ITEMS, "forkTaskName", "forkTaskType", "forkTaskWorkflow")
     )
@@ -111,7 +125,7 @@ def _per_item(site: Site, scope: Scope, given: Json, is_first: bool) -> Generate
         task = {"name": name or workflow, "type": "SUB_WORKFLOW", "subWorkflowParam": target}
     elif not name and kind not in SYSTEM_TYPES:
         raise Fault("one of the inputs forkTaskName and forkTaskWorkflow must name what to run")
-    source = _source(task | {"optional": site.task.optional, "permissive": site.task.permissive})
+    source = _source(task | {"optional": site.task.optional, "permissive": site.task.permissive}, late)
     stem = name or (kind if kind in SYSTEM_TYPES and not workflow else site.ref)
     prefix = _free_prefix(site, scope, f"_{stem}_" if is_first else f"_{site.ref}_{stem}_")
     branches = [
@@ -148,7 +162,9 @@ def _from_legacy(given: Json) -> tuple[list[Json], dict[str, Json]]:
     return tasks, {as_text(one.get("referenceName")): one.get("input") for one in listed}
 
 
-def _per_task(site: Site, scope: Scope, tasks: list[Json], overlays: dict[str, Json]) -> Generated:
+def _per_task(
+    site: Site, scope: Scope, tasks: list[Json], overlays: dict[str, Json], late: dict[str, Json]
+) -> Generated:
     sources: dict[bytes, Source] = {}
     branches = []
     for position, task in enumerate(tasks):
@@ -158,7 +174,7 @@ def _per_task(site: Site, scope: Scope, tasks: list[Json], overlays: dict[str, J
         overlay = overlays.get(ref) or {}
         if not isinstance(overlay, dict):
             raise Fault(f"the input of the generated task {ref!r} should be an object")
-        source = _source(task)
+        source = _source(task, late)
         branches.append(Branch(sources.setdefault(serialize(source.document), source), ref, overlay))
     refs = [branch.name for branch in branches]
     names = [ref + scope.suffix for ref in refs]

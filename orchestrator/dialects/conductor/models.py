@@ -9,6 +9,7 @@ from orchestrator.values import Json
 
 Name = Annotated[str, Field(min_length=1)]
 Seconds = Annotated[float, Field(ge=0, le=10**10)]
+Values = dict[Any, Json]  # validating the keys as text would take the mark off a MissingKey
 
 
 class Model(BaseModel):
@@ -35,20 +36,20 @@ class TaskDefinition(Model):
     concurrent_exec_limit: NonNegativeInt = 0
     rate_limit_per_frequency: NonNegativeInt = 0
     rate_limit_frequency_in_seconds: Seconds = 1
-    input_template: dict[str, Json] = {}
+    input_template: Values = {}
 
 
 class SubWorkflowParam(Model):
     name: str = ""
     version: NonNegativeInt | str | None = None
-    workflow_definition: dict[str, Json] | str | None = None
+    workflow_definition: Values | str | None = None
 
 
 class Task(Model):
     name: Name
     task_reference_name: Name
     type: str = "SIMPLE"
-    input_parameters: dict[str, Json] = {}
+    input_parameters: Values = {}
     optional: bool = False
     permissive: bool = False
     start_delay: Seconds = 0
@@ -86,9 +87,10 @@ class Definition(Model):
     version: NonNegativeInt = 1
     schema_version: Literal[2, "2"] = 2
     tasks: Annotated[list[Json], Field(min_length=1)]
-    output_parameters: dict[str, Json] = {}
-    input_template: dict[str, Json] = {}
-    variables: dict[str, Json] = {}
+    input_parameters: Json = None
+    output_parameters: Values = {}
+    input_template: Values = {}
+    variables: Values = {}
     failure_workflow: str = ""
     failure_workflow_version: NonNegativeInt | None = None
     timeout_seconds: Seconds = 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.context import Context, Site
 from orchestrator.dialects.conductor.models import Definition, SubWorkflowParam
 from orchestrator.dialects.references import has_reference
 from orchestrator.errors import NotFound
@@ -84,7 +84,13 @@ def _has_handled(given: Json, name: str) -> bool:
     return isinstance(failed, dict) and (failed.get("workflowName") == name or _has_handled(failed.get("input"), name))
 
 
-def failure_handler(definition: Definition) -> Callable[[Scope, Json], Json]:
+def failure_handler(context: Context, definition: Definition, place: str) -> Callable[[Scope, Json], Json]:
+    version = _version(definition.failure_workflow_version)
+    with context.problems.unless_stored():
+        name = context.expression(definition.failure_workflow, place)[0]
+    if not has_reference(definition.failure_workflow):
+        context.requires.add((definition.failure_workflow, version))
+
     def start(scope: Scope, output: Json) -> Json:
         if _has_handled(scope.input, definition.name):  # handlers that name each other would never end
             return output
@@ -99,14 +105,15 @@ def failure_handler(definition: Definition) -> Callable[[Scope, Json], Json]:
         if failed := next((task for task in ended if not StepStatus(task["status"]).is_successful), None):
             given["failureTaskId"] = failed["taskId"]
         launch = Launch(
-            workflow=definition.failure_workflow,
-            version=_version(definition.failure_workflow_version),
+            workflow=as_text(name(scope)),
+            version=version,
             input=(scope.input if isinstance(scope.input, dict) else {}) | given,
             correlation_id=run.correlation_id,
+            handles_failure=True,
         )
         try:
             started = scope.launch(launch)
-        except (NotFound, NotJson) as error:
+        except (Fault, NotFound, NotJson) as error:
             started = f"it could not start: {error}"
         return (output if isinstance(output, dict) else {}) | {"conductor.failure_workflow": started}
 

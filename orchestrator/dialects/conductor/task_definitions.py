@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from orchestrator.dialects.conductor import facts
+from orchestrator.dialects.conductor import facts, inputs
 from orchestrator.dialects.conductor.models import Task, TaskDefinition
 from orchestrator.dialects.dialect import TASK_DEFINITION, Problems
 from orchestrator.dialects.references import References
@@ -98,6 +98,6 @@ class Governed:
             applied = self._applied(scope, given)
             if not (applied and applied.definition.input_template):
                 return given
-            return given | {key: value for key, value in applied.template(scope).items() if given.get(key) is None}
+            return inputs.with_template(given, applied.template(scope))
 
         return evaluate

@@ -4,6 +4,8 @@ import re
 from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
+from orchestrator.values import Json, as_text, to_python
+
 _UNITS = {"d(?:ays?)?": 86400, "h(?:rs?|ours?)?": 3600, "m(?:ins?|inutes?)?": 60, "s(?:ecs?|econds?)?": 1}
 _DURATION = re.compile("".join(rf"(?:(\d{{1,9}})\s*{unit}\s*)?" for unit in _UNITS), re.IGNORECASE)
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d(?: \d\d:\d\d)?)(?:\s+(\S+))?")
@@ -22,8 +24,11 @@ def seconds_in(duration: str) -> int:
     return sum(int(count or 0) * seconds for count, seconds in zip(found.groups(), _UNITS.values(), strict=True))
 
 
-def moment(until: str) -> float:
+def moment(given: Json) -> float:
     """Epoch seconds. With no zone, it is the worker's own."""
+    if isinstance(typed := to_python(given, strict=False), datetime):
+        return typed.timestamp()
+    until = as_text(given)
     try:
         written, zone = _MOMENT.fullmatch(until.strip()).groups()  # type: ignore[union-attr]
         return datetime.fromisoformat(written).replace(tzinfo=_zone(zone) if zone else None).timestamp()

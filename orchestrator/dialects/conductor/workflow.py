@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 from pydantic import BaseModel
 
-from orchestrator.dialects.conductor import calls, control, forks, loops, policies, subworkflows
+from orchestrator.dialects.conductor import calls, control, forks, inputs, loops, policies, subworkflows
 from orchestrator.dialects.conductor.context import Context, Site
 from orchestrator.dialects.conductor.models import Definition, Task
 from orchestrator.dialects.conductor.task_types import COMPOUND_TYPES, FORK_TYPES, SYSTEM_TYPES, WORKER_TYPES
@@ -20,7 +20,7 @@ from orchestrator.values import Json
 def _sub_workflow(site: Site) -> Node:
     def check(definition: Json, place: str) -> None:
         try:
-            build(definition, place)
+            site.context.requires |= build(definition, place).requires
         except InvalidDefinition as error:
             site.context.problems.found += error.problems
 
@@ -54,7 +54,7 @@ def build(document: Json, place: str) -> Workflow:
     definition = context.problems.parse(Definition, document, place)
     tasks = document.get("tasks") if isinstance(document, dict) else None
     body = _sequence(context, tasks if isinstance(tasks, list) else [], within(place, ["tasks"]))
-    output = _last_output
+    output, on_failure = _last_output, None
     if definition:
         _check_keys(context, definition, place)
         if definition.timeout_seconds and "timeout_policy" not in definition.model_fields_set:
@@ -62,6 +62,8 @@ def build(document: Json, place: str) -> Workflow:
             context.problems.warnings.append((within(place, ["timeoutSeconds"]), text))
         if definition.output_parameters:
             output = context.expression(definition.output_parameters, within(place, ["outputParameters"]))[0]  # type: ignore[assignment]
+        if definition.failure_workflow:
+            on_failure = subworkflows.failure_handler(context, definition, within(place, ["failureWorkflow"]))
     _check_uses(context)
     context.problems.raise_any()
     assert definition
@@ -71,7 +73,9 @@ def build(document: Json, place: str) -> Workflow:
         body=body,
         output=output,
         failed_output=output if definition.output_parameters else None,
-        on_failure=subworkflows.failure_handler(definition) if definition.failure_workflow else None,
+        on_failure=on_failure,
+        requires=context.requires,
+        inputs=_names(definition.input_parameters),
         fill_input=_filler(definition.input_template) if definition.input_template else None,
         variables=definition.variables,
         timeout=definition.timeout_seconds if definition.timeout_policy == "TIME_OUT_WF" else 0,
@@ -87,15 +91,17 @@ def build_branch(task: Json) -> Workflow:
     return Workflow(name=task["name"], body=body.steps[0], output=_last_output)
 
 
+def _names(listed: Json) -> tuple[str, ...]:
+    return tuple(one for one in listed if isinstance(one, str)) if isinstance(listed, list) else ()
+
+
 def _last_output(scope: Scope) -> Json:
     return scope.last_output
 
 
 def _filler(template: dict[str, Json]) -> Callable[[Json], Json]:
     def fill(given: Json) -> Json:
-        if not isinstance(given, dict):
-            return given
-        return given | {key: value for key, value in template.items() if given.get(key) is None}
+        return inputs.with_template(given, template) if isinstance(given, dict) else given
 
     return fill
 
