@@ -90,7 +90,7 @@ def _open_loop(scope: Scope, depth: int) -> Json:
 
 def _following(source: Callable[[Scope], Json], steps: list[str | int]) -> Expr[Json]:
     if steps[-1:] != ["length"]:
-        path = paths.Path("", tuple(steps), None, None)
+        path = paths.Path("", tuple(steps))
         return lambda scope: path.follow(source(scope))
     holder = _following(source, steps[:-1])
 
