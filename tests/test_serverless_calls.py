@@ -8,7 +8,7 @@ import pytest
 import orchestrator
 from tests.conftest import WORKER_ENV
 from tests.support.conductor import latest, statuses
-from tests.support.serverless import assign, call, do, get, output, reason, specification
+from tests.support.serverless import assign, call, do, get, output, reason, specification, zigflow
 
 SECRET = WORKER_ENV["CONDUCTOR_SECRET_API_KEY"]
 
@@ -34,10 +34,38 @@ def test_a_request_is_made_of_its_evaluated_parts(fleet, web):
 
 def test_values_in_a_uri_template_stay_values(fleet, web):
     definition = specification(send=get({"uri": "{base}/a/{path}/{missing}?q={q}&on={on}"}))
-    sent = output(fleet, definition, {"base": web.url, "path": "x?y#z", "q": "1&admin={on}", "on": True})
-    assert (sent["path"], sent["query"]) == ("/a/x%3Fy%23z/", {"q": "1&admin={on}", "on": "true"})
-    assert "may not add '..'" in reason(fleet, definition, {"base": web.url, "path": ".."})
+    sent = output(fleet, definition, {"base": web.url, "path": "x?y#z/@:é", "q": "1&admin={on}", "on": True})
+    assert (sent["path"], sent["query"]) == ("/a/x%3Fy%23z%2F%40%3A%C3%A9/", {"q": "1&admin={on}", "on": "true"})
+    for dots in (".", ".."):
+        assert "may not add '..'" in reason(fleet, definition, {"base": web.url, "path": dots})
     assert "{q} in the URI should be text" in reason(fleet, definition, {"base": web.url, "q": [1]})
+
+
+def test_a_host_in_a_uri_template_may_have_a_port(fleet, web):
+    definition = specification(send=get("http://{host}/echo?{pair}"))
+    sent = output(fleet, definition, {"host": web.url.removeprefix("http://"), "pair": "a=1&b=2"})
+    assert sent["path"] == "/echo"
+    assert "b" not in sent["query"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "body", "expected", "in_zigflow"),
+    [
+        ("image/png", b"\x89PNG\xff", "iVBOR/8=", "iVBOR/8="),
+        ("", b"\xff\xfe", "//4=", "//4="),
+        ("application/octet-stream", b"123", "MTIz", 123),
+        ("", b"[1]", [1], [1]),
+        ("application/problem+json; charset=utf-8", b"[1]", [1], [1]),
+        ("application/xml", b"<a/>", "<a/>", "<a/>"),
+        ("text/plain; charset=latin-1", b"caf\xe9", "café", "café"),
+        ("image/png", b"", None, ""),
+    ],
+)
+def test_binary_content_is_base64(fleet, web, declared, body, expected, in_zigflow):
+    web.routes["/file"] = lambda request: (200, body, {"Content-Type": declared})
+    read = get(f"{web.url}/file", output="response")
+    assert output(fleet, specification(read=read))["content"] == expected
+    assert output(fleet, zigflow(read=read))["content"] == in_zigflow
 
 
 def test_the_three_forms_of_output(fleet, web):
@@ -52,10 +80,11 @@ def test_the_three_forms_of_output(fleet, web):
 
 
 def test_a_redirect_is_an_error_unless_it_is_allowed_and_nothing_is_retried(fleet, web):
-    web.routes["/moved"] = lambda request: (302, {}, {"Location": "/users/1"})
+    web.routes["/moved"] = lambda request: (302, {"see": 1}, {"Location": "/users/1"})
     assert "answered 302" in reason(fleet, specification(read=get(f"{web.url}/moved")))
     allowed = get(f"{web.url}/moved", redirect=True, output="response")
-    assert output(fleet, specification(read=allowed))["statusCode"] == 302
+    response = output(fleet, specification(read=allowed))
+    assert (response["statusCode"], response["content"]) == (302, {"see": 1})
     assert "answered 503" in reason(fleet, specification(read=get(f"{web.url}/status/503")))
     assert [request["path"] for request in web.requests] == ["/moved", "/moved", "/status/503"]
 

@@ -1,5 +1,6 @@
 """`raise`, `try`, retries and timeouts under the specification."""
 
+import json
 from itertools import pairwise
 
 import pytest
@@ -8,6 +9,11 @@ from tests.support.conductor import statuses
 from tests.support.serverless import assign, call, do, fork, get, output, raising, reason, specification, tasks
 
 TYPES = "https://serverlessworkflow.io/spec/1.0.0/errors/"
+PREFIXES = [
+    f"https://{host}/{path}/"
+    for host in ("serverlessworkflow.io", "open-workflow-specification.org")
+    for path in ("spec/1.0.0/errors", "dsl/errors/types")
+]
 LONG = {"wait": "PT10M"}
 BRIEF = {"after": {"milliseconds": 100}}
 
@@ -48,17 +54,69 @@ def test_failures_become_standard_errors(fleet, task, kind, status, inside):
     assert error["instance"] == f"/do/0/guard/try/0/risky{inside}"
 
 
-@pytest.mark.parametrize("prefix", [TYPES, "https://serverlessworkflow.io/dsl/errors/types/"])
-def test_an_http_status_is_a_communication_error_under_either_prefix(fleet, web, prefix):
-    wanted = {"with": {"type": f"{prefix}communication", "status": 404}}
-    assert caught(fleet, get(f"{web.url}/status/404"), errors=wanted)["status"] == 404
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_a_standard_error_is_caught_under_any_spelling(workflows, prefix):
+    workflows.http("*", (404, {}))
+    kind = f"{prefix}communication"
+    for catch in ({"errors": {"with": {"type": kind, "status": 404}}}, {"when": f'.type == "{kind}"'}):
+        assert workflows.run(guarded(get("http://127.0.0.1/"), **catch))["status"] == "COMPLETED"
+    for raised in PREFIXES:
+        for name, status in (("communication", "COMPLETED"), ("timeout", "FAILED")):
+            definition = guarded(raising(type=raised + name), errors={"with": {"type": kind}})
+            assert workflows.run(definition)["status"] == status
+
+
+def test_a_file_that_uses_the_new_name_sees_it_in_errors(workflows):
+    wanted = {"with": {"type": f"{PREFIXES[2]}expression"}}
+    definition = guarded(assign(a="${ error }"), errors=wanted, **do(report={"set": "${ $error | {type} }"}))
+    assert workflows.run(definition)["output"] == wanted["with"]
+
+
+def steps(*names):
+    return {"set": "${ . + " + json.dumps(names) + " }"}
+
+
+@pytest.mark.parametrize(
+    ("task", "catch", "expected"),
+    [
+        (steps("tried"), {"then": "sorry"}, ["tried", "shaped", "usual", "sorry"]),
+        (raising(), {"then": "sorry"}, ["shaped", "sorry"]),
+        (raising(), {"then": "continue"}, ["shaped", "next", "usual", "sorry"]),
+        (raising(), {"then": "end", **do(handle=steps("handled"))}, ["handled", "shaped"]),
+        (raising(), {"then": "exit", **do(handle=steps("handled") | {"then": "exit"})}, ["handled", "shaped"]),
+        (raising(), {"then": "sorry", "retry": {"limit": {"attempt": {"count": 1}}}}, ["shaped", "sorry"]),
+        (call("flaky"), {"then": "sorry", "retry": {}}, ["retried", "shaped", "usual", "sorry"]),
+    ],
+)
+def test_a_catch_has_its_own_then(workflows, task, catch, expected):
+    workflows.task("flaky", RuntimeError(), ["retried"])
+    guard = {"try": tasks(risky=task), "catch": catch, "output": {"as": '. + ["shaped"]'}, "then": "usual"}
+    definition = specification(guard=guard, next=steps("next"), usual=steps("usual"), sorry=steps("sorry"))
+    assert workflows.run(definition, [])["output"] == expected
+
+
+def test_a_catch_that_leads_back_is_not_followed_once_the_task_succeeds(workflows):
+    pay = workflows.task("pay", RuntimeError(), RuntimeError(), {"paid": True})
+    assert workflows.run(guarded(call("pay"), then="guard"))["output"] == {"paid": True}
+    assert len(pay.calls) == 3
+
+
+@pytest.mark.parametrize(("asked", "waits"), [("30", [30]), ("1", [5]), ("3600", []), ("9" * 400, [])])
+def test_retry_after_is_waited_for_only_within_the_limit(workflows, asked, waits):
+    workflows.http("*", (429, {}, {"Retry-After": asked}), {})
+    record = workflows.run(guarded(get("http://127.0.0.1/"), retry={"delay": "PT5S", "limit": {"duration": "PT1M"}}))
+    starts = [one["startTime"] for one in record["tasks"] if one["referenceTaskName"] == "risky"]
+    assert [(later - earlier) // 5000 * 5 for earlier, later in pairwise(starts)] == waits
+    assert record["status"] == ("COMPLETED" if waits else "FAILED")
 
 
 @pytest.mark.parametrize(
     ("catch", "status"),
     [
         ({}, "COMPLETED"),
-        ({"errors": {"with": {"status": 402, "details": "why"}}, "when": ".n == 1", "exceptWhen": "null"}, "COMPLETED"),
+        ({"errors": {"with": {"status": 402, "details": "why"}}, "exceptWhen": "null"}, "COMPLETED"),
+        ({"when": ".status == 402 and $input.n == 1", "exceptWhen": '.detail != "why"'}, "COMPLETED"),
+        ({"exceptWhen": ".status == 402"}, "FAILED"),
         ({"errors": {"with": {"status": 402, "title": "Other"}}}, "FAILED"),
         ({"when": "$error.status == 500"}, "FAILED"),
         ({"exceptWhen": "${ $error.status == 402 }"}, "FAILED"),
@@ -90,6 +148,7 @@ def test_a_retry_starts_from_the_same_input_and_keeps_the_task_id(fleet):
         ({"limit": {"attempt": {"count": 0}}}, 1),
         ({"delay": "PT1H", "limit": {"duration": {"minutes": 59}}}, 1),
         ({"when": "$error.status == 503"}, 1),
+        ({"when": ".status == 500", "limit": {"attempt": {"count": 1}}}, 2),
         ({"exceptWhen": '$error.title == "RuntimeError"'}, 1),
     ],
 )

@@ -91,6 +91,8 @@ def test_refused_in_both_flavours(flavour, task, expected):
         (call("log:1.0.0@default"), "the catalog function 'log:1.0.0@default' is not supported"),
         (get({"uri": URL, "authentication": {"oauth2": {}}}), "authentication: 'oauth2' is not supported"),
         (get({"uri": URL, "authentication": {"basic": {"username": "a"}}}), "should have username and password"),
+        (get(URL + "{+path}"), ".with.endpoint: {+path} is not supported"),
+        ({"try": tasks(a=raising()), "catch": {"then": "a"}}, ".catch.then: there is no task 'a' in the same list"),
         ({"raise": {"error": "missing"}}, ".raise.error: use.errors has no 'missing'"),
         ({"wait": "30s"}, ".wait: 30s is not a duration"),
         ({"for": {"in": ".", "each": "a-b"}, **do(a=assign())}, ".for.each: 'a-b' cannot be a jq variable"),
@@ -171,6 +173,17 @@ def test_nesting_is_limited(flavour):
         task = fork(inner=task)
     assert dialects.load([flavour(outer=task)])
     assert "the nesting is past the limit of 64" in refusal(flavour(outer=fork(inner=task)))
+
+
+@pytest.mark.parametrize("flavour", [specification, zigflow])
+def test_the_input_schema_declares_the_workflows_inputs(flavour):
+    document = {
+        "properties": {"account": {"properties": {"inner": {}}}},
+        "allOf": [{"$ref": "#/$defs/common"}, {"required": ["amount"]}],
+        "$defs": {"common": {"properties": {"dry_run": {}}}, "unused": {"properties": {"other": {}}}},
+    }
+    [loaded] = dialects.load([flavour(a=assign()) | {"input": {"schema": {"document": document}}}])
+    assert sorted(loaded.plan.inputs) == ["account", "amount", "dry_run"]
 
 
 def test_likely_mistakes_are_pointed_out():

@@ -11,7 +11,7 @@ from referencing.jsonschema import DRAFT202012
 
 from orchestrator.dialects.dialect import within
 from orchestrator.plan import Fault
-from orchestrator.values import Json
+from orchestrator.values import Json, dumps, loads
 
 _SHOWN = 300
 
@@ -29,8 +29,8 @@ def checker(schema: Json, what: str) -> Callable[[Json], None]:
     validator = draft(schema, registry=Registry())
 
     def check(value: Json) -> None:
-        try:
-            error = best_match(validator.iter_errors(value))
+        try:  # on its JSON form, since a registered type does not pass for an object
+            error = best_match(validator.iter_errors(loads(dumps(value))))
         except (Unresolvable, RecursionError, TypeError) as cause:
             raise Fault(f"the schema of the {what} cannot be applied: {cause}", kind="configuration") from None
         if error:

@@ -9,9 +9,9 @@ from orchestrator.errors import did_you_mean
 from orchestrator.values import Json, as_text
 
 _UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
-_LONGEST = 10**10
 _ISO_8601 = TypeAdapter(timedelta)
 
+LONGEST = 10**10
 SHORTEST_TIMEOUT = 0.001  # to the plan, 0 is no timeout
 
 
@@ -25,7 +25,7 @@ def seconds_in(duration: Json) -> float:
             seconds = _ISO_8601.validate_python(duration if is_iso else None).total_seconds()
         except ValidationError:
             raise ValueError(f"{as_text(duration)} is not a duration, such as {{seconds: 30}} or PT30S") from None
-    if seconds > _LONGEST:
+    if seconds > LONGEST:
         raise ValueError("the duration is longer than 300 years")
     return seconds
 
@@ -38,9 +38,9 @@ def check_units(duration: Json) -> None:
 def _part(unit: str, count: Json) -> float:
     if unit not in _UNITS:
         raise ValueError(f"{unit!r} is not a unit{did_you_mean(unit, _UNITS) or '; there are ' + ', '.join(_UNITS)}")
-    if type(count) not in (int, float, Decimal) or count < 0:
+    if isinstance(count, bool) or not isinstance(count, int | float | Decimal) or count < 0:
         raise ValueError(f"{unit} should be a number, 0 or more, and is {as_text([count])[1:-1]}")
-    return float(min(count, _LONGEST * 10_000)) * _UNITS[unit]
+    return float(min(count, LONGEST * 10_000)) * _UNITS[unit]
 
 
 def moment(text: Json) -> float:

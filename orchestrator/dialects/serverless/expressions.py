@@ -8,9 +8,11 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from orchestrator.actions import jq
+from orchestrator.dialects.serverless import plain_paths
+from orchestrator.dialects.serverless.plain_paths import NAME, PlainPath
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Expr, Fault, Scope
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json, find_key, with_missing_keys
 
 Path = tuple[str | int, ...]
 # The keys that programs read of a variable, or None if they may read any.
@@ -18,11 +20,9 @@ Keys = frozenset[str] | None
 # A variable may leave out the keys that are not asked for.
 Variable = Callable[[Scope, Keys], Json]
 
-_NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
-_VARIABLE = re.compile(rf"""\$({_NAME})(?:\.({_NAME})|\.?\[["']([\w .-]+)["']]|\."([\w .-]+)")?""")
-_PLAIN_PATH = re.compile(rf"\.|(?:\$(?P<variable>{_NAME}))?(?P<keys>(?:\.{_NAME})*)")
+_VARIABLE = re.compile(rf"""\$({NAME})(?:\.({NAME})|\.?\[["']([\w .-]+)["']]|\."([\w .-]+)")?""")
 _IGNORES_DOT = re.compile(
-    rf"""(?:\${_NAME}(?:\.{_NAME})*+|"[^"\\]*+"|\d++|\b(?:true|false|null|and|or)\b|[-+*/%<>=!(),\s])*+"""
+    rf"""(?:\${NAME}(?:\.{NAME})*+|"[^"\\]*+"|\d++|\b(?:true|false|null|and|or)\b|[-+*/%<>=!(),\s])*+"""
 )
 _SHOWN = 80
 
@@ -67,9 +67,9 @@ def calls(program: str, function: str) -> bool:
     return bool(count) and f"{function}__/0" in (jq.syntax_error(renamed, tuple(variables_in(program)), others) or "")
 
 
-def _plain_path(program: str, variables: Mapping[str, Variable]) -> re.Match[str] | None:
-    plain = _PLAIN_PATH.fullmatch(program)
-    return plain if plain and plain["variable"] in (None, *variables) else None
+def _plain_path(program: str, variables: Mapping[str, Variable]) -> PlainPath | None:
+    plain = plain_paths.parse(program)
+    return plain if plain and plain.variable in (None, *variables) else None
 
 
 def problem_in(program: str, variables: Mapping[str, Variable], *, generates: bool) -> str | None:
@@ -88,6 +88,7 @@ def problem_in(program: str, variables: Mapping[str, Variable], *, generates: bo
 class Leaf(NamedTuple):
     path: Path
     program: str
+    written: str  # for messages
 
 
 @dataclass
@@ -104,57 +105,67 @@ class Template:
     def __post_init__(self) -> None:
         named = variables_in(*(leaf.program for leaf in self.leaves))
         self.named = {name: keys for name, keys in named.items() if name in self.variables}
-        self._plain = [_plain_path(leaf.program, self.variables) for leaf in self.leaves]
-        self._reads_dot = not all(_IGNORES_DOT.fullmatch(leaf.program) for leaf in self.leaves)
+        self._plain = {leaf.path: _plain_path(leaf.program, self.variables) for leaf in self.leaves}
+        self._reads_dot = {leaf.path for leaf in self.leaves if not _IGNORES_DOT.fullmatch(leaf.program)}
 
     def __call__(self, scope: Scope) -> Json:
-        if not self.leaves:
-            return self.value
+        return filled(self.value, self.results(scope)) if self.leaves else self.value
+
+    def results(self, scope: Scope) -> dict[Path, Json]:
+        """By the path of each leaf. That of a plain path may be NOTHING."""
         dot = self.dot(scope) if self._reads_dot else None
         variables = {name: _narrowed(self.variables[name](scope, keys), keys) for name, keys in self.named.items()}
-        return _filled(
-            self.value, dict(zip((leaf.path for leaf in self.leaves), self._results(dot, variables), strict=True))
-        )
+        results = {}
+        for path, plain in self._plain.items():
+            if plain:
+                with suppress(TypeError):  # then jq says what could not be indexed
+                    start = variables[plain.variable] if plain.variable else dot
+                    results[path] = plain_paths.follow(start, plain.steps)
+        if others := [leaf for leaf in self.leaves if leaf.path not in results]:
+            needs_dot = any(leaf.path in self._reads_dot for leaf in others)
+            results |= self._from_jq(others, dot if needs_dot else None, variables)
+        return results
 
-    def _results(self, dot: Json, variables: dict[str, Json]) -> list[Json]:
-        if all(self._plain):
-            with suppress(AttributeError):  # then jq says what could not be indexed
-                return [_follow(plain, dot, variables) for plain in self._plain if plain]
+    def _from_jq(self, leaves: list[Leaf], dot: Json, variables: dict[str, Json]) -> dict[Path, Json]:
         parts = []
-        for index, leaf in enumerate(self.leaves):
+        for index, leaf in enumerate(leaves):
             own = f"def uuid: __uuid($__seeds[{index}]);" if self.generates else ""
-            parts.append(f"(try [first(({own} {leaf.program}\n))] catch tostring)")
+            parts.append(f"(try [first(({own} {leaf.program}\n\n))] catch tostring)")
         if self.generates:
-            seeds = (uuid4() for _ in self.leaves)
+            seeds = (uuid4() for _ in leaves)
             variables["__seeds"] = [[seed.time_low, str(seed)[8:]] for seed in seeds]
         found = jq.evaluate(", ".join(parts), dot, variables, _GENERATORS if self.generates else "")
-        found += [[]] * (len(self.leaves) - len(found))  # after `halt`
-        return [self._checked(leaf, result) for leaf, result in zip(self.leaves, found, strict=False)]
+        found += [[]] * (len(leaves) - len(found))  # after `halt`
+        return {leaf.path: self._checked(leaf, result) for leaf, result in zip(leaves, found, strict=False)}
 
     def _checked(self, leaf: Leaf, result: list[Json] | str) -> Json:
         if isinstance(result, list) and result:
             return result[0]
         cause = result or "it gives no value"
         if result and "secrets" in self.named:
-            cause = "it failed, for a reason that may quote a secret (each secret is plain text)"
-        shown = leaf.program if len(leaf.program) <= _SHOWN else f"{leaf.program[:_SHOWN]}..."
+            cause = "it failed, for a reason that may quote a secret"
+        shown = leaf.written if len(leaf.written) <= _SHOWN else f"{leaf.written[:_SHOWN]}..."
         raise Fault(f"${{ {shown} }}: {cause}", kind="expression")
 
 
 def _narrowed(value: Json, keys: Keys) -> Json:
-    return {key: value[key] for key in keys if key in value} if keys and isinstance(value, dict) else value
+    if not (keys and isinstance(value, dict)):
+        return value
+    return with_missing_keys({key: find_key(value, key) for key in keys if key in value})
 
 
-def _follow(plain: re.Match[str], dot: Json, variables: Mapping[str, Json]) -> Json:
-    value = variables[plain["variable"]] if plain["variable"] else dot
-    for key in (plain["keys"] or "").split(".")[1:]:
-        value = None if value is None else value.get(key)
-    return value
+def filled(value: Json, results: Mapping[Path, Json]) -> Json:
+    """NOTHING becomes null, and in an object its key says so."""
+
+    def fill(value: Json, path: Path) -> Json:
+        if isinstance(value, dict):
+            return with_missing_keys({key: fill(item, (*path, key)) for key, item in value.items()})
+        if isinstance(value, list):
+            return [_or_null(fill(item, (*path, index))) for index, item in enumerate(value)]
+        return results.get(path, value)
+
+    return _or_null(fill(value, ()))
 
 
-def _filled(value: Json, results: Mapping[Path, Json], path: Path = ()) -> Json:
-    if isinstance(value, dict):
-        return {key: _filled(item, results, (*path, key)) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_filled(item, results, (*path, index)) for index, item in enumerate(value)]
-    return results.get(path, value)
+def _or_null(value: Json) -> Json:
+    return None if value is NOTHING else value

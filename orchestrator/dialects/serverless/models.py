@@ -5,11 +5,17 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
+from orchestrator.dialects.serverless.inert import INERT
 from orchestrator.errors import did_you_mean
 from orchestrator.values import Json
 
 Name = Annotated[str, Field(min_length=1)]
 Tasks = Annotated[list[Json], Field(min_length=1)]
+
+_DRAFTS = {
+    **{number: f"http://json-schema.org/draft-0{number}/schema#" for number in "467"},
+    **{month: f"https://json-schema.org/draft/{month}/schema" for month in ("2019-09", "2020-12")},
+}
 
 
 def unsupported(what: str) -> str:
@@ -25,6 +31,7 @@ def _one_key(item: dict[str, Any]) -> dict[str, Any]:
 class Model(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True)
     REFUSED: ClassVar[tuple[str, ...]] = ()  # keys of the DSL for things that we do not run
+    PLACE: ClassVar[str] = ""  # in INERT
     IS_OPEN: ClassVar[bool] = False  # it may have other keys, unless they look like misspellings
 
     @model_validator(mode="before")
@@ -32,7 +39,7 @@ class Model(BaseModel):
     def _known_keys(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        known = [field.alias or name for name, field in cls.model_fields.items()]
+        known = [*(field.alias or name for name, field in cls.model_fields.items()), *INERT.get(cls.PLACE, ())]
         causes = [
             unsupported(repr(key)) if key in cls.REFUSED else f"unknown key {key!r}{did_you_mean(key, known)}"
             for key in value
@@ -47,6 +54,20 @@ class Schema(Model):
     REFUSED = ("resource",)
     format: str = Field("json", pattern="^json(:.*)?$")
     document: Json
+
+    @property
+    def draft(self) -> str | None:
+        """The version of JSON Schema that `format` names, as in json:draft-07, if there is such a one."""
+        named = self.format.partition(":")[2].removeprefix("draft").lstrip("-/0")
+        return _DRAFTS.get("2020-12" if self.format == "json" else named)
+
+    def versioned(self) -> Json:
+        """The document, which says its version. Raises ValueError."""
+        if not isinstance(self.document, dict) or "$schema" in self.document:
+            return self.document
+        if self.draft is None:
+            raise ValueError(f"{unsupported(self.format)}; there are draft-04, draft-06, draft-07, 2019-09 and 2020-12")
+        return {"$schema": self.draft, **self.document}
 
 
 class Input(Model):
@@ -64,6 +85,7 @@ class Timeout(Model):
 
 
 class Task(Model):
+    PLACE = "task"
     if_: Json = Field(default=None, alias="if")
     input: Input = Field(default_factory=Input)
     output: Output = Field(default_factory=Output)
@@ -211,6 +233,7 @@ class Catch(Conditional):
     as_: Name = Field("error", alias="as")
     retry: Json = None
     do: Tasks | None = None
+    then: Name | None = None
 
 
 class Try(Task):
@@ -222,7 +245,7 @@ class Process(Model):
     REFUSED = ("container", "script", "shell")
     workflow: Json
     await_: bool = Field(True, alias="await")
-    return_: str | None = Field(default=None, alias="return")  # it means nothing for a workflow
+    return_: str | None = Field(default=None, alias="return")
 
 
 class Run(Task):
@@ -251,15 +274,13 @@ def kind_of(task: Json) -> str | None:
 
 
 class Header(Model):
+    PLACE = "document"
     dsl: str
     namespace: str | None = None
     name: Name | None = None
     task_queue: str | None = None
     workflow_type: Name | None = None
     version: Name
-    title: str | None = None
-    summary: str | None = None
-    tags: Json = None
     metadata: dict[str, Json] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -272,14 +293,13 @@ class Header(Model):
 
 
 class Components(Model):
+    PLACE = "use"
     REFUSED = ("extensions",)
     authentications: dict[str, Json] = Field(default_factory=dict)
     errors: dict[str, Json] = Field(default_factory=dict)
     functions: dict[str, Json] = Field(default_factory=dict)
     retries: dict[str, Json] = Field(default_factory=dict)
     timeouts: dict[str, Json] = Field(default_factory=dict)
-    secrets: list[str] = Field(default_factory=list)
-    catalogs: Json = None
 
 
 class Evaluation(Model):
@@ -288,6 +308,7 @@ class Evaluation(Model):
 
 
 class Definition(Model):
+    PLACE = "workflow"
     IS_OPEN = True  # people keep their YAML anchors under a key of their own
     document: Header
     do: Tasks

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from msgspec import structs
 
+from orchestrator.actions import jq_text
 from orchestrator.dialects.dialect import Model, Problems, limit, within
 from orchestrator.dialects.serverless import durations, expressions, models, state
 from orchestrator.dialects.serverless.expressions import Leaf, Path, Template, Variable
@@ -88,6 +89,9 @@ class Site(ABC):
     def problem(self, cause: str, *path: str | int) -> None:
         self.file.problems.add(within(self.place, path), cause)
 
+    def problem_unless_stored(self, cause: str, *path: str | int) -> None:
+        self.file.problems.add_unless_stored(within(self.place, path), cause)
+
     def warn(self, text: str, *path: str | int) -> None:
         self.file.problems.warnings.append((within(self.place, path), text))
 
@@ -111,7 +115,7 @@ class Site(ABC):
             if program is None and "${" in text:
                 self.warn("this stays text: only a string that is wholly ${ ... } is evaluated", *path, *inside)
             elif program is not None:
-                leaves.append(Leaf(inside, program))
+                leaves.append(Leaf(inside, jq_text.double_quoted(program), program))
                 if cause := self.problem_in(program, variables, generates=generates):
                     self.problem(cause, *path, *inside)
         template = Template(value, leaves, dot, variables, generates)
@@ -157,6 +161,10 @@ class Site(ABC):
         from orchestrator.dialects import schemas  # which is slow to import
 
         try:
+            return schemas.checker(schema.versioned(), what)
+        except ValueError as error:
+            self.problem_unless_stored(str(error), what, "schema", "document" if schema.draft else "format")
+        try:  # a stored definition was accepted whatever its `format` said
             return schemas.checker(schema.document, what)
         except ValueError as error:
             self.problem(str(error), what, "schema", "document")

@@ -13,6 +13,7 @@ from orchestrator.values import Json, as_text
 AUTHORIZATION = "Authorization"
 
 _USER_INFO = re.compile(r"(?<=://)([^/?#:]*):?([^/?#]*)@")
+_TEXT_TYPE = re.compile(r"^text/|[/+-](?:(?:nd)?jsonl?|xml|yaml|javascript|urlencoded|graphql|csv)\b", re.IGNORECASE)
 
 
 def parts_of(call: models.Http) -> dict[str, Json]:
@@ -56,9 +57,29 @@ def request_for(given: Json, *, follows: bool, patience: float) -> http.Request:
     return http.Request(url=given["uri"], **sent, follow_redirects=follows, read_timeout=patience)
 
 
+def is_utf8(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def is_binary(response: http.Response, *, by_type: bool) -> bool:
+    """Never if its type is one of text. Otherwise if it is not UTF-8, or `by_type` if it has any other type."""
+    declared = (response.header("content-type") or "").partition(";")[0]
+    if not response.content or _TEXT_TYPE.search(declared):
+        return False
+    return bool(by_type and declared) or not is_utf8(response.content)
+
+
+def in_base64(response: http.Response) -> str:
+    return b64encode(response.content).decode()
+
+
 def output_of(call: models.Http, request: http.Request, response: http.Response, content: Json) -> Json:
     if call.output == "raw":
-        return b64encode(response.content).decode()
+        return in_base64(response)
     if call.output == "content":
         return content
     return {

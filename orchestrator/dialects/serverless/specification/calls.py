@@ -1,27 +1,26 @@
 """Tasks that reach outside the workflow: HTTP, functions, worker tasks and other workflows."""
 
-import re
 from dataclasses import replace
 from functools import partial
 
-from orchestrator.actions import http, urls
+from orchestrator.actions import http
 from orchestrator.dialects.dialect import limit
 from orchestrator.dialects.files import refusal
 from orchestrator.dialects.serverless import expressions, models, state, web
-from orchestrator.dialects.serverless.specification import credentials
+from orchestrator.dialects.serverless.specification import credentials, uris
+from orchestrator.dialects.serverless.specification.secrets import Secrets
 from orchestrator.dialects.serverless.specification.site import Site
 from orchestrator.errors import did_you_mean
-from orchestrator.masking import MASK
-from orchestrator.plan import Call, Child, Compute, Expr, Fault, Launch, Node, Scope, Task
+from orchestrator.masking import MASK, without_secrets
+from orchestrator.plan import Call, Child, Compute, Expr, Launch, Node, Scope, Task
 from orchestrator.settings import past_limit
 from orchestrator.values import Json, as_text, dumps
 
-_URI_VARIABLE = re.compile(r"\{([^{}]+)}")
 _PATIENCE_SECONDS = 60  # with a silent server, unless the task has a timeout
 
 
 class _Target(models.Model):
-    namespace: str | None = None
+    PLACE = "run.workflow"
     name: models.Name
     version: models.Name = "latest"
     input: Json = None
@@ -50,7 +49,7 @@ def _as_arguments(value: Json) -> Json:
 
 def _worker_task(site: Site, name: str) -> list[Node]:
     hint = did_you_mean(name, ["http", *site.file.definition.use.functions]).removeprefix("; ")
-    arguments = site.converted(site.data(site.task.with_, "with", secrets=credentials.secrets), _as_arguments, "with")
+    arguments = site.converted(Secrets().data(site, site.task.with_, "with"), _as_arguments, "with")
     return [
         Call(
             **site.step(name),
@@ -83,49 +82,48 @@ def _http(site: Site) -> list[Node]:
     written = site.parse(models.Http, site.task.with_ or {}, "with")
     if written is None:
         return []
-    authorization = credentials.header(site, written.endpoint.authentication, "with", "endpoint", "authentication")
-    parts = site.converted(site.data(web.parts_of(written), "with", secrets=credentials.secrets), web.checked, "with")
-    uri = written.endpoint.uri
-    is_template = expressions.program_in(uri) is None and _URI_VARIABLE.search(uri)
+    secrets, uri = Secrets(), written.endpoint.uri
+    authorization = credentials.header(
+        site, secrets, written.endpoint.authentication, "with", "endpoint", "authentication"
+    )
+    parts = site.converted(secrets.data(site, web.parts_of(written), "with"), web.checked, "with")
+    is_template = expressions.program_in(uri) is None and uris.has_variables(uri)
+    if is_template and (cause := uris.problem_in(uri)):
+        site.problem_unless_stored(cause, "with", "endpoint")
     timeout = site.timeout()
 
     def describe(scope: Scope) -> Json:
         given = parts(scope)
         if is_template:
-            given["uri"] = _expanded(uri, state.flowing(scope))
+            given["uri"] = uris.expanded(uri, state.flowing(scope))
         return web.authorized(given, authorization and authorization(scope))
 
-    def exchange(given: Json, patience: float) -> Json:
+    def exchange(given: Json, patience: float, hidden: list[str]) -> Json:
         request = web.request_for(given, follows=False, patience=patience)
         response = http.send(request)
-        if "secrets" in site.named and (sent := request.headers.get(web.AUTHORIZATION)):
+        if secrets and (sent := request.headers.get(web.AUTHORIZATION)):
             # The engine masks a secret that comes back, but would not know it in base64.
             response.content = response.content.replace(as_text(sent).encode(), MASK.encode())
         if not 200 <= response.status < (400 if written.redirect else 300):
             raise response.refusal(request)
-        return web.output_of(written, request, response, response.body)
+        is_binary = web.is_binary(response, by_type=True)
+        if hidden and (is_binary or written.output == "raw") and web.is_utf8(response.content):
+            response.content = without_secrets(response.content.decode(), hidden).encode()
+        return web.output_of(written, request, response, web.in_base64(response) if is_binary else response.body)
 
     def work(scope: Scope, given: Json) -> partial[Json]:
-        return partial(exchange, given, timeout(scope) + 1 if timeout else _PATIENCE_SECONDS)
+        return partial(exchange, given, timeout(scope) + 1 if timeout else _PATIENCE_SECONDS, secrets.texts(scope))
 
     return [Call(**site.step("HTTP"), input=describe, work=work, after=state.hand_on)]
-
-
-def _expanded(template: str, given: Json) -> str:
-    def value_of(name: str) -> str:
-        value = given.get(name) if isinstance(given, dict) else None
-        if isinstance(value, dict | list):
-            raise Fault(f"{{{name}}} in the URI should be text, a number or a boolean", kind="expression")
-        return "" if value is None else as_text(value)
-
-    pieces = enumerate(_URI_VARIABLE.split(template))
-    return urls.fill((value_of(piece), True) if index % 2 else (piece, False) for index, piece in pieces)
 
 
 def run(site: Site) -> list[Node]:
     target = site.parse(_Target, site.task.run.workflow, "run", "workflow")
     if target is None:
         return []
+    returned = site.task.run.return_
+    if returned not in (None, "stdout", "none"):
+        site.problem_unless_stored(f"{models.unsupported(repr(returned))} for a workflow", "run", "return")
     version = None if target.version == "latest" else target.version
     passed: Expr[Json] = state.flowing if target.input is None else site.data(target.input, "run", "workflow", "input")
 
@@ -143,7 +141,7 @@ def run(site: Site) -> list[Node]:
             workflow=target.name,
             input=passed,
             launch=launch,
-            output=lambda end: end.output,
+            output=lambda end: None if returned == "none" else end.output,
             after=state.hand_on,
         )
     ]

@@ -1,9 +1,8 @@
-"""Secrets, and the Authorization header of an endpoint."""
+"""The Authorization header of an endpoint."""
 
 from orchestrator.dialects.serverless import models, web
-from orchestrator.dialects.serverless.expressions import Keys
+from orchestrator.dialects.serverless.specification.secrets import Secrets
 from orchestrator.dialects.serverless.specification.site import Site
-from orchestrator.masking import MASK
 from orchestrator.plan import Expr, Fault, Scope
 from orchestrator.values import Json, as_text
 
@@ -25,18 +24,7 @@ class _Policy(models.Model):
     bearer: _Bearer | None = None
 
 
-def _secret(scope: Scope, name: str) -> str:
-    variable = f"CONDUCTOR_SECRET_{name}"
-    if (value := scope.secret(variable, MASK)) is None:
-        raise Fault(f"the secret {name!r} needs {variable} in the worker's environment", kind="configuration")
-    return str(value)
-
-
-def secrets(scope: Scope, keys: Keys) -> Json:
-    return {name: _secret(scope, name) for name in keys or ()}
-
-
-def header(caller: Site, written: Json, *path: str | int) -> Expr[str] | None:
+def header(caller: Site, secrets: Secrets, written: Json, *path: str | int) -> Expr[str] | None:
     is_reference = isinstance(written, dict) and written.keys() == {"use"}
     site, value, path = caller.component("authentications", written["use"] if is_reference else written, *path)
     if value is None or not (policy := site.parse(_Policy, value, *path)):
@@ -50,12 +38,11 @@ def header(caller: Site, written: Json, *path: str | int) -> Expr[str] | None:
     if list(fields) not in (keys, ["use"]):
         site.problem(f"should have {' and '.join(keys)}, or else 'use' with the name of a secret", *path, scheme)
     caller.scheme = scheme.capitalize()
-    evaluate = site.data(fields, *path, scheme, secrets=secrets)
-    if given.use:
-        caller.named.add("secrets")
+    evaluate = secrets.credential(given.use, keys) if given.use else secrets.data(site, fields, *path, scheme)
 
     def authorization(scope: Scope) -> str:
-        values = [_secret(scope, given.use)] if given.use else list(evaluate(scope).values())
+        found = evaluate(scope)
+        values = list(found.values()) if isinstance(found, dict) else [found]
         if None in values:
             raise Fault(f"the {keys[values.index(None)]} for {scheme} authentication is null", kind="expression")
         text = ":".join(map(as_text, values))

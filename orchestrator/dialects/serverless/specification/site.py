@@ -20,6 +20,7 @@ class Site(sites.Site):
     functions: tuple[str, ...] = ()  # those that it is inside
     scheme: str | None = None  # of its HTTP authentication
     workflow_output: Expr[Json] = state.flowing
+    error_types: str = ""  # how the types of standard errors begin
 
     def variables(self) -> Mapping[str, Variable]:
         variables: dict[str, Variable] = {"context": sites.context, "workflow": self._workflow, "runtime": _runtime}
@@ -66,8 +67,8 @@ class Site(sites.Site):
         is_bare = isinstance(value, str) and expressions.program_in(value) is None
         return self.data(f"${{{value}}}" if is_bare else value, *path, **extra)
 
-    def condition(self, value: Json, *path: str | int) -> Expr[bool]:
-        evaluate = self.filter(value, *path)
+    def condition(self, value: Json, *path: str | int, dot: Expr[Json] = state.flowing) -> Expr[bool]:
+        evaluate = replace(self.filter(value, *path), dot=dot)
         return lambda scope: (result := evaluate(scope)) is not False and result is not None
 
     def component(self, kind: str, value: Json, *path: str | int) -> tuple["Site", Json, Path]:
@@ -127,7 +128,20 @@ class Site(sites.Site):
             stages.append(lambda scope: state.hand_on(scope, output(scope)))
         if export:
             stages.append(lambda scope: state.write(scope, state.CONTEXT, export(scope)))
-        return [*map(self.aside, stages), *self.follow(directive, *path)]
+        return [*map(self.aside, stages), *self._onwards(self.follow(directive, *path))]
+
+    def _onwards(self, usual: list[Node]) -> list[Node]:
+        """A `catch` that has handled an error may lead elsewhere."""
+        if not isinstance(self.task, models.Try) or self.task.catch.then is None:
+            return usual
+        caught, handled = self.slot("caught"), self.follow(self.task.catch.then, "catch", "then")
+        return [
+            plan.Choice(
+                origin=self.pointer,
+                choose=lambda scope, given: (1 if state.read(scope, caught) else 0, None),
+                cases=[plan.Sequence(steps=usual), plan.Sequence(steps=handled)],
+            )
+        ]
 
     def around(self, body: list[Node]) -> list[Node]:
         reshape = self.reshaping(self.task.input)

@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator.dialects.serverless import models, state
+from orchestrator.dialects.serverless import inputs, models, state
 from orchestrator.dialects.serverless.sites import File
 from orchestrator.dialects.serverless.specification import calls, errors
 from orchestrator.dialects.serverless.specification.site import Site
@@ -29,7 +29,7 @@ _SHOWN = 80
 
 def build(document: Json) -> Workflow:
     file = File.read(document, _BUILDERS)
-    definition, root = file.definition, Site(file)
+    definition, root = file.definition, Site(file, error_types=errors.types_for(document))
     reshape = root.reshaping(definition.input)
     root.workflow_output = root.result(definition.output, "output") or state.flowing
 
@@ -48,6 +48,7 @@ def build(document: Json) -> Workflow:
         version=definition.document.version,
         body=body,
         output=root.workflow_output,
+        inputs=inputs.declared(definition.input),
         timeout=seconds,
         warnings=list(dict.fromkeys(file.problems.warnings)),
     )

@@ -71,7 +71,7 @@ def fork(site: Site) -> list[Node]:
 def _iterable(value: Json) -> Json:
     if isinstance(value, dict | list):
         return value
-    if type(value) not in (int, float) or value != int(value):
+    if isinstance(value, bool) or not isinstance(value, int | float) or value != int(value):
         raise ValueError(f"should be an array, an object or a whole number, and is {as_text(value)[:_SHOWN]}")
     if value > settings().max_steps:
         raise ValueError(past_limit(f"a count of {int(value):,}", "max_steps"))

@@ -29,28 +29,24 @@ class _RetryPolicy(models.Model):
 
 
 class _ActivityOptions(models.Model):
+    PLACE = "zigflow activityOptions"
     start_to_close_timeout: Json = None
     schedule_to_close_timeout: Json = None
     schedule_to_start_timeout: Json = None
     retry_policy: _RetryPolicy = Field(default_factory=_RetryPolicy)
-    # These tune Temporal, and cannot change a result.
-    heartbeat_timeout: Json = None
-    disable_eager_execution: Json = None
-    summary: Json = None
-    priority: Json = None
 
 
 class _Activity(models.Model):
+    PLACE = "zigflow activity"
     name: models.Name
-    task_queue: str | None = None
     arguments: list[Json] = Field(default_factory=list)
 
 
 class _Target(models.Model):
+    PLACE = "zigflow run.workflow"
+    REFUSED = ("input",)  # Zigflow documents it, and then gives the child its parent's input
     type: models.Name | None = None
-    name: models.Name | None = None  # what older files have, beside the next two
-    namespace: str | None = None
-    version: str | None = None
+    name: models.Name | None = None  # what older files have
 
 
 def rules_for(site: Site) -> Rules:
@@ -154,6 +150,8 @@ def _http(site: Site, rules: Rules) -> list[Node]:
         request = web.request_for(given, follows=written.redirect, patience=rules.timeout + 1)
         response = http.send(request)
         content = response.body if response.content else ""
+        if web.is_binary(response, by_type=False):
+            content = web.in_base64(response)
         if response.status >= 300:
             raise _refusal(request, response, content)
         return web.output_of(written, request, response, content)
@@ -214,6 +212,8 @@ def run(site: Site) -> list[Node]:
         if target:
             site.problem("is required", *path, "type")
         return []
+    if site.task.run.return_ not in (None, "stdout"):
+        site.problem_unless_stored(NOT_ZIGFLOW, "run", "return")
     after = _storing(site)
     if site.task.run.await_:
         return [child(site, name, after, *path)]

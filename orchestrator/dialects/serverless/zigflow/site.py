@@ -21,6 +21,7 @@ _ONLY_IN_THE_SPECIFICATION = (
     ("catch", "when"),
     ("catch", "exceptWhen"),
     ("catch", "retry"),
+    ("catch", "then"),
 )
 
 NOT_ZIGFLOW = "Zigflow does not have this; the header makes the file Zigflow's, unless --dialect serverless is given"

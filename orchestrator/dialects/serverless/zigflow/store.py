@@ -1,11 +1,13 @@
-"""`$data`. Its slot holds a cell for each key, so that reading a small value never costs the large ones."""
+"""`$data`. Its slot holds a cell for each key, so that reading a small value never costs the large ones.
+A key that stands for nothing has None."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from orchestrator.dialects.serverless import state
 from orchestrator.dialects.serverless.expressions import Keys
 from orchestrator.plan import Scope
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json, MissingKey, with_missing_keys
 
 DATA = "data"
 CALLED = "called"  # whether another Zigflow workflow started this one and waits for it
@@ -15,11 +17,18 @@ _SHARED = (state.VALUE, state.CONTEXT, DATA)
 
 def read(scope: Scope, keys: Keys) -> dict[str, Json]:
     cells = state.read(scope, DATA) or {}
-    return {key: state.unpack(scope, cell) for key, cell in cells.items() if keys is None or key in keys}
+    wanted = {key: cell for key, cell in cells.items() if keys is None or key in keys}
+    return with_missing_keys({key: state.unpack(scope, cell) if cell else NOTHING for key, cell in wanted.items()})
+
+
+def _cells(values: Mapping[str, Json], pack: Callable[[Json], state.Cell]) -> dict[str, state.Cell | None]:
+    return {
+        str(key): None if value is None and type(key) is MissingKey else pack(value) for key, value in values.items()
+    }
 
 
 def merge(scope: Scope, values: Mapping[str, Json]) -> None:
-    added = {key: state.pack(scope, value) for key, value in values.items()}
+    added = _cells(values, partial(state.pack, scope))
     state.write(scope, DATA, (state.read(scope, DATA) or {}) | added)
 
 
@@ -33,5 +42,5 @@ def for_child(scope: Scope) -> Json:
 
 def for_independent_run(scope: Scope) -> Json:
     """With every value written out, since it cannot read what this run has kept."""
-    data = {key: [value] for key, value in read(scope, None).items()}
-    return {DATA: [data], **{slot: [state.read(scope, slot)] for slot in (state.VALUE, state.CONTEXT)}}
+    flowing = {slot: state.written_out(state.read(scope, slot)) for slot in (state.VALUE, state.CONTEXT)}
+    return {DATA: [_cells(read(scope, None), state.written_out)], **flowing}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from orchestrator import plan
 from orchestrator.dialects.dialect import within
-from orchestrator.dialects.serverless import durations, models, state
+from orchestrator.dialects.serverless import durations, inputs, models, state
 from orchestrator.dialects.serverless.sites import File
 from orchestrator.dialects.serverless.zigflow import blocks, calls, lists, store
 from orchestrator.dialects.serverless.zigflow.site import NOT_ZIGFLOW, Site
@@ -48,6 +48,7 @@ def build(document: Json, entry: str) -> Workflow:
         aliases=(definition.name,) if entry == first and name != definition.name else (),
         body=body,
         output=state.flowing,
+        inputs=inputs.declared(definition.input),
         warnings=list(dict.fromkeys(file.problems.warnings)) if entry == first else [],
     )
 
@@ -56,8 +57,9 @@ def _check_top_level(root: Site) -> None:
     for path in (("use",), ("input", "from")):
         if lists.at(root.file.document, path) is not None:
             root.problem(NOT_ZIGFLOW, *path)
-    if root.file.definition.output.as_ is not None:
-        root.warn("Zigflow never applies this; move it to the last task", "output", "as")
+    for key in ("as", "schema"):
+        if lists.at(root.file.document, ("output", key)) is not None:
+            root.warn("Zigflow never applies this; move it to the last task", "output", key)
     calls.rules_for(root)
 
 
@@ -68,10 +70,17 @@ def _do(site: Site) -> list[Node]:
     return [body, site.aside(lambda scope: site.deliver(scope, state.flowing(scope)))]
 
 
+def _as_object(value: Json) -> Json:
+    if not isinstance(value, dict):
+        raise ValueError("should be an object, or an expression in ${ } that gives one")
+    return value
+
+
 def _set(site: Site) -> list[Node]:
-    if not isinstance(site.task.set, dict):
+    if isinstance(site.task.set, list):
         site.problem("should be an object", "set")
-    evaluate = site.data(site.task.set, "set", generates=True)
+        return []
+    evaluate = site.converted(site.data(site.task.set, "set", generates=True), _as_object, "set")
 
     def after(scope: Scope, values: Json) -> None:
         store.merge(scope, values)

@@ -1,0 +1,68 @@
+"""Secrets that are JSON, under the specification."""
+
+import json
+from base64 import b64decode, b64encode
+
+import pytest
+
+from tests.support.serverless import call, do, get, specification, tasks
+
+LOGIN = {"username": "ada-l", "password": "hunter22", "token": "t0ken", "hosts": [{"port": 5432}], "a b": None}
+URL = "http://127.0.0.1/"
+
+
+@pytest.fixture(autouse=True)
+def _secrets(monkeypatch):
+    monkeypatch.setenv("CONDUCTOR_SECRET_login", json.dumps(LOGIN))
+    monkeypatch.setenv("CONDUCTOR_SECRET_plain", "ada:plain-text")
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [
+        ("$secrets.login.username", "ada-l"),
+        ("""$secrets["login"]['username']""", "ada-l"),
+        ("$secrets.login.hosts[0].port", 5432),
+        ('$secrets.login."a b"', None),
+        ('"\\($secrets.login.username) is $secrets.login.password"', "ada-l is $secrets.login.password"),
+        ("[$secrets.login.hosts, $secrets.login]", [LOGIN["hosts"], json.dumps(LOGIN)]),
+    ],
+)
+def test_a_path_picks_its_field(workflows, program, expected):
+    connect = workflows.task("connect", lambda given: {"echo": given})
+    record = workflows.run(specification(connect=call("connect", given=f"${{ {program} }}")))
+    assert connect.calls == [{"given": expected}]
+    assert record["status"] == "COMPLETED"
+    assert "ada-l" not in json.dumps(record)
+    assert "hunter22" not in json.dumps(record)
+
+
+@pytest.mark.parametrize("path", ["login.nobody", "login.username.first", "plain.username", "unset"])
+def test_what_a_secret_lacks_is_an_authorization_error(workflows, path):
+    connect = workflows.task("connect", {})
+    risky = call("connect", given=f"${{ $secrets.{path} }}")
+    guard = {"try": tasks(risky=risky), "catch": do(report={"set": "${ $error }"})}
+    error = workflows.run(specification(guard=guard))["output"]
+    assert (error["type"].rpartition("/")[2], error["status"], connect.calls) == ("authorization", 403, [])
+    assert f"the secret {path.partition('.')[0]!r}" in error["detail"]
+
+
+@pytest.mark.parametrize(
+    ("authentication", "header"),
+    [
+        ({"basic": {"use": "login"}}, f"Basic {b64encode(b'ada-l:hunter22').decode()}"),
+        ({"basic": {"use": "plain"}}, f"Basic {b64encode(b'ada:plain-text').decode()}"),
+        ({"bearer": {"use": "login"}}, "Bearer t0ken"),
+        ({"bearer": {"token": "${ $secrets.login.token }"}}, "Bearer t0ken"),
+    ],
+)
+def test_authentication_sends_only_its_own_fields(workflows, authentication, header):
+    server = workflows.http(URL, {})
+    workflows.run(specification(read=get({"uri": URL, "authentication": authentication})))
+    assert [request.headers["Authorization"] for request in server.calls] == [header]
+
+
+def test_a_secret_that_comes_back_is_masked_before_it_becomes_base64(workflows):
+    workflows.http(URL, lambda request: {"key": request.query["key"]})
+    record = workflows.run(specification(read=get(URL, query={"key": "${ $secrets.login.token }"}, output="raw")))
+    assert json.loads(b64decode(record["output"])) == {"key": "***"}
