@@ -23,15 +23,16 @@ Place = tuple[str | int, ...]
 # part of a result has few to be compared with. `tostring` must make a new string, since it is how to ask for text.
 _TRACING = """
 .[1] as $__places
-| reduce ($__places[] | .[0] as $first | .[1:][] | [., $first]) as [$to, $from] (.[0]; setpath($to; getpath($from)))
+| reduce ($__places[] | select(length > 1) | .[0] as $first | .[1:][] | [., $first]) as [$to, $from]
+    (.[0]; setpath($to; getpath($from)))
 | [getpath($__places[][0])] as $__typed
-| ($__typed | map({(type): true}) | add) as $__types
-| (reduce ($__typed | keys[]) as $at ({}; .[$__typed[$at] | tojson] += [$at])) as $__alike
-| def __which: select($__types[type]) | $__alike[tojson][]? as $at | $__typed[$at] as $one
-    | try (path($one) | $at) catch empty;
+| ($__typed | map(type) | unique | map({(.): true}) | add) as $__types
+| (reduce ($__typed | keys[]) as $at ({}; [$__typed[$at] | tojson] as $text | setpath($text; getpath($text) + [$at])))
+    as $__alike
+| def __which: $__alike[tojson][]? as $at | $__typed[$at] as $one | try (path($one) | $at) catch empty;
   def tostring: "\\(.)";
 """
-_WITH_TRACES = "[., [path(..) as $place | getpath($place) | [$place, __which] | select(length > 1)]]"
+_WITH_TRACES = "[., [path(.. | select($__types[type])) as $place | getpath($place) | __which | [$place, .]]]"
 
 
 def _bound(program: str, variables: Iterable[str], definitions: str) -> str:
