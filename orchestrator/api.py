@@ -8,11 +8,11 @@ from typing import Any
 from celery.local import Proxy
 
 from orchestrator import dialects
-from orchestrator.engine import operations
+from orchestrator.engine import arguments, operations, signals
 from orchestrator.engine.core import Engine
 from orchestrator.engine.history import open_history
+from orchestrator.engine.results import RunResult
 from orchestrator.engine.routing import START_TASK
-from orchestrator.engine.starting import RunResult
 from orchestrator.ready import current_engine_app
 from orchestrator.store.catalog import ALIAS, WORKFLOW, Registration
 from orchestrator.values import Json, serialize, to_python
@@ -51,9 +51,9 @@ def store(engine: Engine, loaded: list[dialects.Loaded]) -> None:
     engine.library.catalog.register(registrations)
 
 
-def get_run(run_id: str) -> dict[str, Json]:
+def get_run(run_id: str) -> dict[str, Any]:
     """The whole record of a run or a child run, in the shape of Conductor's."""
-    record: dict[str, Any] = to_python(open_history(current_engine(), run_id).record(), strict=False)
+    record: dict[str, Any] = to_python(open_history(current_engine(), arguments.run_id(run_id)).record(), strict=False)
     return record
 
 
@@ -61,20 +61,28 @@ def list_runs(
     workflow: str | None = None, status: str | None = None, *, limit: int = 50, offset: int = 0
 ) -> list[dict[str, Json]]:
     """Summaries of runs, newest first. Child runs are found through their parents."""
-    return operations.list_runs(current_engine(), workflow, status, limit, offset)
+    filters = arguments.optional_text(workflow, "workflow"), arguments.optional_text(status, "status")
+    page = arguments.whole_number(limit, "limit"), arguments.whole_number(offset, "offset")
+    return operations.list_runs(current_engine(), *filters, *page)
 
 
-def cancel(run_id: str, reason: str = "cancelled") -> bool:
+def cancel(run_id: str, reason: str | None = None) -> bool:
     """End a run or a child run as TERMINATED. Returns False if it had already ended."""
-    return operations.cancel(current_engine(), run_id, reason)
+    why = arguments.optional_text(reason, "the reason") or "cancelled"
+    return operations.cancel(current_engine(), arguments.run_id(run_id), why)
 
 
-def retry(run_id: str) -> RunResult:
-    """Go on with a run that did not complete, running only its failed and cancelled steps."""
-    operations.retry(current_engine(), run_id)
+def retry(run_id: str, *, force: bool = False) -> RunResult:
+    """Go on with a run that did not complete, running only its failed and cancelled steps.
+
+    Once a failure workflow has started for the run, this is refused unless it is forced.
+    """
+    run_id = arguments.run_id(run_id)
+    operations.retry(current_engine(), run_id, arguments.flag(force, "force"))
     return RunResult(run_id, app=current_engine_app())
 
 
 def signal(run_id: str, step: str, output: Json = None) -> None:
-    """Complete a waiting step, with an output if one is given. A step that is not reached yet gets it when it is."""
-    operations.signal(current_engine(), run_id, step, output)
+    """Complete a waiting step, with an output if one is given. A step never reached before gets it when it is."""
+    target = arguments.run_id(run_id), arguments.text(step, "the step's name")
+    signals.send(current_engine(), *target, arguments.value(output, "the signal's output"))

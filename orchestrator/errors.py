@@ -54,6 +54,12 @@ class WorkflowFailed(OrchestratorError):
         return f"run {self.run_id} ended {self.status}: {self.reason}"
 
 
+def shortened(text: str, most: int = 2000) -> str:
+    """An error's text as it is kept: valid Unicode, and marked where it has been cut."""
+    text = text if len(text) <= most else f"{text[: most - 30]}… (cut, of {len(text):,} characters)"[:most]
+    return text.encode(errors="replace").decode()
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing when no known name is close."""
     spellings = {name.lower(): name for name in known}

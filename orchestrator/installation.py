@@ -17,7 +17,8 @@ def install(app: Any) -> Any:
     if not hasattr(app, "orchestrator"):
         app.orchestrator = Engine(app)
         celery_internals.use_result_backend(app, "orchestrator.store.backend:WorkflowBackend")
-        tasks.add_to(app, app.orchestrator)
+        celery_internals.call_in_spawned_children(app, f"{__name__}:install")
+        tasks.add_to(app)
         worker.connect_signals()
     installed.append(app)
     return app

@@ -79,11 +79,14 @@ def test_the_two_retry_budgets_share_one_count(fleet, definitions_budget, attemp
     assert fleet.starts() == {"k": attempts}
 
 
-@pytest.mark.parametrize(
-    ("how", "cause"), [("replace", "self.replace()"), ("return", "throw=False"), ("ignore", "Ignore")]
-)
+@pytest.mark.parametrize(("how", "cause"), [("replace", "self.replace()"), ("ignore", "Ignore")])
 def test_what_cannot_work_in_a_step_fails_clearly(fleet, how, cause):
     assert cause in fleet.run(workflow(simple("misuses", how=how)))["reasonForIncompletion"]
+
+
+def test_a_retry_that_is_not_thrown_is_still_a_retry(fleet):
+    record = fleet.run(workflow(simple("retries_quietly", key="k")))
+    assert (record["output"], fleet.starts()) == ({"result": 1}, {"k": 2})
 
 
 def test_time_limit_on_the_threads_pool(fleet):

@@ -1,9 +1,8 @@
 """A user's Celery task, run inside one of our steps."""
 
-import inspect
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import cache
@@ -14,8 +13,9 @@ from celery.utils.time import maybe_make_aware, rate
 from pydantic import ValidationError
 
 from orchestrator import celery_internals
+from orchestrator.actions.parameters import Parameters
 from orchestrator.plan import Fault, StepStatus, Task
-from orchestrator.values import Json, from_python, to_python
+from orchestrator.values import Json, from_python
 
 _RATE_PERIODS = {"s": 1, "m": 60, "h": 3600}
 
@@ -23,12 +23,13 @@ _RATE_PERIODS = {"s": 1, "m": 60, "h": 3600}
 class RetryAsked(Fault):
     """The task called `self.retry()`, or `autoretry_for` did."""
 
-    def __init__(self, retry: Retry) -> None:
+    def __init__(self, retry: Retry, called_with: tuple[list[Any], dict[str, Any]]) -> None:
         super().__init__(describe(retry.exc) if retry.exc else "the task asked to be retried")
         when = retry.when or 0
         is_moment = isinstance(when, datetime)
         self.delay = (maybe_make_aware(when) - datetime.now(UTC)).total_seconds() if is_moment else float(when)
-        self.arguments = (list(retry.sig.args), dict(retry.sig.kwargs)) if retry.sig else None
+        asked = (list(retry.sig.args), dict(retry.sig.kwargs)) if retry.sig else None
+        self.arguments = None if asked == called_with else asked
 
 
 class _OutOfTime(BaseException):
@@ -49,45 +50,44 @@ class Rate(NamedTuple):
 
 
 class Runner:
-    """What we need to know of a task, worked out once."""
+    """What we need to know of a task. Its limits are read each time, since Celery's commands can change them."""
 
     def __init__(self, task: Any) -> None:
         self.name: str = task.name
+        self._task = task
         self._trace = celery_internals.tracer_for(task)
-        self._signature = inspect.signature(task.run)
-        parameters = self._signature.parameters.values()
-        named = [one for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
-        takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters)
-        self._accepted = None if takes_any else frozenset(one.name for one in named)
-        self._required = frozenset(one.name for one in named if one.default is one.empty)
+        self._parameters = Parameters(task.name, task.run)
         conf = task.app.conf
-        self.time_limit: float = task.time_limit or conf.task_time_limit or 0
-        self._soft_time_limit: float = task.soft_time_limit or conf.task_soft_time_limit or 0
-        self.rate = None if conf.worker_disable_rate_limits else _rate(task.rate_limit)
+        self._default_limits = conf.task_time_limit or 0, conf.task_soft_time_limit or 0
+        self._has_rates = not conf.worker_disable_rate_limits
+
+    @property
+    def time_limit(self) -> float:
+        return float(self._task.time_limit or self._default_limits[0])
+
+    @property
+    def _soft_time_limit(self) -> float:
+        return float(self._task.soft_time_limit or self._default_limits[1])
+
+    @property
+    def rate(self) -> Rate | None:
+        return _rate(self._task.rate_limit) if self._task.rate_limit and self._has_rates else None
 
     def run(self, call: Task, request: dict[str, Any]) -> Json:
-        args, kwargs = to_python([list(call.args), self._keywords(call)])
+        args, kwargs = self._parameters.arguments(call)
         try:
             with self._alarms() if self.time_limit or self._soft_time_limit else nullcontext():
-                result, error = self._trace(tuple(args), kwargs, request)
-        except _OutOfTime:
-            raise Fault(f"timed out after {self.time_limit:g} s", kind="timeout", status=StepStatus.TIMED_OUT) from None
+                result, error = self._trace(args, kwargs, request)
+        except _OutOfTime as raised:
+            error = raised
+        if isinstance(error, _OutOfTime):
+            raise Fault(f"timed out after {self.time_limit:g} s", kind="timeout", status=StepStatus.TIMED_OUT)
+        if isinstance(error, Retry):  # compared with a fresh copy, since the task may have changed its own
+            args, kwargs = self._parameters.arguments(call)
+            raise RetryAsked(error, (list(args), kwargs))
         if error is not None:
             raise _fault(error)
-        if isinstance(result, Retry):
-            raise _unsupported("retry(throw=False) cannot work in a workflow step; let retry() raise")
         return from_python(result, f"the result of {self.name!r}")
-
-    def _keywords(self, call: Task) -> Mapping[str, Json]:
-        accepted = self._accepted
-        kwargs = call.kwargs if accepted is None else {key: call.kwargs[key] for key in call.kwargs if key in accepted}
-        if call.args or not self._required <= kwargs.keys():
-            try:
-                self._signature.bind(*call.args, **kwargs)
-            except TypeError as error:
-                given = ", ".join(call.kwargs) or f"{len(call.args)} positional arguments"
-                raise _unsupported(f"the input does not fit the task {self.name!r}: {error} (given: {given})") from None
-        return kwargs
 
     @contextmanager
     def _alarms(self) -> Iterator[None]:
@@ -134,10 +134,10 @@ def _unsupported(message: str) -> Fault:
 
 
 def _fault(error: BaseException) -> Fault:
-    if isinstance(error, Retry):
-        return RetryAsked(error)
     if isinstance(error, Ignore | Reject):
         return _unsupported(f"the task raised {describe(error)}, which leaves a workflow step with no result")
+    if isinstance(error, SystemExit):
+        return Fault(f"the task called sys.exit({error.code!r:.200})", detail={"type": "SystemExit"})
     if isinstance(error, Fault):
         return error
     return Fault(describe(error), detail={"type": type(error).__name__})

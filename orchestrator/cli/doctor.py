@@ -53,7 +53,7 @@ def _of_fleet(engine: "Engine") -> Iterator[Finding]:
         yield Finding("ok", "worker", text)
     for backlog in backlogs:
         queue = queue_of(backlog.route)
-        is_served = any(queue in worker.queues for worker in workers)
+        is_served = bool(engine.router.consumers(backlog.route))
         text = f"{queue}: {backlog.steps:,} waiting" + ("" if is_served else ", and no worker consumes it")
         yield Finding("ok" if is_served else "trouble", "queue", text)
     if oldest := min(backlogs, key=lambda backlog: backlog.since, default=None):

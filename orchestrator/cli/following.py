@@ -14,7 +14,7 @@ from orchestrator.cli import terminal, timeline
 from orchestrator.engine import diagnosis
 from orchestrator.engine.core import Engine
 from orchestrator.engine.history import History, open_history
-from orchestrator.engine.starting import RunResult
+from orchestrator.engine.results import RunResult
 from orchestrator.errors import StoreUnavailable
 from orchestrator.plan import RunStatus
 from orchestrator.store import fields

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from orchestrator import ready
-from orchestrator.engine.routing import queue_of
+from orchestrator.engine.routing import options_of
 from orchestrator.installation import install
 
 SLOTS = 128
@@ -22,7 +22,7 @@ def main(level: str, modules: list[str]) -> None:
     # A module may have made a team's own app, whose Redis is not to be touched.
     install(app).set_current()
     app.set_default()
-    queues = {queue_of(app.orchestrator.router.configured(name)) for name in app.tasks}
+    queues = {options_of(app.orchestrator.router.configured(name))["queue"] for name in app.tasks}
     options = ["--pool=threads", f"--concurrency={SLOTS}", f"--queues={','.join(queues)}", f"--loglevel={level}"]
     app.worker_main(["--quiet", "worker", *options, "--without-mingle", "--without-gossip", "--without-heartbeat"])
 

@@ -97,9 +97,14 @@ def cancel(
     _conclude(run_id, wait=False, as_json=as_json)
 
 
-def retry(run_id: options.RunId, wait: options.Wait = False, as_json: options.AsJson = False) -> None:
+def retry(
+    run_id: options.RunId,
+    force: Annotated[bool, typer.Option("--force", help="Even if a failure workflow has started for it.")] = False,
+    wait: options.Wait = False,
+    as_json: options.AsJson = False,
+) -> None:
     """Run the failed and cancelled steps of a run again."""
-    _conclude(orchestrator.retry(run_id).id, wait=wait, as_json=as_json)
+    _conclude(orchestrator.retry(run_id, force=force).id, wait=wait, as_json=as_json)
 
 
 def signal(

@@ -36,8 +36,8 @@ def _sequence(engine: Engine, run: str, links: Sequence[Link]) -> Signature:
     return chain(*steps, app=engine.app) if len(steps) > 1 else steps[0]
 
 
-def _join(engine: Engine, run: str, fork: str, label: str = "") -> Signature:
-    return signature(engine, run, Link(fork, engine.router.route(), label or JOIN_TASK), JOIN_TASK)
+def _join(engine: Engine, run: str, fork: str, label: str = "", route: str = "") -> Signature:
+    return signature(engine, run, Link(fork, route or engine.router.route(), label or JOIN_TASK), JOIN_TASK)
 
 
 def _group_id(run: str, fork: str) -> str:
@@ -99,12 +99,12 @@ def _is_for(carried: Mapping[str, Any], send: Send) -> bool:
 
 
 def _goes_to(carried: Mapping[str, Any], route: str) -> bool:
-    return all(carried["options"].get(key) == value for key, value in options_of(route).items())
+    return all(carried["options"].get(key) == options_of(route).get(key) for key in celery_internals.ROUTING_OPTIONS)
 
 
 def _publish_join(engine: Engine, send: Send) -> None:
     """The JOIN of a nested fork is in turn a member of the chord around it."""
-    join = _join(engine, send.run, send.at, send.label)
+    join = _join(engine, send.run, send.at, send.label, send.route)
     if outer := fields.parent_of(fields.lane_of(send.at)):
         join.set(chord=_join(engine, send.run, outer), group_id=_group_id(send.run, outer))
     join.apply_async()

@@ -4,8 +4,9 @@ from enum import StrEnum, auto
 
 from msgspec import Struct
 
-from orchestrator.plan import Failure, Rules
+from orchestrator.plan import Failure, OnTimeout, Rules
 from orchestrator.store.records import Entry
+from orchestrator.store.shapes import Alert, Gate
 from orchestrator.values import Json, deserializer
 
 
@@ -15,11 +16,13 @@ class Phase(StrEnum):
     LEAVE = auto()  # the node has ended
 
 
-class RunRef(Struct, array_like=True, frozen=True):
+class RunRef(Struct, array_like=True, frozen=True, omit_defaults=True):
     place: str  # "" for the root run
     plan: str
     generation: int  # of the catalog
     born: int  # of the root run, which tells it from an expired run of the same id
+    priority: int | None = None  # that it was started with
+    has_headers: bool = False
 
 
 class Attempt(Struct, omit_defaults=True, frozen=True):
@@ -94,6 +97,12 @@ class StepFrame(Struct, omit_defaults=True, tag="step"):
     opener: str = ""  # the entry of a fork's opener
     loop: LoopState | None = None
     guard: TryState | None = None
+    polls: int = 0
+
+    @property
+    def only_alerts(self) -> bool:
+        """Whether its deadlines are no more than times to log an error."""
+        return self.rules is not None and self.rules.on_timeout is OnTimeout.ALERT
 
 
 class RunFrame(Struct, omit_defaults=True, tag="run"):
@@ -103,6 +112,8 @@ class RunFrame(Struct, omit_defaults=True, tag="run"):
     caller: Spot | None = None
     deadline: int = 0
     span: int = 0
+    alert: Alert | None = None
+    limit: Gate | None = None
 
 
 class AmendsFrame(Struct, tag="amends"):

@@ -1,17 +1,21 @@
 """Claim, walk, commit, publish: the one loop behind every message, and behind every interrupt."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
-from orchestrator.engine import canvas, flow, forks, interrupts
+from orchestrator.engine import aborting, alerts, canvas, flow, forks, interrupts, run_limits
 from orchestrator.engine.core import Engine
 from orchestrator.engine.cursor import decode_cursor
 from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.stretches import stretch
 from orchestrator.engine.walk import Walk
+from orchestrator.errors import Refused, StoreUnavailable
+from orchestrator.settings import past_limit, settings
 from orchestrator.store import fields, records
-from orchestrator.store.shapes import Reply, Send
+from orchestrator.store.shapes import Lane, Reply, Send
 from orchestrator.store.transitions import CHUNK, flatten
 
 
@@ -36,16 +40,31 @@ class Driver:
         self._plan_of = partial(engine.library.plan, inline=self.ledger.source)
 
     def drive(self, at: str) -> None:
+        reply = self.claim(at)
+        while held := reply.held:
+            try:
+                reply = self.carry(self._walk_from(reply))
+            except StoreUnavailable:
+                raise
+            except Exception as error:
+                self.give_up(held, error)
+                return
+
+    def claim(self, at: str) -> Reply:
         reply = self.engine.store.claim(self.ledger.root, fields.lane_of(at), at, self.holder)
         self.publish(reply, None)
-        while reply.held:
-            reply = self.carry(self._walk_from(reply))
+        return reply
+
+    def give_up(self, held: Lane, error: Exception) -> None:
+        aborting.abort(self.engine, self.ledger.root, held, self.turn, error)
 
     def _walk_from(self, reply: Reply) -> Walk:
         held, ledger = reply.held, self.ledger
         assert held
         stored, fetched, seed = reply.payloads
         self.turn = held.turn
+        if held.alone > settings().max_deaths:  # so not even failing its step can be survived
+            raise Refused(past_limit(f"reading {held.label} ended a process {held.alone} times, which", "max_deaths"))
         seed_field = fields.SEED + fields.parent_of(held.id)
         ledger.known = {held.fetch or fields.ITEM + held.id: fetched, seed_field: seed or ledger.known.get(seed_field)}
         cursor = decode_cursor(stored) if stored else forks.sprout(ledger, held.id, self._plan_of)
@@ -58,7 +77,14 @@ class Driver:
         return self.commit(walk)
 
     def begin(self, walk: Walk, *, may_enter: bool) -> None:
-        flow.advance(walk, interrupts.handlers(walk) if interrupts.is_troubled(walk) else (), may_enter=may_enter)
+        events = walk.held.events
+        if events and all(event.kind == "retry" for event in events) and run_limits.lacks_permit(walk):
+            walk.rest("ready", keeps_events=True)
+            return
+        first: Iterable[Callable[[], None]] = interrupts.handlers(walk) if interrupts.is_troubled(walk) else ()
+        if walk.lane == fields.MAIN_LANE and not walk.count:
+            first = chain(first, run_limits.first_actions(walk))
+        flow.advance(walk, first, may_enter=may_enter)
 
     def commit(self, walk: Walk) -> Reply:
         ledger, move, store = self.ledger, walk.move, self.engine.store
@@ -68,17 +94,23 @@ class Driver:
         if move.state == "done":
             commit.drops += (fields.CURSOR + walk.lane, fields.ITEM + walk.lane)
         else:
-            move.deaths, move.deadline = walk.deaths, walk.next_deadline()
             writes[fields.CURSOR + walk.lane] = walk.scene or records.encode(walk.cursor)
+            move.deaths, move.permits = walk.deaths, run_limits.permits(walk.cursor)
+            if not move.keeps_events:  # or its times are those of the attempt that failed
+                move.deadline = walk.next_deadline()
+                move.alerts = sorted(move.alerts + alerts.pending(walk.cursor), key=attrgetter("at"))
         for key, entry in ledger.entries.items():
             writes[fields.ENTRY + key] = records.encode(entry)
-        if len(ledger.staged) > CHUNK:
-            store.stage(ledger.root, walk.lane, self.turn, ledger.staged)
-        elif ledger.staged:
+        if len(ledger.staged) <= CHUNK:
             writes |= ledger.staged
         commit.lane, commit.turn, commit.holder = walk.lane, self.turn, self.holder
         commit.move, commit.writes = move, len(writes)
-        reply = store.commit(commit, flatten(writes) + ledger.payloads)
+        while True:
+            if len(ledger.staged) > CHUNK:
+                commit.staged = store.stage(ledger.root, walk.lane, self.turn, ledger.staged)
+            reply = store.commit(commit, flatten(writes) + ledger.payloads)
+            if not reply.must_stage:
+                break
         ledger.start_over()
         self.turn, walk.steps = reply.turn, reply.steps
         self.publish(reply, walk)

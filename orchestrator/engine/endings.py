@@ -51,4 +51,4 @@ def _complete_run(walk: Walk) -> None:
     output = walk.plan.output(walk)
     place = walk.spot.run.place
     if node := runs.close(walk, RunStatus.COMPLETED, output):
-        walk.complete(node, node.output(ChildEnd(fields.public_id(walk.ledger.root, place), output)))
+        walk.complete(node, runs.shaped(node, ChildEnd(fields.public_id(walk.ledger.root, place), output)))

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from orchestrator.engine import runs
 from orchestrator.engine.cursor import AmendsFrame, Attempt, Debt, Phase, RunFrame, StepFrame, decode_cursor
 from orchestrator.engine.walk import Walk
+from orchestrator.errors import shortened
 from orchestrator.plan import (
-    Child,
     ChildEnd,
     Failure,
     Fault,
@@ -24,7 +24,6 @@ from orchestrator.values import Json, serialize
 
 NO_WORKER_IN_TIME = "timed out waiting for a worker"
 
-_MESSAGE_LENGTH = 2000
 _RETRIED = (StepStatus.FAILED, StepStatus.TIMED_OUT)
 _STEP_STATUS = {RunStatus.TIMED_OUT: StepStatus.TIMED_OUT, RunStatus.TERMINATED: StepStatus.CANCELED}
 
@@ -49,7 +48,7 @@ def fail(walk: Walk, failure: Failure, *, depth: int | None = None, scene: bytes
     while depth is not None and len(cursor.frames) > depth + 1:
         _abandon(walk, failure)
     origin = failure.origin or _origin(walk)
-    passing: Failure | None = replace(failure, message=failure.message[:_MESSAGE_LENGTH], origin=origin)
+    passing: Failure | None = replace(failure, message=shortened(failure.message), origin=origin)
     while passing and cursor.frames:
         frame = cursor.frames[-1]
         if isinstance(frame, RunFrame):
@@ -99,7 +98,7 @@ def _fail_run(walk: Walk, failure: Failure) -> Failure | None:
     node = runs.close(walk, status, output, reason)
     if node is None:
         return None
-    shaped = node.output(ChildEnd(run_id, output))
+    shaped = runs.shaped(node, ChildEnd(run_id, output))
     if ending and ending.outermost:
         walk.close(StepStatus.COMPLETED, serialize(shaped))
         return failure
@@ -116,7 +115,7 @@ def _fail_run(walk: Walk, failure: Failure) -> Failure | None:
 def _fail_step(walk: Walk, frame: StepFrame, failure: Failure, scene: bytes) -> Failure | None:
     node = walk.plan.nodes[frame.node]
     assert isinstance(node, Step)
-    is_own = not failure.trail or isinstance(node, Child)  # rather than that of a step inside it
+    is_own = not failure.trail or bool(frame.entry and frame.entry.has_child)  # rather than that of a step inside it
     reason = failure.reason
     output = failure.output if is_own and not node.view else None
     if is_own and frame.entry:
@@ -130,7 +129,7 @@ def _fail_step(walk: Walk, frame: StepFrame, failure: Failure, scene: bytes) -> 
                 failure = fault.failure
         elif _may_retry(walk, frame, failure):
             assert frame.rules
-            delay = max(frame.rules.delay_before(frame.attempt.used + 1), failure.retry_after)
+            delay = frame.rules.delay_before(frame.attempt.used + 1, failure.retry_after)
             retry(walk, failure.status, reason, delay, output)
             return None
         if node.tolerance is not Tolerance.STRICT:
@@ -155,7 +154,7 @@ def _may_retry(walk: Walk, frame: StepFrame, failure: Failure) -> bool:
     if isinstance(failure.detail, dict) and failure.detail.get("type") in rules.final_types:
         return False
     first = attempt.first or (frame.entry.scheduled if frame.entry else 0)
-    return not rules.total_timeout or walk.clock() < first + rules.total_timeout * 1000
+    return not rules.total_timeout or frame.only_alerts or walk.clock() < first + rules.total_timeout * 1000
 
 
 def retry(
@@ -211,6 +210,6 @@ def _catch(walk: Walk, node: Try, frame: StepFrame, failure: Failure) -> bool:
         return True
     guard.retries, guard.highest_lap = guard.retries + 1, max(guard.highest_lap, spot.lap)
     spot.lap, spot.round = guard.lap, spot.round + 1
-    frame.wake = walk.clock() + int(max(caught.retry_in, failure.retry_after) * 1000)
+    frame.wake = walk.clock() + int(caught.retry_in * 1000)
     walk.go(node, Phase.RESUME)
     return True

@@ -7,20 +7,27 @@ from typing import Any
 
 from orchestrator.engine import calls, children, endings, failures, forks, loops
 from orchestrator.engine.cursor import AmendsFrame, Phase, StepFrame, TryState
+from orchestrator.engine.ledger import MissingState
 from orchestrator.engine.walk import Walk
 from orchestrator.errors import InvalidDefinition, NotFound, StoreUnavailable
 from orchestrator.plan import (
+    BRANCH_NAME,
     Call,
     Child,
     Choice,
     Compute,
+    Ending,
     Failure,
     Fault,
     Fork,
     Jump,
+    Launch,
     Loop,
     Node,
+    PlanChanged,
+    RunStatus,
     Sequence,
+    Step,
     StepStatus,
     Stop,
     Try,
@@ -48,12 +55,13 @@ def advance(walk: Walk, first: Iterable[Callable[[], None]] = (), *, may_enter: 
             if spot.phase is Phase.LEAVE:
                 _leave(walk, node)
             elif spot.phase is Phase.RESUME:
+                _check_fit(walk, node)
                 _RESUME[type(node)](walk, node)
             elif may_enter and len(walk.ledger.writes) < _WRITES_PER_COMMIT and time.monotonic() < until:
                 _ENTER[type(node)](walk, node)
             else:
                 walk.rest("ready")
-        except StoreUnavailable:
+        except (StoreUnavailable, PlanChanged, MissingState):
             raise
         except Exception as error:
             failures.fail(walk, failure_of(error))
@@ -65,7 +73,15 @@ def failure_of(error: Exception) -> Failure:
     if isinstance(error, NotJson | NotFound | InvalidDefinition):
         return Failure(str(error), status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
     logger.error("A step failed in the engine itself", exc_info=error)
-    return Failure(f"internal error: {type(error).__name__}: {error}", status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
+    message = f"internal error: {type(error).__name__}: {error}"  # which no workflow may tolerate or catch
+    return Failure(message, status=StepStatus.FAILED_WITH_TERMINAL_ERROR, ends_run=RunStatus.FAILED)
+
+
+def _check_fit(walk: Walk, node: Node) -> None:
+    """A definition of format 1 has no layout, so an open step's name is all that shows a node to be another."""
+    entry, name = walk.top.entry, node.name if isinstance(node, Step) else None
+    if type(node) not in _RESUME or (entry and name != BRANCH_NAME and not (name and entry.name.startswith(name))):
+        raise PlanChanged(f"node {node.id} was {entry.name if entry else 'another'!r}")
 
 
 def _leave(walk: Walk, node: Node) -> None:
@@ -104,7 +120,18 @@ def _enter_choice(walk: Walk, node: Choice) -> None:
 
 
 def _enter_stop(walk: Walk, node: Stop) -> None:
-    ending = node.ending(walk, walk.read_input(node, walk.open(node)))
+    _stop(walk, node, node.ending(walk, walk.read_input(node, walk.open(node))))
+
+
+def _resume_call(walk: Walk, node: Call) -> None:
+    instead = calls.resume(walk, node)
+    if isinstance(instead, Launch):
+        children.start(walk, instead)
+    elif instead:
+        _stop(walk, node, instead)
+
+
+def _stop(walk: Walk, node: Step, ending: Ending) -> None:
     scene = failures.capture(walk)
     walk.complete(node, ending.output)
     failure = Failure(
@@ -173,7 +200,7 @@ _ENTER: dict[type[Node], Callable[[Walk, Any], None]] = {
 }
 _RESUME: dict[type[Node], Callable[[Walk, Any], None]] = {
     Try: _resume_try,
-    Call: calls.resume,
+    Call: _resume_call,
     Wait: calls.resume_wait,
     Loop: loops.begin_pass,
     Fork: forks.join,

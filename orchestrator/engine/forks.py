@@ -11,6 +11,7 @@ from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.library import Found
 from orchestrator.engine.stretches import Link, first_node, label_for, stretch, upcoming
 from orchestrator.engine.walk import Walk
+from orchestrator.errors import shortened
 from orchestrator.plan import Branch, BranchEnd, Call, Failure, Fault, Fork, Node, Step, StepStatus, Workflow
 from orchestrator.settings import past_limit, settings
 from orchestrator.store import fields, records
@@ -53,7 +54,8 @@ def enter(walk: Walk, node: Fork) -> None:
         limit=policy.limit,
         compete=policy.compete,
         fail_fast=policy.on_failure == "cancel",
-        awaited=None if awaited is None else dict.fromkeys(awaited, True),
+        awaited=None if awaited is None or node.is_released else dict.fromkeys(awaited, True),
+        arrived=0 if node.is_released and not policy.compete else None,
         slots={heads[0].route: walk.engine.router.slots(heads[0].route)} if width > WINDOW else None,
     )
     walk.rest("waiting", node, place, awaits=place)
@@ -71,7 +73,7 @@ def _seed(walk: Walk, node: Fork, place: str, awaited: list[str], *, is_wide: bo
 def sprout(ledger: Ledger, lane: str, plan_of: Callable[[str], Workflow]) -> Cursor:
     """The cursor of a branch that has not committed anything yet."""
     field = fields.SEED + fields.parent_of(lane)
-    seed = ledger.known[field] = ledger.read(field) or b""
+    seed = ledger.known[field] = ledger.require(field)
     cursor = decode_cursor(seed)
     spot = cursor.spot
     spot.prefix = f"{lane}."
@@ -88,7 +90,7 @@ def sprout(ledger: Ledger, lane: str, plan_of: Callable[[str], Workflow]) -> Cur
 def _head(walk: Walk, lane: str, start: Node, label: str) -> Link:
     """Where a branch's first message goes: to the queue of its first Call, if nothing is decided before that."""
     call = next((one for one in upcoming(start) if isinstance(one, Call)), None)
-    return Link(lane, walk.engine.router.route(call.task if call else None), label)
+    return Link(lane, walk.prioritized(walk.engine.router.route(call.task if call else None)), label)
 
 
 def _static_heads(walk: Walk, node: Fork, place: str) -> list[Link]:
@@ -168,7 +170,7 @@ class Released:
     def ends(self) -> list[BranchEnd]:
         indexes = range(self.fork.width) if self.winner is None else [self.winner]
         lanes = [f"{self.fork.place}.{index}" for index in indexes]
-        states = [records.decode_lane(one or b"") for one in self.ledger.read_many([fields.LANE + n for n in lanes])]
+        states = [records.decode_lane(one) for one in self.ledger.require_many([fields.LANE + n for n in lanes])]
         results = self.ledger.read_many([fields.OUTPUT + lane for lane in lanes])
         failures = self._failures(indexes) if self.fork.failed else [None] * len(lanes)
         return [
@@ -181,7 +183,7 @@ def summarize(failures: list[Failure], count: int, among: str) -> Failure:
     """One failure for several: the count, and the first few."""
     if count == 1:
         return failures[0]
-    shown = "; ".join(failure.reason[:_FAILURE_LENGTH] for failure in failures)
+    shown = "; ".join(shortened(failure.reason, _FAILURE_LENGTH) for failure in failures)
     statuses = {failure.status for failure in failures}
     status = statuses.pop() if len(statuses) == 1 else StepStatus.FAILED
     more = f"; and {count - len(failures):,} more" if count > len(failures) else ""
@@ -195,14 +197,18 @@ def state_of(walk: Walk, place: str) -> ForkState | None:
     if place in walk.ledger.commit.reopens:
         return None
     fork, walk.awaited = walk.awaited, None
-    return fork if fork and fork.place == place else walk.ledger.fork(place)
+    return fork if fork and fork.place == place else records.decode_fork(walk.ledger.require(fields.FORK + place))
+
+
+def _is_released_early(walk: Walk, node: Fork, fork: ForkState) -> bool:
+    return bool(fork.arrived and node.is_released and node.is_released(walk))
 
 
 def join(walk: Walk, node: Fork) -> None:
     frame = walk.top
     fork = state_of(walk, frame.place)
-    if fork is None or not (fork.closed or fork.released):
-        walk.rest("waiting", node, frame.place, awaits=frame.place)
+    if fork is None or not (fork.closed or fork.released or _is_released_early(walk, node, fork)):
+        walk.rest("waiting", node, frame.place, awaits=frame.place, seen=(fork and fork.arrived) or 0)
         return
     released = Released(walk.ledger, fork)
     is_tolerated = fork.failed and released.kept[0] == "go_on"

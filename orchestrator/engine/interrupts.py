@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from orchestrator.engine import calls, failures, forks, revival
+from orchestrator.engine import calls, failures, forks, revival, run_limits
 from orchestrator.engine.cursor import AmendsFrame, Phase, RunFrame, StepFrame
 from orchestrator.engine.stretches import first_node
-from orchestrator.engine.walk import Walk
+from orchestrator.engine.walk import Walk, deadline_of
 from orchestrator.plan import Call, Failure, StepStatus
 from orchestrator.settings import past_limit, settings
 from orchestrator.store.shapes import Event
+from orchestrator.values import as_text
 
 
 def implied_call(walk: Walk) -> Call | None:
@@ -17,12 +18,16 @@ def implied_call(walk: Walk) -> Call | None:
     if walk.count or walk.spot.phase is not Phase.ENTER:
         return None
     node = first_node(walk.plan.nodes[walk.spot.node])
-    return node if isinstance(node, Call) and node.steady else None
+    return node if isinstance(node, Call) and node.steady and not run_limits.is_unasked(walk) else None
+
+
+def _has_died_too_often(walk: Walk) -> bool:
+    return walk.held.alone > 0 and walk.deaths >= settings().max_deaths
 
 
 def is_troubled(walk: Walk) -> bool:
     held = walk.held
-    return bool(held.events) or held.deaths >= settings().max_deaths or 0 < held.deadline <= walk.clock()
+    return bool(held.events) or _has_died_too_often(walk) or 0 < held.deadline <= walk.clock()
 
 
 def handlers(walk: Walk) -> Iterator[Callable[[], None]]:
@@ -43,7 +48,7 @@ def handlers(walk: Walk) -> Iterator[Callable[[], None]]:
         elif event.kind == "fork":
             yield partial(_fail_loose_fork, walk, event.place)
     yield partial(_time_out, walk, top if any(event.kind == "cutoff" for event in held.events) else None)
-    if walk.deaths >= settings().max_deaths:
+    if _has_died_too_often(walk):
         message = past_limit(f"its process died {walk.deaths} times, and one more", "max_deaths")
         yield partial(failures.fail, walk, Failure(message, kind="died"))
 
@@ -51,7 +56,7 @@ def handlers(walk: Walk) -> Iterator[Callable[[], None]]:
 def _cancel(walk: Walk, event: Event) -> None:
     """Cancel a run by its place, or with a place that starts with a lane, a step or that whole lane."""
     frames = walk.cursor.frames
-    failure = Failure(event.reason, kind="cancelled", status=StepStatus.CANCELED)
+    failure = Failure(as_text(event.reason), kind="cancelled", status=StepStatus.CANCELED)
     if event.place == walk.lane:
         failures.fail(walk, failure)
         return
@@ -78,7 +83,7 @@ def _time_out(walk: Walk, cut_off: object) -> None:
     for depth, frame in enumerate(walk.cursor.frames):
         if isinstance(frame, AmendsFrame):
             continue
-        if 0 < frame.deadline <= now:
+        if 0 < deadline_of(frame) <= now:
             what = "the run timed out" if isinstance(frame, RunFrame) else "timed out"
             failures.fail(
                 walk, failures.timed_out(frame, f"{what} after {round(frame.span / 1000, 1):g} s"), depth=depth
@@ -91,6 +96,7 @@ def _time_out(walk: Walk, cut_off: object) -> None:
         if (
             isinstance(frame, StepFrame)
             and 0 < frame.queue_deadline <= now
+            and not frame.only_alerts
             and not (frame.entry and frame.entry.started)
         ):
             failures.fail(walk, failures.timed_out(frame, failures.NO_WORKER_IN_TIME), depth=depth)

@@ -3,15 +3,23 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
+from typing import cast
 
 from orchestrator.store import fields, records
 from orchestrator.store.records import Entry, Header
 from orchestrator.store.shapes import Commit, ForkState
 from orchestrator.store.transitions import Transitions
-from orchestrator.values import Json, deserialize
+from orchestrator.values import NOTHING, Json, deserialize
 
 _CACHE_BYTES = 8 * 1024 * 1024
 _ITEM_OVERHEAD = 200
+
+
+class MissingState(Exception):
+    """Something that was stored is not there, as after a failover. It must never be read as empty."""
+
+    def __init__(self, field: str) -> None:
+        super().__init__(f"Redis has lost a part of it ({field})")
 
 
 class _Settled:
@@ -70,18 +78,30 @@ class Ledger:
     def _at_hand(self, field: str) -> bytes | None:
         return self.writes.get(field) or self.known.get(field) or self.staged.get(field)
 
-    def value(self, field: str, default: Json = None) -> Json:
-        found = self.read(field)
+    def require(self, field: str) -> bytes:
+        if (found := self.read(field)) is None:
+            raise MissingState(field)
+        return found
+
+    def require_many(self, wanted: Sequence[str]) -> list[bytes]:
+        found = self.read_many(wanted)
+        if None in found:
+            raise MissingState(wanted[found.index(None)])
+        return cast(list[bytes], found)
+
+    def value(self, field: str, default: Json = NOTHING) -> Json:
+        """With no default, it is required."""
+        found = self.require(field) if default is NOTHING else self.read(field)
         return default if found is None else deserialize(found)
 
-    def settled_value(self, field: str, version: int, default: Json = None) -> Json:
+    def settled_value(self, field: str, version: int, default: Json = NOTHING) -> Json:
         """A value that is the same for as long as `version` is. The caller must not change it."""
         if field in self.writes:
             return deserialize(self.writes[field])
         key = (self.root, field, version)
         if cached := _settled.get(key):
             return cached[0]
-        found = self.read(field)
+        found = self.require(field) if default is NOTHING else self.read(field)
         if found is None:
             return default
         value = deserialize(found)

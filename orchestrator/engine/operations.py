@@ -1,20 +1,30 @@
-"""What operators do to runs from outside: list, cancel, retry, signal, and Celery's revoke."""
+"""What operators do to runs from outside: list, cancel, retry, and Celery's revoke."""
 
+import logging
 from contextlib import suppress
 from itertools import islice
 
+import msgspec
+
 from orchestrator.engine.core import Engine
+from orchestrator.engine.cursor import decode_cursor
 from orchestrator.engine.driver import dispatch
 from orchestrator.engine.history import History, open_history
 from orchestrator.engine.ledger import Ledger
-from orchestrator.engine.scope import RunScope
-from orchestrator.errors import NotFound, Refused, did_you_mean
-from orchestrator.plan import Call, RunStatus, Step, Wait
-from orchestrator.store import fields, listing, records
+from orchestrator.engine.routing import with_priority
+from orchestrator.errors import NotFound, Refused
+from orchestrator.plan import RunStatus
+from orchestrator.store import fields, listing, migration, records
 from orchestrator.store.shapes import Event
-from orchestrator.values import Json, NotJson, from_python, serialize
+from orchestrator.values import Json
+
+logger = logging.getLogger(__name__)
 
 _REVOKED = "revoked through Celery"
+
+
+class AlreadyHandled(Refused):
+    """A retry that needs `force`."""
 
 
 def list_runs(
@@ -25,8 +35,12 @@ def list_runs(
     engine.library.catalog.generation()  # refuses a newer format
     summaries = []
     for run_id in islice(listing.run_ids(engine.connection, workflow, status and status.upper(), offset), limit):
-        with suppress(NotFound):  # it has just expired
+        try:
             summaries.append(History(engine, Ledger(engine.store, run_id), "").summary())
+        except NotFound:
+            pass  # it has just expired
+        except msgspec.DecodeError as error:
+            logger.error("Run %s cannot be read, and is left out of the list: %s", run_id, error)
     return summaries
 
 
@@ -45,54 +59,24 @@ def cancel(engine: Engine, run_id: str, reason: str) -> bool:
     return bool(sends)
 
 
-def retry(engine: Engine, run_id: str) -> None:
+def retry(engine: Engine, run_id: str, force: bool = False) -> None:
     history = open_history(engine, run_id)
     root = history.ledger.root
     if history.place:
         raise Refused(f"{run_id} is a child run; retry {root}, which goes on inside its children")
-    while (reply := engine.store.retry(root, engine.router.route(), history.header.name)).reaping:
+    migration.mark_handled_failure(engine.connection, root)
+    stored = history.ledger.read(fields.CURSOR + fields.MAIN_LANE)
+    route = with_priority(engine.router.route(), decode_cursor(stored).spot.run.priority if stored else None)
+    while (reply := engine.store.retry(root, route, history.header.name, force)).reaping:
         pass
+    if reply.payloads:
+        raise AlreadyHandled(
+            f"the failure workflow {reply.payloads[0].decode()!r} has started for run {run_id}, and may have undone "
+            "steps that a retry would not repeat; to retry all the same, force it"
+        )
     if not reply.is_done:
         raise Refused(f"run {run_id} is {history.header.status}; only one that has ended otherwise can be retried")
     dispatch(engine, reply.sends)
-
-
-def signal(engine: Engine, run_id: str, step: str, output: Json) -> None:
-    history = open_history(engine, run_id)
-    if history.header.status is not RunStatus.RUNNING:
-        raise Refused(f"run {run_id} is {history.header.status}, so nothing in it is waiting")
-    scope = history.scope
-    planned, reached = scope.plan_of(history.header.plan).named, scope.step(step)
-    names_pass = reached is not None and reached.stored.name == step  # as the record shows it, with any loop's suffix
-    name = _plain_name(scope, step, reached.key) if reached and reached.stored.iteration else step
-    if name in planned and not _takes_signal(planned[name]):
-        raise Refused(f"the step {step!r} does not wait for a signal")
-    if name not in planned and not reached:
-        waits = [known for known, node in planned.items() if _takes_signal(node)]
-        raise NotFound(f"run {run_id} has no step {step!r}{did_you_mean(step, waits)}")
-    if reached and reached.status.is_successful and names_pass:
-        raise Refused(f"the step {step!r} is already {reached.status}")
-    try:
-        encoded = serialize(from_python(output, "the signal's output"))
-    except NotJson as error:
-        raise Refused(str(error)) from None
-    reply = engine.store.signal(
-        history.ledger.root, scope.field(fields.NAME, name), scope.field(fields.SIGNAL, name), encoded
-    )
-    if not reply.is_done:
-        raise Refused(f"the step {step!r} has a signal that it has not taken yet, or its run has just ended")
-    dispatch(engine, reply.sends)
-
-
-def _plain_name(scope: RunScope, step: str, key: str) -> str:
-    """The name without a loop's suffix, which is the shortest that leads to the same entry."""
-    names = [step[:end] for end in range(1, len(step) + 1)]
-    keys = scope.ledger.read_many([scope.field(fields.NAME, name) for name in names])
-    return next((name for name, found in zip(names, keys, strict=True) if found == key.encode()), step)
-
-
-def _takes_signal(step: Step) -> bool:
-    return isinstance(step, Wait) or (isinstance(step, Call) and step.awaits_signal)
 
 
 def revoke(engine: Engine, task_id: str) -> None:

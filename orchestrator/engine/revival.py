@@ -3,8 +3,8 @@
 from orchestrator.engine import entries
 from orchestrator.engine.cursor import AmendsFrame, Attempt, Cursor, Debt, Phase, RunFrame, StepFrame
 from orchestrator.engine.walk import Walk
-from orchestrator.plan import Child, RunStatus, StepStatus
-from orchestrator.store import fields
+from orchestrator.plan import RunStatus, StepStatus
+from orchestrator.store import fields, records
 
 
 def revive(walk: Walk) -> None:
@@ -29,7 +29,7 @@ def make_amends(walk: Walk, debt: Debt) -> None:
 def _reopen(walk: Walk, scene: Cursor) -> None:
     frames, now = list(scene.frames), walk.clock()
     top = frames[-1] if frames else None
-    if isinstance(top, StepFrame) and walk.spot.phase is Phase.RESUME and _starts_over(walk, top):
+    if isinstance(top, StepFrame) and walk.spot.phase is Phase.RESUME and _starts_over(top):
         frames.pop()
         _enter_again(walk, top)
     walk.ledger.commit.reopens += [loose.place for loose in scene.loose]
@@ -38,8 +38,7 @@ def _reopen(walk: Walk, scene: Cursor) -> None:
             continue
         frame.deadline = frame.deadline and now + frame.span
         if isinstance(frame, RunFrame):
-            header = walk.ledger.header(frame.place)
-            assert header
+            header = records.decode_header(walk.ledger.require(fields.HEADER + frame.place))
             header.status, header.reason, header.ended, header.end_entry = RunStatus.RUNNING, "", 0, None
             walk.save_header(frame.place, header)
             walk.ledger.writes[fields.RUN_OUTPUT + frame.place] = b"{}"  # a drop would undo an end in this commit
@@ -51,10 +50,10 @@ def _reopen(walk: Walk, scene: Cursor) -> None:
             frame.guard.retries, frame.guard.first = 0, now
 
 
-def _starts_over(walk: Walk, frame: StepFrame) -> bool:
+def _starts_over(frame: StepFrame) -> bool:
     if frame.awaits_signal:  # its work is done, and only the signal is missing
         return False
-    return not frame.begun or isinstance(walk.plan.nodes[frame.node], Child)
+    return not frame.begun or bool(frame.entry and frame.entry.has_child)
 
 
 def _enter_again(walk: Walk, frame: StepFrame) -> None:

@@ -13,9 +13,14 @@ from orchestrator.plan import Branch, Launch, RunFacts, Source, Step, StepStatus
 from orchestrator.plan.source import digest
 from orchestrator.store import fields, records
 from orchestrator.store.records import Entry, Header
-from orchestrator.values import Json, deserialize, loads, serialize
+from orchestrator.values import NOTHING, Json, deserialize, find_key, loads, serialize, with_missing_keys
 
 _NO_SOURCE = Source("", None)
+_STORED_NOTHING = b" null"  # a variable that stands for nothing; no value is written with a space
+
+
+def _read_variable(stored: bytes) -> Json:
+    return NOTHING if stored == _STORED_NOTHING else deserialize(stored)
 
 
 def _texts_in(value: Json) -> Iterator[str]:
@@ -97,9 +102,16 @@ class RunScope:
         return f"{kind}{self.cursor.spot.run.place}:{name}"
 
     def header(self) -> Header:
-        header = self.ledger.header(self.spot.run.place)
-        assert header
-        return header
+        return records.decode_header(self.ledger.require(fields.HEADER + self.spot.run.place))
+
+    def signal_fields(self, name: str, pass_name: str, place: str) -> list[str]:
+        """Where a signal to a step is left: if it came early, early for this pass, or while the step was open."""
+        return [self.field(fields.SIGNAL, one) for one in dict.fromkeys((name, pass_name, f"@{place}"))]
+
+    def headers(self) -> dict[str, Json]:
+        run = self.cursor.spot.run
+        headers: dict[str, Json] = self.ledger.settled_value(fields.HEADERS, run.born) if run.has_headers else {}
+        return headers
 
     @property
     def data(self) -> Json:
@@ -194,16 +206,17 @@ class RunScope:
         listed = (self.ledger.read(listing) or b"").decode().split("\n")[:-1]
         listed += [name for target, _, name in self.ledger.commit.variables if target == listing]
         names = [loads(name) for name in listed]
-        stored = self.ledger.read_many([self.field(fields.VARIABLE, name) for name in names])
-        assigned = {name: deserialize(value or b"null") for name, value in zip(names, stored, strict=True)}
-        return self.plan_of(self.spot.run.plan).variables | assigned
+        stored = self.ledger.require_many([self.field(fields.VARIABLE, name) for name in names])
+        assigned = with_missing_keys(dict(zip(names, map(_read_variable, stored), strict=True)))
+        initial = self.plan_of(self.spot.run.plan).variables
+        return {name: value for name, value in initial.items() if name not in assigned} | assigned
 
     def variable(self, name: str) -> Json:
-        initial = self.plan_of(self.spot.run.plan).variables.get(name)
-        return self.ledger.value(self.field(fields.VARIABLE, name), initial)
+        stored = self.ledger.read(self.field(fields.VARIABLE, name))
+        return _read_variable(stored) if stored else find_key(self.plan_of(self.spot.run.plan).variables, name)
 
     def assign(self, name: str, value: Json) -> None:
-        field, encoded = self.field(fields.VARIABLE, name), serialize(value)
+        field, encoded = self.field(fields.VARIABLE, name), _STORED_NOTHING if value is NOTHING else serialize(value)
         if field not in self.ledger.writes:
             listing = fields.VARIABLE_NAMES + self.spot.run.place
             self.ledger.commit.variables.append((listing, field, serialize(name).decode()))
@@ -239,7 +252,8 @@ class RunScope:
     def launch(self, launch: Launch) -> str:
         origin = f"{self.ledger.root}~{self.spot.run.born}~{self.spot.place_of(self.spot.node)}~{self.count}"
         run_id = str(uuid5(NAMESPACE_URL, f"{origin}~{self.cursor.epoch}"))
-        birth, writes = births.prepare(self.engine, run_id, launch, self.spot.run.generation)
+        inherited = births.Origin(self.spot.run.generation, self.headers(), self.spot.run.priority)
+        birth, writes = births.prepare(self.engine, run_id, launch, inherited)
         self.ledger.commit.births.append(birth)
         self.ledger.payloads += (part for pair in writes.items() for part in pair)
         return run_id

@@ -1,125 +1,69 @@
-"""Recording a run, and waiting for it."""
+"""Recording a run."""
 
-import os
-import threading
-import time
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
 
-import redis
-from celery import states
-from celery.exceptions import TimeoutError as ResultTimeout
-from celery.result import AsyncResult, assert_will_not_block
-
 from orchestrator import dialects
-from orchestrator.engine import births
+from orchestrator.engine import arguments, births
 from orchestrator.engine.core import Engine
-from orchestrator.errors import Refused, StoreUnavailable
-from orchestrator.plan import Launch
-from orchestrator.store.fields import SEPARATOR
-from orchestrator.values import NotJson, from_python
-
-_LONGEST_ID = 200
-_LISTEN_SECONDS = 1.0
-_RECONNECT_SECONDS = 0.2
+from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.start_options import StartOptions
+from orchestrator.errors import Refused
+from orchestrator.plan import Fault, Launch, Source
+from orchestrator.plan.source import decode_source
+from orchestrator.values import NotJson
 
 
-def launch_of(workflow: Any, input: Any = None, *, version: Any = None, correlation_id: str | None = None) -> Launch:
+def launch_of(workflow: Any, input: Any = None, *, version: Any = None, correlation_id: Any = None) -> Launch:
     """The arguments of `start_workflow`."""
-    try:
-        given = from_python({} if input is None else input, "the input")
-    except NotJson as error:
-        raise Refused(str(error)) from None
-    target = workflow if isinstance(workflow, str) else dialects.source_of(workflow)
     return Launch(
-        workflow=target, version=None if version is None else str(version), input=given, correlation_id=correlation_id
+        workflow=arguments.text(workflow, "the name") if isinstance(workflow, str) else dialects.source_of(workflow),
+        version=arguments.optional_text(str(version) if isinstance(version, float) else version, "version"),
+        input=arguments.value({} if input is None else input, "the input"),
+        correlation_id=arguments.optional_text(correlation_id, "correlation_id"),
     )
 
 
 launch_of.__qualname__ = "start_workflow"  # as a TypeError about its arguments should call it
 
 
-def record(engine: Engine, run_id: str, launch: Launch, route: str | None = None, delay: float = 0) -> str:
-    """Record a run unless its id has one already, and return its workflow's name."""
-    if not (run_id.isprintable() and 0 < len(run_id) <= _LONGEST_ID) or SEPARATOR in run_id:
-        raise Refused(f"a run's id has 1 to {_LONGEST_ID} printable characters, and no {SEPARATOR!r}: {run_id!r}")
-    generation = engine.library.catalog.generation()
-    wake = engine.connection.now() + int(delay * 1000) if delay > 0 else 0
-    try:
-        birth, writes = births.prepare(engine, run_id, launch, generation, route, wake)
-    except NotJson as error:
-        raise Refused(str(error)) from None
-    if engine.store.create(birth, writes).payloads[0].decode() != birth.fingerprint:
-        raise Refused(f"the run {run_id!r} exists already, with another workflow or input")
-    return birth.label
+class Start:
+    """A run that has been checked, and lacks only the headers that Celery's signals may still add."""
 
+    def __init__(self, engine: Engine, run_id: Any, launch: Launch, options: StartOptions, route: str) -> None:
+        self._engine, self._launch, self._options, self._route = engine, launch, options, route
+        self.run_id = arguments.new_run_id(run_id)
+        self._generation = engine.library.catalog.generation()
+        self.plan = engine.library.find(launch.workflow, launch.version, self._generation).plan
+        self.is_recorded = False
 
-class _Listeners(threading.local):
-    """A subscription's connection for each thread, kept between waits."""
-
-    def __init__(self) -> None:
-        self.by_engine: dict[tuple[Engine, int], Any] = {}
-
-
-_listeners = _Listeners()
-
-
-class RunResult(AsyncResult):
-    """The handle of a run. Its `get` waits through an outage of Redis, which Celery's own does not."""
-
-    def get(
-        self,
-        timeout: float | None = None,
-        propagate: bool = True,
-        *,
-        callback: Any = None,
-        disable_sync_subtasks: bool = True,
-        **_: Any,
-    ) -> Any:
-        if disable_sync_subtasks:
-            assert_will_not_block()
-        meta = self._wait(float("inf") if timeout is None else time.monotonic() + timeout)
-        if propagate and meta["status"] != states.SUCCESS:
-            raise meta["result"]
-        if callback:
-            callback(self.id, meta["result"])
-        return meta["result"]
-
-    wait = get
-
-    def _maybe_set_cache(self, meta: Any) -> Any:
-        return meta  # a retry can still turn a failure into a success
-
-    def _wait(self, deadline: float) -> dict[str, Any]:
-        engine: Engine = self.app.orchestrator
-        key = engine.backend.get_key_for_task(self.id)
-        while True:
-            with suppress(redis.ConnectionError, redis.TimeoutError, StoreUnavailable):
-                if meta := self._ready(engine.connection.command("GET", key)) or self._listen(engine, key, deadline):
-                    return meta
-            if time.monotonic() >= deadline:
-                raise ResultTimeout(f"run {self.id} has not ended yet")
-            time.sleep(_RECONNECT_SECONDS)
-
-    def _listen(self, engine: Engine, key: bytes, deadline: float) -> dict[str, Any] | None:
-        slot = (engine, os.getpid())
-        listener = _listeners.by_engine.pop(slot, None) or engine.connection.client.pubsub()
-        meta = None
+    def record(self, headers: Mapping[str, Any]) -> None:
+        """Record the run, unless its id has this same run already."""
+        engine, options, now = self._engine, self._options, self._engine.connection.now()
+        origin = births.Origin(self._generation, arguments.value(headers, "a header"), options.priority)
+        wake = now + int(options.delay * 1000) if options.delay > 0 else 0
         try:
-            listener.subscribe(key)
-            while meta is None and (left := deadline - time.monotonic()) > 0:
-                message = listener.get_message(timeout=min(left, _LISTEN_SECONDS))
-                if message is None or (message["type"], message["channel"]) == ("subscribe", key):
-                    meta = self._ready(engine.connection.command("GET", key))
-                elif (message["type"], message["channel"]) == ("message", key):
-                    meta = self._ready(message["data"])
-            listener.unsubscribe(key)
-        except BaseException:
-            listener.close()
-            raise
-        _listeners.by_engine[slot] = listener
-        return meta
+            birth, writes = births.prepare(engine, self.run_id, self._launch, origin, self._route, wake)
+        except (NotJson, Fault) as error:
+            raise Refused(str(error)) from None
+        if options.expires_in is not None:
+            birth.expires = now + int(options.expires_in * 1000)
+        reply = engine.store.create(birth, writes)
+        if reply.payloads[0].decode() != birth.fingerprint:
+            raise Refused(f"the run {self.run_id!r} exists already, with another workflow or input")
+        if not reply.is_done:
+            self._refuse_other_definition()
+        self.is_recorded = True
 
-    def _ready(self, stored: bytes | None) -> dict[str, Any] | None:
-        meta = self.backend.decode_result(stored) if stored else None
-        return meta if meta and meta["status"] in states.READY_STATES else None
+    def _refuse_other_definition(self) -> None:
+        """A start that names no version repeats the first, whichever version was the highest then."""
+        ledger, launch = Ledger(self._engine.store, self.run_id), self._launch
+        header = ledger.header("")
+        if header is None or (isinstance(launch.workflow, str) and launch.version is None):
+            return
+        if header.version != self.plan.version:
+            raise Refused(f"the run {self.run_id!r} exists already, with version {header.version} of its workflow")
+        stored = ledger.source(header.plan) or self._engine.library.catalog.content(header.plan)
+        is_inline = isinstance(launch.workflow, Source) and stored
+        if is_inline and decode_source(stored or b"").document != decode_source(launch.workflow.encode()).document:
+            raise Refused(f"the run {self.run_id!r} exists already, with another definition of its workflow")

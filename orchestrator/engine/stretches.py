@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from orchestrator.engine.cursor import Spot
-from orchestrator.engine.routing import Router
+from orchestrator.engine.routing import Router, with_priority
 from orchestrator.plan import BRANCH_NAME, Call, Choice, Compute, Node, Sequence, Step
 
 LINKS = 8  # each message of a chain holds the rest of it, so a longer one costs more than it saves
@@ -46,6 +46,8 @@ def upcoming(node: Node | None) -> Iterator[Node]:
 def stretch(router: Router, workflow: str, spot: Spot, node: Node) -> list[Link]:
     calls = (one for one in upcoming(node) if isinstance(one, Call))
     return [
-        Link(spot.place_of(call.id), router.route(call.task), label_for(workflow, call))
+        Link(
+            spot.place_of(call.id), with_priority(router.route(call.task), spot.run.priority), label_for(workflow, call)
+        )
         for call in islice(calls, LINKS)
     ]

@@ -1,57 +1,47 @@
-"""What every worker does in the background: show that it is alive, fire timers, and recover what was lost."""
+"""What every worker does in the background: fire timers, and recover what was lost."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from uuid import uuid4
 
-from orchestrator import celery_internals
+from orchestrator.engine.alerts import log_alerts
 from orchestrator.engine.core import Engine
 from orchestrator.engine.driver import dispatch
-from orchestrator.engine.routing import PROBE_TASK, is_workers_own, options_of, queue_of
+from orchestrator.engine.heartbeat import BEATS_PER_LEASE
+from orchestrator.engine.routing import PROBE_TASK, is_workers_own, options_of
 from orchestrator.errors import StoreUnavailable
 from orchestrator.settings import settings
-from orchestrator.store.roster import Profile, Roster
 from orchestrator.store.shapes import Reply
-from orchestrator.store.transitions import Transitions
 
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
-_BEATS_PER_LEASE = 8
 _ADVERTISE_SECONDS = 30
 _INTERRUPT_THREADS = 4
 _COMPLAIN_SECONDS = 60
 
 
 class Sweep:
-    def __init__(self, engine: Engine, profile: Callable[[], Profile]) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._profile = profile
         self._lease = int(settings().lease_seconds * 1000)
-        self._beat_seconds = settings().lease_seconds / _BEATS_PER_LEASE
         self._is_stopped = False
-        self._announced: Profile | None = None
         self._complained = -float("inf")
         # An interrupt may evaluate a script, which must not hold up the timers behind it.
         self._interrupts = ThreadPoolExecutor(_INTERRUPT_THREADS, "orchestrator-interrupt")
 
     def start(self) -> None:
-        self._beat(self._engine.roster)
         self._attempt(self._advertise)
-        self._await_last_beat = celery_internals.start_native_thread(self._keep_beating)
-        duties = [(self.tick, _TICK_SECONDS), (self._patrol, self._beat_seconds), (self._advertise, _ADVERTISE_SECONDS)]
-        for duty, seconds in duties:
+        patrol = (self._patrol, settings().lease_seconds / BEATS_PER_LEASE)
+        for duty, seconds in [(self.tick, _TICK_SECONDS), patrol, (self._advertise, _ADVERTISE_SECONDS)]:
             threading.Thread(target=self._repeat, args=(duty, seconds), daemon=True).start()
 
     def stop(self) -> None:
         self._is_stopped = True
         self._interrupts.shutdown(wait=False, cancel_futures=True)
-        self._await_last_beat()
-        with suppress(StoreUnavailable):
-            Roster(Transitions(self._engine.connect())).leave(self._engine.holders.worker_id)
 
     def _repeat(self, duty: Callable[[], None], seconds: float) -> None:
         time.sleep(seconds)
@@ -69,17 +59,6 @@ class Sweep:
         except Exception:
             logger.exception("The workflow sweep failed, and will go on")
 
-    def _keep_beating(self) -> None:
-        # Its own connection: gevent ties a socket to its thread, and a silent one must be noticed within the lease.
-        roster = Roster(Transitions(self._engine.connect(timeout=2 * self._beat_seconds)))
-        self._repeat(lambda: self._beat(roster), self._beat_seconds)
-
-    def _beat(self, roster: Roster) -> None:
-        worker, profile = self._engine.holders.worker_id, self._profile()
-        if profile != self._announced or roster.heartbeat(worker, self._lease):
-            roster.heartbeat(worker, self._lease, profile)
-            self._announced = profile
-
     def _advertise(self) -> None:
         router = self._engine.router
         names = [name for name in list(self._engine.app.tasks) if not is_workers_own(name)]
@@ -91,11 +70,11 @@ class Sweep:
 
     def _patrol(self) -> None:
         engine = self._engine
-        for holder in engine.roster.claims(engine.holders.worker_id):
-            if engine.holders.is_gone(holder):
-                self._act_on(engine.store.release(holder))
-        served = {queue for worker in engine.router.workers() for queue in worker.queues}
-        routes = [route for route in engine.roster.routes() if queue_of(route) in served or not queue_of(route)]
+        holders = engine.holders
+        for holder in {*engine.roster.claims(holders.worker_id), *engine.roster.suspects(holders.worker_id)}:
+            if holders.is_gone(holder):
+                self._act_on(engine.store.release(holder, has_died=not holders.is_stopping))
+        routes = [route for route in engine.roster.routes() if engine.router.consumers(route)]
         while self._act_on(engine.store.patrol(self._lease, int(settings().resend_seconds * 1000), routes)):
             pass
 
@@ -106,5 +85,6 @@ class Sweep:
                 self._interrupts.submit(self._attempt, lambda send=send: dispatch(engine, [send]))  # type: ignore[misc]
         dispatch(engine, [send for send in reply.sends if not send.urgent])
         for route in reply.probes:
-            engine.app.send_task(PROBE_TASK, (route, reply.now), ignore_result=True, **options_of(route))
+            engine.app.tasks[PROBE_TASK].apply_async((route, reply.now), task_id=str(uuid4()), **options_of(route))
+        log_alerts(reply)
         return reply.more

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from orchestrator.actions.task import Runner, runner_for
-from orchestrator.engine import canvas, failures, flow, interrupts, performing
+from orchestrator.engine import alerts, canvas, failures, flow, interrupts, performing
 from orchestrator.engine.core import Engine
 from orchestrator.engine.driver import Driver, dispatch
 from orchestrator.engine.routing import queue_of
@@ -13,10 +13,11 @@ from orchestrator.engine.walk import Job, Walk
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Failure, StepStatus, Task
 from orchestrator.store import fields, records
-from orchestrator.store.shapes import Reply
+from orchestrator.store.shapes import Lane, Reply
 
 _ABSENCE_MS = 10 * 60 * 1000  # how long a step waits for the workers that had its task to come back
 _BOUNCE_MS = 100
+_CROWDED_SECONDS = 0.1
 _OVERTIME_SECONDS = 0.9  # while no other run is waiting; the store cannot see whether a plain Celery task is
 _STEPS_SENT_SINGLY = 16  # further into a sequence, as in a wide fork, quick steps share a message
 
@@ -35,12 +36,26 @@ class Visit(Driver):
         self._chain, self._chord = request.chain, request.chord
         request.chain = request.chord = None
 
-    def drive(self, at: str) -> None:
-        try:
-            super().drive(at)
-        except BaseException:
-            dispatch(self.engine, self.engine.store.release(self.holder).sends)
-            raise
+    def claim(self, at: str) -> Reply:
+        reply = super().claim(at)
+        if not reply.is_crowded:
+            return reply
+        while reply.is_crowded and not self.engine.holders.is_stopping:
+            time.sleep(_CROWDED_SECONDS)
+            reply = super().claim(at)
+        if not reply.held:
+            self._release(reply.now)
+        return reply
+
+    def give_up(self, held: Lane, error: Exception) -> None:
+        super().give_up(held, error)
+        self._release(self.engine.connection.now())
+
+    def _release(self, now: int) -> None:
+        """End the claim without a commit. A task's outcome is kept, so that a retry need not repeat the task."""
+        unrecorded, self._unrecorded = self._unrecorded, None
+        late = {fields.LATE + unrecorded[0]: records.encode(unrecorded[1].as_late(now))} if unrecorded else {}
+        dispatch(self.engine, self.engine.store.release(self.holder, self.ledger.root, late).sends)
 
     def carry(self, walk: Walk) -> Reply:
         if not self.route:
@@ -54,7 +69,7 @@ class Visit(Driver):
                 self._pass_on(walk, job.work)
                 continue
             runner = runner_for(task) if task else None
-            is_implied = job.node is implied and walk.count == 1
+            is_implied, implied = job.node is implied and walk.count == 1, None
             reply = self._start(
                 walk, job, runner, is_recorded=is_implied or not (self.ledger.writes or walk.held.events)
             )
@@ -78,7 +93,7 @@ class Visit(Driver):
         return is_long and has_time and queue_of(walk.move.route) == self.queue
 
     def _start(self, walk: Walk, job: Job, runner: Runner | None, *, is_recorded: bool) -> Reply | None:
-        guards = performing.guards_for(job, runner, walk.deaths)
+        guards = performing.guards_for(job, runner)
         if is_recorded and not guards:
             return None
         move = walk.move
@@ -86,6 +101,7 @@ class Visit(Driver):
         move.state = "running"
         if guards:
             move.gate, move.timeout = guards
+            move.alerts = alerts.for_attempt(job.frame, walk.clock())
         return self.commit(walk)
 
     def _pass_on(self, walk: Walk, task: Task) -> None:
@@ -100,7 +116,7 @@ class Visit(Driver):
             failure = Failure(message, kind="unknown task", status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
             flow.advance(walk, (partial(failures.fail, walk, failure),))
             return
-        walk.job, move.route = None, known.route
+        walk.job, move.route = None, walk.prioritized(known.route)
         if queue_of(known.route) == self.queue:
             move.state, move.wake = "waiting", now + _BOUNCE_MS
 
@@ -117,16 +133,15 @@ class Visit(Driver):
 
     def commit(self, walk: Walk) -> Reply:
         reply = super().commit(walk)
-        unrecorded, self._unrecorded = self._unrecorded, None
         if reply.dispossessed:
-            late = {fields.LATE + unrecorded[0]: records.encode(unrecorded[1].as_late(reply.now))} if unrecorded else {}
-            dispatch(self.engine, self.engine.store.release(self.holder, self.ledger.root, late).sends)
+            self._release(reply.now)
+        self._unrecorded = None
         return reply
 
     def publish(self, reply: Reply, walk: Walk | None) -> None:
         if not reply.sends:
             return
-        is_last_act = not (reply.held or reply.turn or self.failed_step)  # after which Celery goes on with the canvas
+        is_last_act = not (reply.held or reply.turn)  # after which Celery goes on with the canvas
         if is_last_act:
             reply.sends = canvas.leave_to_celery(self.engine, self.request, self._chain, self._chord, reply.sends)
         super().publish(reply, walk)

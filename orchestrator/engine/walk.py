@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from orchestrator.engine.core import Engine
-from orchestrator.engine.cursor import FIRST_ATTEMPT, AmendsFrame, Cursor, Phase, StepFrame
+from orchestrator.engine.cursor import FIRST_ATTEMPT, AmendsFrame, Cursor, Frame, Phase, StepFrame
 from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.routing import with_priority
 from orchestrator.engine.scope import RunScope
 from orchestrator.engine.stretches import Link, label_for
+from orchestrator.errors import shortened
 from orchestrator.plan import BRANCH_NAME, Call, Fault, Node, RunStatus, Step, StepStatus, Task, Workflow
 from orchestrator.settings import past_limit, settings
 from orchestrator.store import fields, records
@@ -15,7 +17,11 @@ from orchestrator.store.records import Entry
 from orchestrator.store.shapes import ForkState, Lane, LaneState, Move
 from orchestrator.values import Json, serialize
 
-_REASON_LENGTH = 500
+
+def deadline_of(frame: Frame) -> int:
+    if isinstance(frame, AmendsFrame) or (isinstance(frame, StepFrame) and frame.only_alerts):
+        return 0
+    return frame.deadline
 
 
 class Job(NamedTuple):
@@ -24,6 +30,7 @@ class Job(NamedTuple):
     node: Call
     frame: StepFrame
     work: Task | Callable[[], Json]
+    input: bytes  # as it is stored
 
 
 class Walk(RunScope):
@@ -61,8 +68,11 @@ class Walk(RunScope):
 
     def rest(self, state: LaneState, node: Node | None = None, at: str = "", **details: Json) -> None:
         """End this walk. The lane's next message is the engine's own, unless `details` has a route."""
-        details["route"] = details.get("route") or self.engine.router.route()
+        details["route"] = self.prioritized(details.get("route") or self.engine.router.route())
         self.move = Move(state=state, at=at or self.lane, label=self.label(node), **details)
+
+    def prioritized(self, route: str) -> str:
+        return with_priority(route, self.cursor.spot.run.priority)
 
     def count_step(self) -> None:
         self.ledger.commit.steps += 1
@@ -127,7 +137,7 @@ class Walk(RunScope):
         if frame.guard:
             spot.lap = max(spot.lap, frame.guard.highest_lap)  # no later step may take the id of an abandoned one
         if entry := frame.entry:
-            entry.status, entry.ended, entry.reason = status, self.clock(), reason[:_REASON_LENGTH]
+            entry.status, entry.ended, entry.reason = status, self.clock(), reason and shortened(reason)
             self.ledger.entries[frame.key] = entry
             if entry.has_fork:  # the next step most likely reads it
                 self.ledger.known[self.field(fields.NAME, entry.name)] = frame.key.encode()
@@ -157,5 +167,4 @@ class Walk(RunScope):
         self.ledger.writes[fields.HEADER + place] = records.encode(header)
 
     def next_deadline(self) -> int:
-        deadlines = (frame.deadline for frame in self.cursor.frames if not isinstance(frame, AmendsFrame))
-        return min(filter(None, deadlines), default=0)
+        return min(filter(None, map(deadline_of, self.cursor.frames)), default=0)

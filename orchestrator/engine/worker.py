@@ -1,5 +1,6 @@
-"""Joins the engine to a Celery worker's life: its start, its end, and the revokes that it hears."""
+"""Joins the engine to a Celery worker's life: its start, its end, and the commands that it hears."""
 
+import json
 import logging
 import os
 import secrets
@@ -9,20 +10,24 @@ from typing import Any
 from celery import current_app, signals
 
 from orchestrator import celery_internals, dialects
-from orchestrator.engine import logs, operations
+from orchestrator.engine import logs, operations, prefork
 from orchestrator.engine.core import Engine
+from orchestrator.engine.driver import dispatch
+from orchestrator.engine.heartbeat import Heartbeat
 from orchestrator.engine.holders import Holders
-from orchestrator.engine.routing import JOIN_TASK, START_TASK, STEP_TASK, is_workers_own
+from orchestrator.engine.routing import JOIN_TASK, START_TASK, STEP_TASK, bindings_of, is_workers_own
+from orchestrator.engine.shared_file import SharedFile
 from orchestrator.engine.sweep import Sweep
 from orchestrator.errors import StoreUnavailable
+from orchestrator.store.connection import Denied
 from orchestrator.store.roster import Profile
 
 logger = logging.getLogger(__name__)
 
-_WORKER_ID = "_ORCHESTRATOR_WORKER_ID"
+_WORKER = "_ORCHESTRATOR_WORKER"  # how a spawned child learns whose it is
 _NO_LIMIT_SECONDS = 10 * 365 * 24 * 3600
 
-_sweeps: dict[Any, Sweep] = {}
+_running: dict[Any, tuple[Heartbeat, Sweep]] = {}
 
 
 def _engine_of(app: Any) -> Engine | None:
@@ -35,43 +40,70 @@ def connect_signals() -> None:
     signals.worker_init.connect(_on_init)
     signals.worker_process_init.connect(_on_child_init)
     signals.worker_ready.connect(_on_ready)
+    signals.worker_shutting_down.connect(_on_shutting_down)
     signals.worker_shutdown.connect(_on_shutdown)
     signals.task_revoked.connect(_on_discarded)
     celery_internals.on_revoke(_on_revoke)
+    celery_internals.on_new_limits(_on_new_limits)
 
 
 def _on_init(sender: Any, **_: Any) -> None:
     engine = _engine_of(sender.app)
     if engine is None:
         return
+    # Celery logs an exception from a signal and goes on, which would leave a worker that is "ready" with no engine.
+    try:
+        _check_store(engine)
+        _prepare(engine, sender)
+    except StoreUnavailable as error:
+        raise SystemExit(f"orchestrator: {error}") from None
+    except Exception as error:
+        logger.exception("The workflow engine could not start")
+        raise SystemExit(f"orchestrator: {error!r}") from None
+
+
+def _check_store(engine: Engine) -> None:
     try:
         engine.library.catalog.generation()
     except StoreUnavailable as error:
-        if error.__cause__ is None:  # not an outage, so waiting would not mend it
-            raise SystemExit(f"orchestrator: {error}") from None
-    os.environ[_WORKER_ID] = f"{''.join(sender.hostname.split())}/{secrets.token_hex(4)}"
-    _become_worker(engine)
+        if error.__cause__ is None or isinstance(error, Denied):  # not an outage, so waiting would not mend it
+            raise
+
+
+def _prepare(engine: Engine, worker: Any) -> None:
+    app, file = engine.app, SharedFile.create()
+    worker_id = f"{''.join(worker.hostname.split())}/{secrets.token_hex(4)}"
+    os.environ[_WORKER] = json.dumps([worker_id, os.getpid(), file.path])
+    _become_worker(engine, Holders(worker_id, os.getpid(), file))
+
+    def profile() -> Profile:
+        queues = app.amqp.queues.consume_from
+        tasks = sorted(name for name in list(app.tasks) if not is_workers_own(name))
+        slots = getattr(worker, "max_concurrency", 0) or worker.concurrency
+        bindings = sorted(bindings_of(list(queues.values())))
+        return Profile(worker.hostname, sorted(queues), slots, tasks, bindings, engine.holders.is_stopping)
+
+    _running[worker] = Heartbeat(engine, profile), Sweep(engine)
     _mend_kombu()
     dialects.import_all()  # before the pool forks, so that no child spends its first step on it
     # Otherwise a Redis that is full or read-only for a moment ends the worker, with results that it has yet to record.
-    sender.app.conf.broker_channel_error_retry = True
-    if sender.time_limit or sender.soft_time_limit:
+    app.conf.broker_channel_error_retry = True
+    if worker.time_limit or worker.soft_time_limit:
         # The worker's limits are meant for the task inside a step, and are applied to it there.
-        conf = sender.app.conf
-        conf.task_time_limit, conf.task_soft_time_limit = sender.time_limit, sender.soft_time_limit
+        app.conf.task_time_limit, app.conf.task_soft_time_limit = worker.time_limit, worker.soft_time_limit
         for name in (START_TASK, STEP_TASK, JOIN_TASK):
-            task = sender.app.tasks[name]
-            task.time_limit = task.soft_time_limit = _NO_LIMIT_SECONDS
+            app.tasks[name].time_limit = app.tasks[name].soft_time_limit = _NO_LIMIT_SECONDS
 
 
 def _on_child_init(**_: Any) -> None:
     engine = _engine_of(current_app)
     if engine and not hasattr(engine, "holders"):  # it was spawned rather than forked
-        _become_worker(engine)
+        worker_id, main_process, path = json.loads(os.environ[_WORKER])
+        _become_worker(engine, Holders(worker_id, main_process, SharedFile(path)))
 
 
-def _become_worker(engine: Engine) -> None:
-    engine.holders = Holders(os.environ[_WORKER_ID])
+def _become_worker(engine: Engine, holders: Holders) -> None:
+    engine.holders = holders
     engine.connection.is_patient = True
     logs.label_logs()
 
@@ -80,22 +112,34 @@ _mend_kombu = cache(celery_internals.survive_reconnects)
 
 
 def _on_ready(sender: Any, **_: Any) -> None:
-    engine, worker = _engine_of(sender.app), sender.controller
-    if engine is None or worker in _sweeps:
-        return
+    for part in _running.get(sender.controller, ()):
+        part.start()
 
-    def profile() -> Profile:
-        queues = sorted(engine.app.amqp.queues.consume_from)
-        tasks = sorted(name for name in list(engine.app.tasks) if not is_workers_own(name))
-        return Profile(worker.hostname, queues, getattr(worker, "max_concurrency", 0) or worker.concurrency, tasks)
 
-    _sweeps[worker] = Sweep(engine, profile)
-    _sweeps[worker].start()
+def _on_shutting_down(sender: str, sig: str, how: str, **_: Any) -> None:
+    for worker in _running:
+        if worker.hostname == sender:
+            holders = worker.app.orchestrator.holders
+            holders.is_stopping = True
+            if (sig, how) == ("SIGTERM", "Warm"):
+                prefork.announce_drain(holders.file)
 
 
 def _on_shutdown(sender: Any, **_: Any) -> None:
-    if sweep := _sweeps.pop(sender, None):
-        sweep.stop()
+    if sender in _running:
+        sender.app.orchestrator.holders.is_stopping = True
+        for part in reversed(_running.pop(sender)):
+            part.stop()
+
+
+def _on_new_limits(app: Any, name: str) -> None:
+    if engine := _engine_of(app):
+        prefork.share_limits(engine.holders.file, app.tasks[name])
+        before, has_more = engine.connection.now(), True
+        while has_more:
+            reply = engine.store.requeue(name, before)
+            dispatch(engine, reply.sends)
+            has_more = reply.more
 
 
 def _on_revoke(app: Any, task_ids: list[str]) -> None:
@@ -108,6 +152,8 @@ def _on_revoke(app: Any, task_ids: list[str]) -> None:
 
 
 def _on_discarded(sender: Any, request: Any, terminated: bool = False, **_: Any) -> None:
-    """A message that was revoked before this worker started, or by its stamps, is only seen as it is discarded."""
+    """A message that has expired, or was revoked before this worker started, is only seen as it is discarded."""
     if sender.name in (START_TASK, STEP_TASK, JOIN_TASK) and not terminated:
         _on_revoke(sender.app, [request.id])
+    if sender.name == START_TASK and not sender.app.orchestrator.store.inspect(request.id, "0"):
+        sender.backend.mark_as_revoked(request.id, "it was revoked or had expired before a worker took it")

@@ -83,8 +83,8 @@ class Fork(Step):
     result: Expr[Json] | None = None  # evaluated in each branch as it ends
     opener: Step | None = None  # names a second entry, for formats that write the fork and its join apart
     released_by: frozenset[str] | None = None  # these steps release the join, while other branches go on
-    # With this, they do not release it themselves. It is asked whenever one has ended, and when every branch has,
-    # until it answers True or raises.
+    # With this, they do not release it themselves. It is asked whenever one has ended, until it answers True or
+    # raises, or every branch has ended.
     is_released: Expr[bool] | None = None
 
     def children(self) -> Iterable[Node]:

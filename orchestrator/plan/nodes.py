@@ -82,8 +82,8 @@ class Compute(Step):
 
 
 class Task(NamedTuple):
-    """A Celery task and its arguments. Keywords that it does not take are dropped, and so is a `MissingKey` whose
-    parameter has a default."""
+    """A Celery task and its arguments. Keywords that it does not take are dropped, and a parameter keeps its
+    default if it is given a `MissingKey`, or by position NOTHING."""
 
     name: str
     kwargs: Mapping[str, Json]
@@ -96,7 +96,10 @@ class Call(Step):
     """Work that takes a worker's slot: a Celery task, or a function that performs an action."""
 
     name: str
-    work: Callable[[Scope, Json], Task | Callable[[], Json]]  # from the input; it must not perform anything
+    # From the input; it must not perform anything. A step whose kind is chosen at run time may instead give what a
+    # Child, a Wait or a Stop would, and then acts as one. `output` gets a child run's ChildEnd.
+    work: Callable[[Scope, Json], Task | Callable[[], Json] | Launch | Pause | Ending]
+    kind_of: Callable[[Json], str] | None = None  # the record's taskType, from the input
     output: Callable[[Json], Json] | None = None  # shapes what the work returned
     task: str | None = None  # the Celery task, where it is known at load, so that chains can be routed ahead
     steady: bool = False  # the input depends only on constants, the run's input and the branch's item

@@ -34,13 +34,14 @@ class Rules(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rate: int = 0
     rate_period: float = 1
 
-    def delay_before(self, retry: int) -> float:
-        """The pause before a retry, counted from 1."""
+    def delay_before(self, retry: int, asked: float = 0) -> float:
+        """The pause before a retry, counted from 1. What a server `asked` for counts up to `max_delay`."""
         delay = self.delay
         if self.backoff == "linear":
             delay *= self.factor * retry
         elif self.backoff == "exponential":
             delay *= self.factor ** min(retry - 1, _MAX_DOUBLINGS)
+        delay = max(delay, asked)
         return min(delay, self.max_delay or delay) + random.uniform(0, self.jitter)
 
 

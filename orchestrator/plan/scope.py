@@ -97,7 +97,8 @@ class Scope(Protocol):
     def variables(self) -> dict[str, Json]:
         """The run's variables, which all of its branches share."""
 
-    def variable(self, name: str) -> Json: ...
+    def variable(self, name: str) -> Json:
+        """NOTHING if it was never set, or was assigned that."""
 
     def assign(self, name: str, value: Json) -> None: ...
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
@@ -18,11 +19,18 @@ from orchestrator.errors import StoreUnavailable
 
 logger = logging.getLogger(__name__)
 
-_LIBRARY = ("base", "lanes", "gates", "forks", "runs")
+_LIBRARY = ("base", "lanes", "deaths", "gates", "forks", "runs")
 _RETRY_SECONDS = 0.2
 _CLOCK_KEPT_SECONDS = 30
 _CLOCK_STEP_SECONDS = 1
-_PASSING_ERRORS = ("BUSY ", "MISCONF ", "MASTERDOWN ", "NOREPLICAS ")
+# What a Redis says while it is busy, failing over or cannot save. redis-py makes a class of some codes and drops them.
+_PASSING_CODES = re.compile(r"\b(BUSY|LOADING|MASTERDOWN|MISCONF|NOREPLICAS|READONLY|TRYAGAIN) ")
+_CUT_OFF = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.ClusterDownError)
+_DENIED_IN_SCRIPT = re.compile(r"user executing the script can't|ACL failure in script|NOPERM")
+
+
+class Denied(StoreUnavailable):
+    """A worker that is under way waits for the permission to come back, and one that is starting gives up."""
 
 
 @cache
@@ -71,9 +79,9 @@ class Connection:
     def script(self, name: str, request: bytes, payloads: Sequence[bytes | str] = ()) -> Any:
         sha, text = _script(name)
         try:
-            return self.command(b"EVALSHA", sha, b"2", self.prefix, self.skew, request, *payloads)
+            return self.command(b"EVALSHA", sha, b"1", self.prefix, request, self.skew, *payloads)
         except redis.exceptions.NoScriptError:
-            return self.command(b"EVAL", text, b"2", self.prefix, self.skew, request, *payloads)
+            return self.command(b"EVAL", text, b"1", self.prefix, request, self.skew, *payloads)
 
     def command(self, *words: bytes | str | float) -> Any:
         packed = [hiredis.pack_command(words)]  # type: ignore[arg-type]
@@ -104,7 +112,7 @@ class Connection:
             link.send_packed_command(packed, check_health=False)
             os.sched_yield()  # a Redis on this machine can then answer before we go to sleep, which saves a wake-up
             return link.read_response()
-        except (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError):
+        except _CUT_OFF:
             link.disconnect()
             self._idle = []  # they were most likely cut too
             raise
@@ -125,7 +133,8 @@ class Connection:
             ) from None
         if isinstance(error, redis.exceptions.OutOfMemoryError) or "OOM command" in str(error):
             return StoreUnavailable(f"Redis at {self.address} is full: it has reached its maxmemory")
-        unreachable = redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError
-        if isinstance(error, unreachable) or any(code in str(error) for code in _PASSING_ERRORS):
+        if isinstance(error, redis.exceptions.NoPermissionError) or _DENIED_IN_SCRIPT.search(str(error)):
+            return Denied(f"Redis at {self.address} must let this user run scripts on the keys {self.prefix}*: {error}")
+        if isinstance(error, (*_CUT_OFF, redis.exceptions.TryAgainError)) or _PASSING_CODES.search(str(error)):
             return StoreUnavailable(f"cannot use Redis at {self.address}: {error}")
         raise error

@@ -42,19 +42,22 @@ def split_id(public: str) -> tuple[str, str]:
     return root, rest.partition(SEPARATOR)[0]
 
 
-# Lua alone uses these: status, born, fingerprint, result, steps, cuts, and request (an operator's last one).
+# Lua alone writes these: status, born, format, fingerprint, result, steps, cuts, request (the last retry's),
+# handled (the name of a failure workflow that has started), and q:<signal's field> (the request that left it).
+STATUS = "status"
 # By the digest of their content.
 KEPT = "kept:"
 # By run, which is the place of a child run, or "" for the root.
 HEADER = "w:"
 RUN_INPUT = "in:"
 RUN_OUTPUT = "out:"
+HEADERS = "headers"  # of the root run's start, which every task gets
 VARIABLE_NAMES = "vs:"
 # By "<run>:<name>".
 VARIABLE = "v:"
 NAME = "n:"  # the newest entry of that name
 RESERVED = "k:"
-SIGNAL = "g:"
+SIGNAL = "g:"  # one that came before its step, or by "@<place>" one for a step that is open
 # By entry.
 ENTRY = "r:"
 INPUT = "i:"

@@ -21,8 +21,9 @@ class Header(Struct, omit_defaults=True):
     status: RunStatus = RunStatus.RUNNING
     ended: int = 0
     reason: str = ""
-    correlation_id: str | None = None
+    correlation_id: Json = None  # text, unless format 1 stored something else
     parent: str | None = None  # the parent run's place
+    masked_keys: list[str] | None = None  # the plan's, which the record must hide even if the plan is lost
 
 
 class View(Struct, array_like=True):

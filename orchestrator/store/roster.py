@@ -15,6 +15,8 @@ class Profile(Struct):
     queues: list[str]
     slots: int
     tasks: list[str]
+    bindings: list[tuple[str, str]] = []  # the exchanges and routing keys of its queues
+    is_stopping: bool = False  # then its death is no step's fault
 
 
 class KnownTask(Struct):
@@ -56,6 +58,10 @@ class Roster:
         """What each of a worker's holders runs, as `<run>~<lane>`."""
         found = self._command("HGETALL", f"{self._prefix}claims:{worker}")
         return {holder.decode(): claim.decode().partition("\n")[0] for holder, claim in _pairs(found)}
+
+    def suspects(self, worker: str) -> list[str]:
+        """The holders for whom a worker is kept emptier, whether or not they have their lanes yet."""
+        return [holder.decode() for holder in self._command("ZRANGE", f"{self._prefix}suspects:{worker}", 0, -1)]
 
     def advertise(self, routes: Mapping[str, str]) -> None:
         """Say where this worker's tasks are routed, for senders that do not have their code."""

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from orchestrator.values import Json
+
 LaneState = Literal["ready", "running", "waiting", "held", "done", "owing", "failed", "cancelled"]
 
 
@@ -16,7 +18,7 @@ class Event(Shape):
 
     kind: Literal["deadline", "cutoff", "fork", "cancel", "retry"]
     place: str = ""  # the fork that failed, or the step or child run to cancel
-    reason: str = ""
+    reason: Json = ""  # text, unless format 1 stored something else
 
 
 class Gate(Shape):
@@ -24,6 +26,15 @@ class Gate(Shape):
     concurrency: int = 0
     rate: int = 0
     period: int = 0
+    on_runs: bool = False  # it limits whole runs, and gives permits
+
+
+class Alert(Shape):
+    """Something to log if a lane has not moved on by then."""
+
+    at: int
+    text: str
+    during: Literal["queued", "running"] | None = None
 
 
 class Lane(Shape):
@@ -41,12 +52,14 @@ class Lane(Shape):
     interrupted: int = 0  # when the task began that it was taken from
     holder: str = ""
     deaths: int = 0
-    wake: int = 0
-    deadline: int = 0
+    alone: int = 0  # how many of the last deaths in a row it had no company in
+    wake: float = 0  # format 1 could store these two as floats
+    deadline: float = 0
     awaits: str = ""
     signal: str = ""
     fetch: str = ""
     gate: Gate | None = None
+    permits: dict[str, bool] = {}
     events: list[Event] = []
 
     @property
@@ -61,6 +74,7 @@ class ForkState(Shape):
     compete: bool = False
     fail_fast: bool = False
     awaited: dict[str, bool] | None = None  # the steps that release the join early
+    arrived: int | None = None  # counts such steps instead, for a join that decides for itself
     slots: dict[str, int] | None = None  # of a wide fork: the live slots on each route that its branches use
 
     opened: int = 0
@@ -89,6 +103,9 @@ class Move(Shape):
     fetch: str = ""  # a field to return with the next claim
     deadline: int = 0
     queue_deadline: int = 0  # holds only until it runs
+    alerts: list[Alert] = []
+    permits: list[Gate] = []  # that its open runs need; it is held until it has them
+    keeps_events: bool = False
     # running
     timeout: int = 0
     gate: Gate | None = None
@@ -96,7 +113,8 @@ class Move(Shape):
     wake: int = 0
     awaits: str = ""
     drains: bool = False  # until the fork has closed, not just been released
-    signal: str = ""
+    seen: int = 0  # the fork's `arrived` that the join has looked at
+    signals: list[str] = []  # the fields where one would be; the first has the step's name
     # over
     fatal: bool = False  # breaks the fork whatever its policy
     flawed: bool = False
@@ -112,6 +130,9 @@ class Birth(Shape):
     writes: int
     deadline: int = 0
     wake: int = 0
+    expires: int = 0
+    alerts: list[Alert] = []
+    handles_failure: bool = False
 
 
 class RunEnding(Shape):
@@ -129,6 +150,7 @@ class Commit(Shape):
     move: Move | None = None
     writes: int = 0
     steps: int = 0
+    staged: int = 0  # how many parts were stored ahead
     drops: list[str] = []
     variables: list[tuple[str, str, str]] = []
     opens: ForkState | None = None
@@ -159,9 +181,12 @@ class Reply(Shape):
     held: Lane | None = None  # or is given this one, with the payloads below
     fork: ForkState | None = None  # that `held` awaits
     dispossessed: bool = False
+    is_crowded: bool = False  # the worker is kept emptier for a suspect, so the claim must be made again
+    must_stage: bool = False  # Redis has lost a part that was stored ahead
     steps: int = 0
     reaping: bool = False
     more: bool = False
     is_done: bool = False
+    alerts: list[tuple[str, str]] = []  # each with its run
     probes: list[str] = []
     payloads: list[bytes] = []

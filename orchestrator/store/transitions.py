@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from orchestrator.store.connection import Connection
-from orchestrator.store.shapes import Birth, Commit, Event, Lane, Reply
+from orchestrator.store.shapes import Birth, Commit, Event, Lane, Reply, RunEnding
 
 T = TypeVar("T")
 Writes = Mapping[str, bytes]
@@ -63,24 +63,33 @@ class Transitions:
     def commit(self, commit: Commit, payloads: Sequence[bytes | str]) -> Reply:
         return self.call("commit", commit, payloads)
 
-    def stage(self, run: str, lane: str, turn: int, writes: Writes) -> None:
-        for chunk in chunks(writes.items()):
-            request = {"run": run, "lane": lane, "turn": turn, "writes": len(chunk)}
+    def stage(self, run: str, lane: str, turn: int, writes: Writes) -> int:
+        """Returns the number of parts."""
+        part = 0
+        for part, chunk in enumerate(chunks(writes.items()), 1):
+            request = {"run": run, "lane": lane, "turn": turn, "part": part, "writes": len(chunk)}
             self.call("stage", request, list(chain.from_iterable(chunk)))
+        return part
 
-    def release(self, holder: str, run: str = "", writes: Writes | None = None) -> Reply:
+    def abort(self, run: str, lane: str, turn: int, ending: RunEnding, header: bytes, result: bytes | str) -> Reply:
+        return self.call("abort", {"run": run, "lane": lane, "turn": turn, "ending": ending}, [header, result])
+
+    def release(self, holder: str, run: str = "", writes: Writes | None = None, *, has_died: bool = False) -> Reply:
         late = {"run": run, "writes": len(writes)} if writes else {}
-        return self.call("release", {"holder": holder, **late}, flatten(writes or {}))
+        return self.call("release", {"holder": holder, "has_died": has_died, **late}, flatten(writes or {}))
 
     def interrupt(self, run: str, lane: str, event: Event, guard: str, seen: bytes | None) -> Reply:
         return self.call("interrupt", {"run": run, "lane": lane, "event": event}, [guard, seen or b""])
 
-    def signal(self, run: str, name_field: str, signal_field: str, output: bytes) -> Reply:
-        request = {"run": run, "name": name_field, "signal": signal_field, "request": token_hex(8)}
-        return self.call("signal", request, [output])
+    def signal(self, run: str, lane: str | None, field: str, output: bytes, seen: Writes) -> Reply:
+        request = {"run": run, "field": field, "request": token_hex(8)}
+        return self.call("signal", request | {"lane": lane} if lane else request, [output, *flatten(seen)])
 
-    def retry(self, run: str, route: str, label: str) -> Reply:
-        return self.call("retry", {"run": run, "route": route, "label": label, "request": token_hex(8)})
+    def retry(self, run: str, route: str, label: str, force: bool) -> Reply:
+        return self.call("retry", {"run": run, "route": route, "label": label, "force": force, "request": token_hex(8)})
+
+    def requeue(self, gate: str, before: int) -> Reply:
+        return self.call("requeue", {"gate": gate, "before": before})
 
     def reap(self, run: str) -> Reply:
         return self.call("reap", {"run": run})

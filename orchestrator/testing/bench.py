@@ -113,9 +113,9 @@ class Workflows:
             api.signal(run_id, step, output)
         return self._finish(run_id, timeout)
 
-    def retry(self, record: Mapping[str, Json], *, timeout: float = 30) -> dict[str, Json]:
+    def retry(self, record: Mapping[str, Json], *, force: bool = False, timeout: float = 30) -> dict[str, Json]:
         """Retry a run that did not complete, as an operator would, and return its new record."""
-        return self._finish(api.retry(record["workflowId"]).id, timeout)
+        return self._finish(api.retry(record["workflowId"], force=force).id, timeout)
 
     def _finish(self, run_id: str, timeout: float) -> dict[str, Json]:
         deadline = time.monotonic() + timeout

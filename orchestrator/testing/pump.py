@@ -1,14 +1,17 @@
 """Plays a worker's part inside the test's process, on a clock that jumps over waits."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from orchestrator import celery_internals
+from orchestrator.engine.alerts import log_alerts
 from orchestrator.engine.core import Engine
 from orchestrator.engine.driver import dispatch
 from orchestrator.engine.holders import Holders
 from orchestrator.engine.routing import STEP_TASK, Router, is_workers_own, queue_of
+from orchestrator.engine.shared_file import SharedFile
 from orchestrator.store import listing
 from orchestrator.store.roster import Profile
 from orchestrator.testing.standin import Hangs
@@ -28,7 +31,11 @@ class _OneQueue(Router):
 class Pump:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        engine.holders, engine.router = Holders("test/0"), _OneQueue(engine.app, engine.roster)
+        engine.holders, engine.router = (
+            Holders("test/0", os.getpid(), SharedFile.create()),
+            _OneQueue(engine.app, engine.roster),
+        )
+        engine.holders.file.remove()  # no other process needs to find it
         self.hangs = Hangs()
         self._threads = ThreadPoolExecutor(SLOTS, "workflow-test")
         self._broker = engine.app.connection_for_read()
@@ -42,6 +49,7 @@ class Pump:
             return True
         reply = engine.store.tick()
         dispatch(engine, reply.sends)
+        log_alerts(reply)
         if reply.sends or reply.more:
             return True
         is_busy, next_timer = self._activity(route)
@@ -56,7 +64,7 @@ class Pump:
         connection = self._engine.connection
         asked = connection.client.pipeline()
         hanging = self.hangs.count
-        asked.zcard(f"{connection.prefix}ready:{route}")
+        asked.exists(*(f"{connection.prefix}ready:{one}" for one in {route, *self._engine.roster.routes()}))
         asked.hlen(f"{connection.prefix}claims:{self._engine.holders.worker_id}")
         for timers in ("timers", "gate-timers"):
             asked.zrange(connection.prefix + timers, 0, 0, withscores=True)

@@ -77,9 +77,15 @@ def retries_itself(key):
 def misuses(self, how):
     if how == "replace":
         return self.replace(echo.s())
-    if how == "ignore":
-        raise Ignore
-    return self.retry(throw=False)
+    raise Ignore
+
+
+@shared_task(name="retries_quietly", bind=True)
+def retries_quietly(self, key):
+    log("start", key)
+    if not self.request.retries:
+        self.retry(throw=False, countdown=0)
+    return self.request.retries
 
 
 @shared_task(name="overruns", time_limit=0.3)

@@ -5,7 +5,13 @@ if not lane or lane.state ~= 'ready' or lane.at ~= call.at then return Lanes.ref
 
 if call.holder then
   -- Comes first, for a full Redis to refuse. It also keeps a worker that was declared dead under watch.
-  redis.call('ZADD', prefix .. 'workers', 'NX', now, string.match(call.holder, '^%S+'))
+  redis.call('ZADD', prefix .. 'workers', 'NX', now, worker_of(call.holder))
+  if not Deaths.make_room(lane, call.holder) then
+    reply.is_crowded = true
+    return answer()
+  end
+  Lanes.expire(lane)
+  lane.expires = nil
   Lanes.detach(lane)
   Lanes.hold(lane)
   if lane.ticket then Forks.fill(lane.run, Forks.load(lane.run, parent_of(lane.id))) end

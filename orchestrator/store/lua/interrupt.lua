@@ -1,6 +1,7 @@
--- Hands a live lane an event from outside, if the field ARGV[2] still has the value ARGV[3] that the caller saw.
+-- Hands a live lane an event from outside, if a field still has the value that the caller saw. Payloads: those two.
 local lane = Lanes.load(call.run, call.lane)
-if lane and not OVER[lane.state] and (redis.call('HGET', run_key(call.run), ARGV[2]) or '') == ARGV[3] then
+local is_unchanged = (redis.call('HGET', run_key(call.run), ARGV[PAYLOADS]) or '') == ARGV[PAYLOADS + 1]
+if lane and not OVER[lane.state] and is_unchanged then
   Lanes.interrupt(lane, call.event)
 end
 return answer()

@@ -4,8 +4,12 @@ local is_steady = pulse[1] and now - pulse[1] <= call.lease / 2 and now >= (tonu
 local dead = is_steady and redis.call('ZRANGEBYSCORE', prefix .. 'workers', '-inf', now - call.lease, 'LIMIT', 0, 1)[1]
 if dead then
   local holders = redis.call('HKEYS', prefix .. 'claims:' .. dead)
-  for index = 1, math.min(#holders, BATCH) do Lanes.recover(holders[index]) end
-  if #holders <= BATCH then
+  local profile = cjson.decode(redis.call('HGET', prefix .. 'profiles', dead) or '{}')
+  local among = not profile.is_stopping and #holders or nil
+  local batch = #holders <= BATCH and #holders or BATCH - 1 -- which never leaves one, who would seem to have been alone
+  for index = 1, batch do Deaths.recover(holders[index], among) end
+  if batch == #holders then
+    redis.call('DEL', prefix .. 'suspects:' .. dead)
     redis.call('ZREM', prefix .. 'workers', dead)
     redis.call('HDEL', prefix .. 'profiles', dead)
   end

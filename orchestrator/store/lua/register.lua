@@ -3,7 +3,7 @@
 local catalog = prefix .. 'catalog'
 local current = tonumber(redis.call('HGET', catalog, 'generation')) or 0
 local generation = math.max(now, current + 1)
-write_pairs(catalog, 2, call.writes or 0)
+write_pairs(catalog, PAYLOADS, call.writes or 0)
 for _, entry in ipairs(call.editions or {}) do
   local field, version, digest = unpack(entry)
   local editions, standing = cjson.decode(redis.call('HGET', catalog, field) or '[]'), nil

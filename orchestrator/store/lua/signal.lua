@@ -1,13 +1,17 @@
--- Leaves a signal, ARGV[2], for the step of a name. It wakes the step if that is waiting, and otherwise keeps.
--- A step has room for one, so a second is refused until the first has been taken.
-local key = run_key(call.run)
-local known = redis.call('HMGET', key, 'status', 'request', call.signal)
+-- Leaves a signal in `call.field`, and wakes the lane if it is waiting. Payloads: the signal, and then each field
+-- that the caller's decision rests on, with the value that it saw there. If one has changed, nothing is done.
+local key, receipt = run_key(call.run), 'q:' .. call.field
+local known = redis.call('HMGET', key, 'status', receipt)
 reply.is_done = known[2] == call.request -- its first answer was lost
-if reply.is_done or known[1] ~= 'RUNNING' or known[3] then return answer() end
+if reply.is_done or known[1] ~= 'RUNNING' then return answer() end
+local lane = call.lane and Lanes.load(call.run, call.lane)
+if lane and OVER[lane.state] then return answer() end
+for index = PAYLOADS + 1, #ARGV, 2 do
+  if (redis.call('HGET', key, ARGV[index]) or '') ~= ARGV[index + 1] then return answer() end
+end
+
 reply.is_done = true
-redis.call('HSET', key, call.signal, ARGV[2], 'request', call.request)
+redis.call('HSET', key, call.field, ARGV[PAYLOADS], receipt, call.request)
 raise_format()
-local entry = redis.call('HGET', key, call.name)
-local lane = entry and Lanes.load(call.run, string.match(entry, '^[^#]+'))
-if lane and lane.state == 'waiting' and lane.signal == call.signal then Lanes.wake(lane) end
+if lane and lane.state == 'waiting' and lane.signal then Lanes.wake(lane) end
 return answer()

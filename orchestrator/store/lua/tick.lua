@@ -10,13 +10,19 @@ for _, ref in ipairs(due('timers', BATCH)) do
   local lane = Lanes.load(split_ref(ref))
   if lane and not OVER[lane.state] then
     local is_cut_off = lane.cutoff and lane.cutoff <= now
-    if is_cut_off or (lane.deadline and lane.deadline <= now) then
+    Lanes.raise_alerts(lane)
+    if Lanes.expire(lane) then
+      Lanes.wake(lane, true)
+    elseif is_cut_off or (lane.deadline and lane.deadline <= now) then
       -- A task that has run out of time may never report, so it gives up its place now.
       if lane.holder and lane.gate then Gates.leave(lane.gate.name, lane.holder) end
       if not is_cut_off then lane.deadline = nil end
       Lanes.interrupt(lane, { kind = is_cut_off and 'cutoff' or 'deadline' })
-    elseif lane.state == 'waiting' then
+    elseif lane.state == 'waiting' and lane.wake and lane.wake <= now then
       Lanes.wake(lane)
+    else
+      Lanes.set_alarm(lane)
+      Lanes.save(lane)
     end
   end
 end

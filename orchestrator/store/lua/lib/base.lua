@@ -1,5 +1,6 @@
 -- Every script is these library files followed by its own. KEYS[1] is the prefix of all keys, ARGV[1] is the
--- request as JSON, and further arguments are payloads, which Lua stores and returns but never decodes.
+-- request as JSON, ARGV[2] is how far a test has moved the clock, and further arguments are payloads, which Lua stores
+-- and returns but never decodes.
 --
 -- A lane is one thread of control: a run's main sequence, or one branch of a fork. A ref is "<run>~<lane>".
 --
@@ -19,12 +20,15 @@
 --   profiles             hash    worker -> its name, queues, slots and tasks
 --   known-tasks          hash    task name -> its route and when a worker last had it
 --   claims:<worker>      hash    holder -> the ref that it runs, and the gate that it passed
+--   suspects:<worker>    zset    holder of a suspect lane -> how many steps its worker may run meanwhile
 --   pulse                hash    the fleet's last heartbeat, and until when nobody may be declared dead
 --   gate:<part>:<name>   a fleet-wide limit: waiting (zset), granted (set), running (set), starts (zset)
 --   gate-timers          zset    gate -> when its rate allows another start
 
 local FORMAT = 2
 local BATCH = 256 -- the most lanes that one call touches in one loop, which keeps every call short
+local PAYLOADS = 3 -- the index of the first
+local LATEST = 99999999999999 -- of times; cjson writes a longer number as a float
 
 local prefix = KEYS[1]
 local call = cjson.decode(ARGV[1])
@@ -35,9 +39,9 @@ if stored_format and stored_format > FORMAT then
 end
 
 local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000) + (tonumber(KEYS[2]) or 0)
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000) + ARGV[2]
 
-local Lanes, Gates, Forks, Runs = {}, {}, {}, {}
+local Lanes, Deaths, Gates, Forks, Runs = {}, {}, {}, {}, {}
 local reply = { now = now }
 
 local function run_key(run)
@@ -51,6 +55,14 @@ end
 -- A branch's lane is "<fork>.<index>", and a fork's place is "<lane>.<step>".
 local function parent_of(place)
   return string.match(place, '^(.+)%.[^.]+$')
+end
+
+local function worker_of(holder)
+  return string.match(holder, '^%S+')
+end
+
+local function clamped(time)
+  return time and math.min(time, LATEST)
 end
 
 local function append(list, value)

@@ -135,6 +135,11 @@ end
 -- A step that the join names has ended.
 function Forks.arrive(run, place, name, has_failed)
   local fork = Forks.load(run, place)
+  if fork.arrived and not fork.closed then -- the join decides for itself, so it is woken to look
+    fork.arrived = fork.arrived + 1
+    Forks.save(run, fork)
+    return tell_parent(run, fork)
+  end
   if not fork.awaited or fork.closed then return end
   fork.awaited[name], fork.owed = nil, fork.owed or has_failed or nil
   if not next(fork.awaited) then fork.awaited, fork.released = nil, true end

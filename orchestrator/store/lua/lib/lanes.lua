@@ -3,14 +3,13 @@
 -- Every change of hands raises its turn, and a commit with an older turn changes nothing.
 
 local OVER = { done = true, owing = true, failed = true, cancelled = true }
-local DEATHS_WITHOUT_PAUSE = 4 -- a lane that no worker can even read must not spin
 
 local function ref_of(lane)
   return lane.run .. '~' .. lane.id
 end
 
 local function claims_key(holder)
-  return prefix .. 'claims:' .. string.match(holder, '^%S+')
+  return prefix .. 'claims:' .. worker_of(holder)
 end
 
 function Lanes.save(lane)
@@ -44,6 +43,8 @@ end
 
 function Lanes.set_alarm(lane)
   local alarm = math.min(lane.wake or math.huge, lane.deadline or math.huge, lane.cutoff or math.huge)
+  if lane.expires then alarm = math.min(alarm, lane.expires) end
+  if lane.alerts then alarm = math.min(alarm, lane.alerts[1].at) end
   if alarm < math.huge then
     redis.call('ZADD', prefix .. 'timers', alarm, ref_of(lane))
     lane.timed = true
@@ -51,6 +52,31 @@ function Lanes.set_alarm(lane)
     redis.call('ZREM', prefix .. 'timers', ref_of(lane))
     lane.timed = nil
   end
+end
+
+-- Keeps the alerts, which come earliest first, that apply in a state and have not been raised.
+function Lanes.set_alerts(lane, alerts, state)
+  lane.alerts = nil
+  for _, alert in ipairs(alerts or {}) do
+    local applies = not alert.during or (alert.during == 'running') == (state == 'running')
+    if applies and alert.at > (lane.alerted or 0) and alert.at < LATEST then lane.alerts = append(lane.alerts, alert) end
+  end
+end
+
+function Lanes.raise_alerts(lane)
+  while lane.alerts and lane.alerts[1].at <= now do
+    local alert = table.remove(lane.alerts, 1)
+    reply.alerts = append(reply.alerts, { lane.run, alert.text })
+    lane.alerted, lane.alerts = alert.at, lane.alerts[1] and lane.alerts
+  end
+end
+
+-- Cancels a run whose start has expired before any worker took it. Returns whether it has.
+function Lanes.expire(lane)
+  if not lane.expires or lane.expires > now then return false end
+  lane.expires = nil
+  lane.events = append(lane.events, { kind = 'cancel', reason = 'its start expired before a worker took it' })
+  return true
 end
 
 -- Takes the lane out of whatever it stands in, without its holder's consent if it has one.
@@ -64,7 +90,7 @@ function Lanes.detach(lane)
     redis.call('HSET', run_key(lane.run), 'x:' .. lane.id, lane.holder)
     lane.interrupted = lane.since
   end
-  lane.holder, lane.wake, lane.cutoff, lane.resends = nil, nil, nil, nil
+  lane.holder, lane.wake, lane.cutoff, lane.resends, lane.staged = nil, nil, nil, nil, nil
   lane.turn = lane.turn + 1
 end
 
@@ -105,7 +131,8 @@ end
 
 function Lanes.finish(lane, state)
   Gates.forfeit(lane)
-  lane.deadline = nil
+  Gates.keep_permits(lane, nil)
+  lane.deadline, lane.expires, lane.alerts = nil, nil, nil
   Lanes.set_alarm(lane)
   redis.call('ZREM', prefix .. 'live:' .. lane.run, lane.id)
   if state ~= 'done' and lane.id ~= '0' then
@@ -146,23 +173,6 @@ function Lanes.let_go(holder)
   end
   if redis.call('HGET', run_key(run), 'x:' .. id) == holder then
     redis.call('HDEL', run_key(run), 'x:' .. id)
-  end
-end
-
-local recovered = 0
-
-function Lanes.recover(holder)
-  local lane = Lanes.let_go(holder)
-  if lane then
-    lane.deaths, lane.gate = (lane.deaths or 0) + 1, nil
-    Lanes.detach(lane)
-    if lane.deaths == 1 then return Lanes.make_ready(lane) end
-    -- Lanes that keep dying together come back apart, so that one of them cannot kill the others as they are claimed.
-    recovered = recovered + 1
-    local pause = lane.deaths > DEATHS_WITHOUT_PAUSE and math.min(lane.deaths, 60) * 1000 or 0
-    lane.state, lane.wake = 'waiting', now + pause + recovered % 32 * 250
-    Lanes.set_alarm(lane)
-    Lanes.save(lane)
   end
 end
 

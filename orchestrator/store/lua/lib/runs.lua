@@ -14,12 +14,12 @@ local function set_status(run, status)
   redis.call('ZADD', prefix .. 'runs:status:' .. status, known[2], run)
 end
 
--- Records a run, unless its id is taken. Its fields are the pairs from ARGV[first].
+-- Records a run, unless its id is taken, and returns whether it has. Its fields are the pairs from ARGV[first].
 function Runs.create(birth, first)
   local key = run_key(birth.run)
   if redis.call('EXISTS', key) == 1 then return end
   -- A full Redis refuses only a script's first write, so that write must be one that needs memory.
-  redis.call('HSET', key, 'born', now, 'fingerprint', birth.fingerprint, 'result', birth.result_key)
+  redis.call('HSET', key, 'born', now, 'fingerprint', birth.fingerprint, 'result', birth.result_key, 'format', FORMAT)
   raise_format()
   write_pairs(key, first, birth.writes)
   redis.call('DEL', birth.result_key)
@@ -29,14 +29,17 @@ function Runs.create(birth, first)
   redis.call('HSET', prefix .. 'run-names', birth.run, cjson.encode(birth.names))
   for _, name in ipairs(birth.names) do redis.call('ZADD', prefix .. 'runs:name:' .. name, now, birth.run) end
   local lane = Lanes.new(birth.run, '0')
-  lane.route, lane.label, lane.deadline = birth.route, birth.label, birth.deadline
+  lane.route, lane.label = birth.route, birth.label
+  lane.deadline, lane.expires = clamped(birth.deadline), clamped(birth.expires)
+  Lanes.set_alerts(lane, birth.alerts)
   if birth.wake then
-    lane.state, lane.wake = 'waiting', birth.wake
+    lane.state, lane.wake = 'waiting', clamped(birth.wake)
     Lanes.set_alarm(lane)
     Lanes.save(lane)
   else
     Lanes.make_ready(lane)
   end
+  return true
 end
 
 -- `result` is what Celery's own backend would store for a task, so that any AsyncResult can wait for a run.

@@ -1,0 +1,35 @@
+"""Telling a slip in a name from another name. A slip must stop a payment, and another name must not."""
+
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+# A shorter name is one letter away from too many other words: date and data, state and stage.
+_SHORTEST_WITH_A_SLIP = 5
+_SHORTEST_WITH_A_WRONG_LETTER = 6
+_LONGEST_NAME = 100
+
+
+class Slip(NamedTuple):
+    written: str
+    meant: str
+
+
+def misspelling(written: Iterable[str], names: Collection[str]) -> Slip | None:
+    """The first written key that is one of the names but for case, separators or one typing error."""
+    keys = (key for key in written if len(key) <= _LONGEST_NAME and not key.startswith("__"))  # as `__index` is ours
+    return next((Slip(key, name) for key in keys for name in names if _resembles(key, name)), None)
+
+
+@lru_cache(maxsize=4096)
+def _resembles(key: str, name: str) -> bool:
+    short, long = sorted(("".join(filter(str.isalnum, one.casefold())) for one in (key, name)), key=len)
+    if short == long:
+        return bool(short)
+    at = next((at for at, letter in enumerate(short) if letter != long[at]), len(short))
+    if len(long) < _SHORTEST_WITH_A_SLIP or long[at].isdigit():  # address1 and address2
+        return False
+    if len(short) < len(long):
+        return short[at:] == long[at + 1 :]
+    is_swap = short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]
+    return is_swap or (len(long) >= _SHORTEST_WITH_A_WRONG_LETTER and short[at + 1 :] == long[at + 1 :])
