@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import pytest
 import redis
+from celery import shared_task
 
 import orchestrator
 from orchestrator import dialects
@@ -49,6 +50,31 @@ def test_a_path_picks_its_part_of_a_variable(workflows, pay, monkeypatch, kind, 
     monkeypatch.setenv(f"{prefix}_plain", "not JSON")
     workflows.run(workflow(simple("pay", v=f"${{workflow.{kind}.{path}}}")))
     assert pay.calls[0].get("v") == value
+
+
+@shared_task(name="convert")
+def convert(currency="EUR"):
+    return {"currency": currency}
+
+
+def ways_to_convert(value):
+    """Each hands the value to `convert`, and ends with its output."""
+    child = workflow(simple("convert", currency="${workflow.input.order.currency}"), name="child")
+    script = task("INLINE", "script", {"expression": "({currency: $.given.currency})", "given": "${workflow.input}"})
+    return {
+        "direct": [simple("convert", currency=value)],
+        "child": [sub("call", child, order={"currency": value})],
+        "variable": [task("SET_VARIABLE", "set", {"c": value}), simple("convert", currency="${workflow.variables.c}")],
+        "item": fan_out("convert", [{"currency": value}]),
+        "shared": sharing(fan_out("convert", [{}]), currency=value),
+        "template": [defined(simple("convert"), inputTemplate={"currency": value})],
+        "input": [sub("call", child, c=value), simple("convert", currency="${call.input.c}")],
+        "output": [
+            sub("call", child | {"outputParameters": {"c": value}}, currency=value),
+            simple("convert", currency="${call.output.c}"),
+        ],
+        "script": [script, simple("convert", currency="${script.output.result.currency}")],
+    }
 
 
 def test_values_keep_their_types_on_every_way(workflows, pay):

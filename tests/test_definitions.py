@@ -26,7 +26,7 @@ def refusal(*given):
         ([fork(A)[0], B], "tasks[0]: a FORK_JOIN must be followed by a JOIN (task 'fork')"),
         ([A, task("JOIN", "j")], "tasks[1]: a JOIN must come right after"),
         (fork(simple("echo", "charge"), join_on=["charg"]), "joinOn: there is no task 'charg'; did you mean 'charge'?"),
-        ([fork(A)[0], fork(A)[1] | {"expression": "true"}], "we do not run a JOIN's expression"),
+        ([fork(A)[0], fork(A)[1] | {"expression": "1 +"}], "tasks[1].expression: not valid JavaScript"),
         (fork(A, maxParallelism=-1), "maxParallelism should be a whole number, 0 or more, and is -1"),
         (fork(A, maxParallelism=1.5), "maxParallelism should be a whole number"),
         (fork(A, maxParallelism=True), "maxParallelism should be a whole number"),

@@ -4,6 +4,7 @@ import pytest
 
 from orchestrator.actions import javascript, jq
 from orchestrator.plan import Fault
+from orchestrator.values import NOTHING, find_key
 
 
 def test_javascript_reaches_nothing_outside_and_keeps_nothing():
@@ -18,6 +19,39 @@ def test_javascript_reaches_nothing_outside_and_keeps_nothing():
 )
 def test_javascript_results(program, result):
     assert javascript.evaluate([program], {}) == result
+
+
+@pytest.mark.parametrize(
+    ("program", "result"),
+    [
+        ("new Map([['a', new Map([[1, new Set([2n ** 70n])]])]])", {"a": {"1": [2**70]}}),
+        ("new Map([['a', 1]]).keys()", ["a"]),
+        ("[new Uint8Array([1, 2]), new Uint8Array([3]).buffer]", [[1, 2], [3]]),
+        ("[new Date(0), /a+/g, new String('text')]", ["1970-01-01T00:00:00.000Z", "/a+/g", "text"]),
+        ("new TypeError('bad')", {"name": "TypeError", "message": "bad"}),
+    ],
+)
+def test_what_json_lacks_keeps_its_content(program, result):
+    assert javascript.evaluate([program], {}) == result
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        ("0 / 0", "is NaN"),
+        ("({fee: 1 / 0})", "has at 'fee' Infinity"),
+        ("({due: new Date('x')})", "'due' Invalid Date"),
+    ],
+)
+def test_an_exact_result_cannot_lose_a_number_or_a_date(program, cause):
+    with pytest.raises(Fault, match=cause):
+        javascript.evaluate([program], {}, exact=True)
+
+
+def test_undefined_in_an_exact_result_stands_for_nothing():
+    result = javascript.evaluate(["({a: undefined, b: null, c: [undefined]})"], {}, exact=True)
+    assert result == {"a": None, "b": None, "c": [None]}
+    assert (find_key(result, "a"), find_key(result, "b")) == (NOTHING, None)
 
 
 @pytest.mark.parametrize(

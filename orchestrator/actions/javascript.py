@@ -1,23 +1,40 @@
 """JavaScript, in a fresh sandboxed context each time."""
 
 import json
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 
 from orchestrator.actions import sandbox
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json, with_missing_keys
 
 
 def evaluate(
     programs: Sequence[str],
     globals: Mapping[str, Json],
     serve: Callable[[list[Json]], list[Json]] | None = None,
+    *,
+    exact: bool = False,
 ) -> Json:
     """Run the programs in order, and return the value of the last statement, awaited if it is a promise.
 
     `var` and `function` declarations pass from one program to the next. A script's only way out is
     `await __ask(question)`: `serve` gets all the questions that are waiting, and returns their answers in order.
+
+    A Map becomes an object, and a Set or any other iterable a list. As in JSON.stringify, NaN and Infinity become
+    null and `undefined` loses its key. If `exact`, they are an error, and it is NOTHING or a MissingKey.
     """
-    return sandbox.run({"javascript": programs}, globals, kind="script", serve=serve or _no_answers)
+    undefined = secrets.token_hex(16) if exact else None
+    head = {"javascript": programs, "undefined": undefined}
+    result = sandbox.run(head, globals, kind="script", serve=serve or _no_answers)
+    return _with_nothing(result, undefined) if undefined else result
+
+
+def _with_nothing(value: Json, undefined: str) -> Json:
+    if isinstance(value, dict):
+        return with_missing_keys({key: _with_nothing(item, undefined) for key, item in value.items()})
+    if isinstance(value, list):
+        return [None if item == undefined else _with_nothing(item, undefined) for item in value]
+    return NOTHING if value == undefined else value
 
 
 def _no_answers(questions: list[Json]) -> list[Json]:

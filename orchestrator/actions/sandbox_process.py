@@ -19,9 +19,20 @@ _STACK_BYTES = 1024 * 1024
 _PRELUDE = r"""
 const __parse = (text) => !/\d{16}/.test(text) ? JSON.parse(text) : JSON.parse(text, (key, value, { source }) =>
     typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value);
-const __print = (result) => JSON.stringify(result, (key, value) =>
-    typeof value === "bigint" ? JSON.rawJSON(String(value)) :
-    typeof value === "string" ? value.toWellFormed() : value) ?? "null";
+const __plain = (value) =>
+    value instanceof Map ? Object.fromEntries(value) :
+    value instanceof RegExp ? String(value) :
+    value instanceof Error ? { name: value.name, message: value.message, ...value } :
+    value instanceof ArrayBuffer ? [...new Uint8Array(value)] :
+    Array.isArray(value) || value instanceof String || !value[Symbol.iterator] ? value : [...value];
+const __print = (result, mark) => JSON.stringify(result, function (key, value) {
+    const isLost = typeof value === "number" ? !Number.isFinite(value) : value === null && this[key] instanceof Date;
+    if (mark && isLost) throw new RangeError(`the result ${key ? `has at '${key}'` : "is"} ${this[key]}`);
+    return typeof value === "bigint" ? JSON.rawJSON(String(value)) :
+        typeof value === "string" ? value.toWellFormed() :
+        typeof value === "object" && value ? __plain(value) :
+        mark && value === undefined ? mark : value;
+}) ?? "null";
 const __describe = (error) => JSON.stringify(String(error).toWellFormed());
 const __isFull = (error) => error === null || error instanceof InternalError && /memory/.test(error.message);
 const __host = { answer: undefined, asked: [], waiting: [] };
@@ -30,12 +41,12 @@ globalThis.console = Object.fromEntries(["log", "info", "warn", "error", "debug"
 """
 
 _EVALUATE = r"""
-(async (programs) => {
+(async ({ javascript: programs, undefined: mark }) => {
     Object.assign(globalThis, __parse(__data));
     let value;
     for (const program of programs) value = (0, eval)(program);
-    return "ok " + __print(await value);
-})(JSON.parse(__programs)).then(
+    return "ok " + __print(await value, mark);
+})(JSON.parse(__head)).then(
     (answer) => { __host.answer = answer; },
     (error) => { __host.answer = __isFull(error) ? "full 0" : "error " + __describe(error); },
 );
@@ -55,7 +66,7 @@ def _request() -> tuple[Any, str]:
     return json.loads(head), data.decode()
 
 
-def _javascript(programs: list[str], data: str, memory: int) -> str:
+def _javascript(head: dict[str, Any], data: str, memory: int) -> str:
     import quickjs
 
     context = quickjs.Context()
@@ -64,7 +75,7 @@ def _javascript(programs: list[str], data: str, memory: int) -> str:
     try:
         context.eval(_PRELUDE)
         context.set("__data", data)
-        context.set("__programs", json.dumps(programs))
+        context.set("__head", json.dumps(head))
         context.eval(_EVALUATE)
         while True:
             while context.execute_pending_job():
@@ -105,7 +116,7 @@ def main(library_path: str, seconds: float, memory: int) -> None:
     while True:
         head, data = _request()
         signal.setitimer(signal.ITIMER_PROF, seconds)  # counts computing alone, and its signal ends the process
-        _answer(_jq(head["jq"], data) if "jq" in head else _javascript(head["javascript"], data, memory))
+        _answer(_jq(head["jq"], data) if "jq" in head else _javascript(head, data, memory))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,15 @@ SCRIPT = "script"
 is_stored = ContextVar("the definition being built is a stored one", default=False)
 
 
+@contextmanager
+def as_stored() -> Iterator[None]:
+    token = is_stored.set(True)
+    try:
+        yield
+    finally:
+        is_stored.reset(token)
+
+
 def limit(setting: str) -> float:
     """A limit on definitions, which a stored one is not held to."""
     return float("inf") if is_stored.get() else float(getattr(settings(), setting))

@@ -1,8 +1,9 @@
 """Values with `${path}` references in their text. A value that a reference brings in is never read for more."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from orchestrator.actions import urls
 from orchestrator.dialects import paths
@@ -12,6 +13,7 @@ from orchestrator.plan import Expr, Scope
 from orchestrator.values import NOTHING, Json, as_text, with_missing_keys
 
 _MARK = re.compile(r"\$\$\{|\$\{|[{}]")
+_ESCAPE = re.compile(r"(%[0-9A-Fa-f]{2}|\+)")
 
 Piece = str | list["Piece"]  # text, or the pieces of a reference
 
@@ -40,6 +42,22 @@ def _pieces(text: str) -> list[Piece]:
     return [piece for piece in (*pieces, text[position:]) if piece != ""]
 
 
+def with_texts(value: Json, change: Callable[[str], str]) -> Json:
+    """The value with a change made to each text that has `${` in it."""
+    if isinstance(value, dict):
+        return {key: with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) and "${" in value else value
+
+
+def _keeping_escapes(texts: list[tuple[str, bool]]) -> Iterator[tuple[str, bool]]:
+    """The escapes in a value pass for the template's own text. It still cannot add a delimiter."""
+    yield texts[0]
+    for text, is_value in texts[1:]:
+        yield from ((piece, is_value and not index % 2) for index, piece in enumerate(_ESCAPE.split(text)))
+
+
 def _or_null(found: Json) -> Json:
     return None if found is NOTHING else found
 
@@ -55,21 +73,26 @@ class References:
         self.seen: list[tuple[str, Path | None]] = []  # None for a path that is made at run time
 
     def compile(self, value: Json, place: str, url_keys: Collection[str] = ()) -> Expr[Json]:
-        """`url_keys` are the places, such as `request.uri`, whose text is a URL."""
+        """`url_keys` are the places, such as `request.uri`, whose text is a URL. `encode: false` beside one
+        says that its values are encoded already."""
         url_places = {
             within(place, [int(one) if one.isdecimal() else one for one in key.split(".")]) for key in url_keys
         }
         expr = self._compile(value, place, url_places)
         return (lambda scope: _or_null(expr(scope))) if expr else lambda scope: value
 
-    def _compile(self, value: Json, place: str, url_places: Collection[str]) -> Expr[Json] | None:
+    def _compile(
+        self, value: Json, place: str, url_places: Collection[str], is_encoded: bool = False
+    ) -> Expr[Json] | None:
         """None for a constant."""
         if isinstance(value, str):
-            return self._text(_pieces(value), place, place in url_places) if "${" in value else None
+            return self._text(_pieces(value), place, place in url_places, is_encoded) if "${" in value else None
         if not isinstance(value, dict | list):
             return None
         items = value.items() if isinstance(value, dict) else enumerate(value)
-        live = [(key, expr) for key, item in items if (expr := self._compile(item, within(place, [key]), url_places))]
+        is_encoded = isinstance(value, dict) and value.get("encode") is False
+        compiled = ((key, self._compile(item, within(place, [key]), url_places, is_encoded)) for key, item in items)
+        live = [(key, expr) for key, expr in compiled if expr]
 
         def evaluate(scope: Scope) -> Json:
             filled, is_whole = value.copy(), True
@@ -82,14 +105,16 @@ class References:
 
         return evaluate if live else None
 
-    def _text(self, pieces: list[Piece], place: str, is_url: bool = False) -> Expr[Json]:
+    def _text(self, pieces: list[Piece], place: str, is_url: bool = False, is_encoded: bool = False) -> Expr[Json]:
         parts = [piece if isinstance(piece, str) else self._reference(piece, place) for piece in pieces]
         if len(parts) == 1 and callable(parts[0]):
             return parts[0]
 
         def evaluate(scope: Scope) -> str:
             texts = [(as_text(_or_null(part(scope))), True) if callable(part) else (part, False) for part in parts]
-            return urls.fill(texts) if is_url else "".join(text for text, _ in texts)
+            if not is_url:
+                return "".join(text for text, _ in texts)
+            return urls.fill(_keeping_escapes(texts) if is_encoded else texts)
 
         return evaluate
 
@@ -98,7 +123,7 @@ class References:
         if any(isinstance(piece, list) for piece in pieces):
             self.seen.append((place, None))
             written = self._text(pieces, place)
-            return lambda scope: lookup(scope, paths.parse(as_text(_or_null(written(scope)))))
+            return lambda scope: paths.parse(as_text(_or_null(written(scope)))).resolve(partial(lookup, scope))
         text = "".join(map(str, pieces))
         if not text.strip():
             return lambda scope: ""
@@ -107,5 +132,9 @@ class References:
         except BadPath as error:
             self.problems.add(place, str(error))
             return lambda scope: None
-        self.seen.append((place, path))
+        if path.objection:
+            self.problems.add_unless_stored(place, path.objection)
+        self.seen += [(place, one) for one in (path, *path.inner)]
+        if path.inner:
+            return lambda scope: path.resolve(partial(lookup, scope))
         return lambda scope: lookup(scope, path)

@@ -1,22 +1,28 @@
 """Conductor's JSON: workflows and task definitions, alone or in a list."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
-from orchestrator.dialects.conductor import generated, workflow
+from orchestrator.dialects.conductor import generated, keys, subworkflows, task_definitions, workflow
 from orchestrator.dialects.conductor.models import TaskDefinition
-from orchestrator.dialects.dialect import TASK_DEFINITION, Document, Problems
+from orchestrator.dialects.dialect import TASK_DEFINITION, Document, Problems, as_stored
 from orchestrator.plan import Workflow
 from orchestrator.values import Json
 
 NAMES = ("conductor",)
 
 _WORKFLOW_KEYS = frozenset({"tasks", "schemaVersion", "outputParameters", "failureWorkflow"})
-_TASK_DEFINITION_KEYS = {field.alias for field in TaskDefinition.model_fields.values()} - {"name"}
-_TASK_DEFINITION_KEYS |= {"inputKeys", "outputKeys", "responseTimeoutSeconds"}
+_FIELDS = {field.alias for field in TaskDefinition.model_fields.values()}
+_TASK_DEFINITION_KEYS = _FIELDS | {*keys.INERT["task definition"], *keys.REFUSED["task definition"]}
+# One of these tells a task definition, whatever else it has.
+_TELLING_KEYS = _FIELDS - {"name", "enforceSchema", "inputSchema", "outputSchema"}
+_TELLING_KEYS |= {"inputKeys", "outputKeys", "responseTimeoutSeconds"}
 
 
 def _is_task_definition(item: Json) -> bool:
-    return isinstance(item, dict) and _WORKFLOW_KEYS.isdisjoint(item) and not _TASK_DEFINITION_KEYS.isdisjoint(item)
+    if not isinstance(item, dict) or not _WORKFLOW_KEYS.isdisjoint(item):
+        return False
+    return not _TELLING_KEYS.isdisjoint(item) or ("name" in item and item.keys() <= _TASK_DEFINITION_KEYS)
 
 
 def recognise(document: Json) -> str | None:
@@ -29,9 +35,11 @@ def contents(name: str, document: Json) -> Sequence[str | Document]:
     problems = Problems()
     found: list[str | Document] = []
     for entry, item in enumerate(document) if isinstance(document, list) else [("", document)]:
+        place = f"[{entry}]" if entry != "" else ""
         if not _is_task_definition(item):
             found.append(str(entry))
-        elif definition := problems.parse(TaskDefinition, item, f"[{entry}]" if entry != "" else ""):
+        elif definition := problems.parse(TaskDefinition, item, place):
+            task_definitions.check(problems, definition, place)
             found.append(Document(TASK_DEFINITION, definition.name or "", item))
             if not definition.name:
                 problems.add("name", "is required in a task definition")
@@ -42,4 +50,7 @@ def contents(name: str, document: Json) -> Sequence[str | Document]:
 def build(name: str, document: Json, entry: str) -> Workflow:
     if entry == generated.ENTRY:
         return workflow.build_branch(document)
+    if entry in (subworkflows.WRITTEN, subworkflows.HANDED_OVER):
+        with as_stored() if entry == subworkflows.WRITTEN else nullcontext():
+            return workflow.build(document, "", is_inline=True)
     return workflow.build(document[int(entry)], f"[{entry}]") if entry else workflow.build(document, "")

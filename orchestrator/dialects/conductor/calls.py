@@ -1,94 +1,53 @@
-"""The task types that take a worker's slot: SIMPLE, DYNAMIC, HTTP, INLINE, LAMBDA and JSON_JQ_TRANSFORM."""
+"""The task types that take a worker's slot: what they share, SIMPLE, INLINE, LAMBDA and JSON_JQ_TRANSFORM."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
-from pydantic import Field, ValidationError
 
-from orchestrator.actions import http, jq
+from orchestrator.actions import jq
 from orchestrator.dialects.conductor import inputs, scripts
 from orchestrator.dialects.conductor.context import Site
-from orchestrator.dialects.conductor.models import Model, Seconds
-from orchestrator.plan import Call, Fault, Scope, StepStatus, Task
+from orchestrator.dialects.conductor.task_definitions import Governed
+from orchestrator.plan import Call, Expr, Fault, Scope, StepStatus, Task
 from orchestrator.values import Json, as_text
 
 _TERMINAL = StepStatus.FAILED_WITH_TERMINAL_ERROR
 
 
-def _call(site: Site, url_keys: tuple[str, ...] = (), name: Any = None, *, work: Any, **fields: Any) -> Call:
-    governed = site.defined(site.input(url_keys=url_keys, is_call=True), name)
-    fields["work"] = lambda scope, given: work(scope, inputs.unabridged(scope, given))
-    return Call(**governed | fields, steady=site.is_steady, awaits_signal=site.task.async_complete)
+def call(
+    site: Site,
+    url_keys: tuple[str, ...] = (),
+    *,
+    work: Callable[[Scope, Json], Any],
+    own: Expr[Json] | None = None,
+    name_key: str = "",
+    **fields: Any,
+) -> Call:
+    """`name_key` is the input that names the task, if one does."""
+    governed = Governed(site.task, name_key, site.context.is_generated)
+
+    def checked_work(scope: Scope, recorded: Json) -> Any:
+        given = inputs.unabridged(scope, recorded)
+        governed.check_input(scope, given)
+        return work(scope, given)
+
+    defined = site.defined(own or site.input(url_keys=url_keys, is_call=True), governed)
+    return Call(**defined | fields, work=checked_work, steady=site.is_steady, awaits_signal=site.task.async_complete)
 
 
-def _action(site: Site, perform: Callable[[Json], Json], url_keys: tuple[str, ...] = ()) -> Call:
-    return _call(site, url_keys, work=lambda scope, given: partial(perform, given))
+def _action(site: Site, perform: Callable[[Json], Json]) -> Call:
+    return call(site, work=lambda scope, given: partial(perform, given))
 
 
-def _as_object(result: Json) -> Json:
+def as_object(result: Json) -> Json:
     return result if isinstance(result, dict) else {"result": result}
 
 
 def simple(site: Site) -> Call:
     name = site.task.name
-    return _call(site, kind=name, task=name, work=lambda scope, given: Task(name, given), output=_as_object)
-
-
-def dynamic(site: Site) -> Call:
-    key = site.task.dynamic_task_name_param
-    if not key:
-        site.problem("DYNAMIC needs dynamicTaskNameParam")
-
-    def work(scope: Scope, given: Json) -> Task:
-        if not (isinstance(name := given.get(key), str) and name):
-            raise Fault(f"the input {key!r} should name a task, and is {as_text(name)}", status=_TERMINAL)
-        return Task(name, given)
-
-    return _call(site, name=lambda scope, given: given.get(key), kind="", work=work, output=_as_object)
-
-
-class _HttpInput(Model):
-    uri: str = Field(min_length=1)
-    method: str = Field("GET", pattern="^[A-Za-z]+$")
-    headers: dict[str, Json] = Field(default_factory=dict)
-    body: Json = None
-    accept: str | list[str] = "application/json"
-    content_type: str = "application/json"
-    connection_time_out: Seconds = 3000
-    read_time_out: Seconds = 3000
-
-
-def http_call(site: Site) -> Call:
-    site.require_input("uri", "http_request")
-    return _action(site, _request, url_keys=("uri", "http_request.uri"))
-
-
-def _request(given: Json) -> Json:
-    try:
-        asked = _HttpInput.model_validate(given.get("http_request") or given)
-    except ValidationError as error:
-        causes = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
-        raise Fault(f"the HTTP request is not valid: {causes}", status=_TERMINAL) from None
-    accept = asked.accept if isinstance(asked.accept, str) else ", ".join(asked.accept)
-    request = http.Request(
-        url=asked.uri,
-        method=asked.method,
-        headers={"Accept": accept, "Content-Type": asked.content_type, **asked.headers},
-        body=asked.body,
-        connect_timeout=asked.connection_time_out / 1000,
-        read_timeout=asked.read_time_out / 1000,
-    )
-    try:
-        response = http.send(request)
-        if not 200 <= response.status < 300:
-            raise response.refusal(request)
-    except Fault as fault:
-        raise Fault(replace(fault.failure, output={"response": fault.failure.message})) from None
-    body = response.body
-    answer = {"statusCode": response.status, "reasonPhrase": response.reason, "headers": response.headers}
-    return {"response": answer | {"body": as_text(body) if isinstance(body, bool) else body}}
+    return call(site, kind=name, task=name, work=lambda scope, given: Task(name, given), output=as_object)
 
 
 def _reporting(perform: Callable[[Json], Json], own_error: StepStatus = StepStatus.FAILED) -> Callable[[Json], Json]:
@@ -116,9 +75,7 @@ def inline(site: Site) -> Call:
     scripts.check(site, evaluator, expression, "inputParameters", "expression")
 
     def perform(given: Json) -> Json:
-        return {
-            "result": scripts.evaluate(given.get("evaluatorType") or "javascript", _text(given, "expression"), given)
-        }
+        return scripts.output_of(given.get("evaluatorType") or "javascript", _text(given, "expression"), given)
 
     return _action(site, _reporting(perform, _TERMINAL))
 
@@ -133,7 +90,7 @@ def lambda_(site: Site) -> Call:
     scripts.check(site, "javascript", body and _function_call(body), "inputParameters", "scriptExpression")
 
     def perform(given: Json) -> Json:
-        return {"result": scripts.evaluate("javascript", _function_call(_text(given, "scriptExpression")), given)}
+        return scripts.output_of("javascript", _function_call(_text(given, "scriptExpression")), given)
 
     return _action(site, _reporting(perform))
 

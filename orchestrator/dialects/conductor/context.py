@@ -2,22 +2,19 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from orchestrator.dialects.conductor import facts, inputs, task_definitions
-from orchestrator.dialects.conductor.models import Task
-from orchestrator.dialects.dialect import Problems, within
+from orchestrator.dialects.conductor import facts, inputs
+from orchestrator.dialects.conductor.contracts import Contract
+from orchestrator.dialects.conductor.models import InputExpression, Task
+from orchestrator.dialects.conductor.task_definitions import Governed
+from orchestrator.dialects.dialect import Problems, is_stored, within
 from orchestrator.dialects.paths import Path
 from orchestrator.dialects.references import References, has_reference
 from orchestrator.errors import did_you_mean
-from orchestrator.plan import BRANCH_NAME, Expr, Scope, Sequence, Tolerance
-from orchestrator.values import Json
-
-
-def paths_in(value: Json) -> list[Path | None]:
-    references = References(facts.lookup, Problems())
-    references.compile(value, "")
-    return [path for _, path in references.seen]
+from orchestrator.plan import BRANCH_NAME, Expr, Fault, Scope, Sequence, StepStatus, Tolerance
+from orchestrator.values import Json, as_text
 
 
 @dataclass
@@ -25,6 +22,8 @@ class Context:
     sequence: Callable[["Context", list[Json], str], Sequence]
     problems: Problems = field(default_factory=Problems)
     is_generated: bool = False  # one task of a dynamic fork, whose name and part of whose input come with its branch
+    is_inline: bool = False  # a child that is part of another definition or of its data
+    contract: Contract = field(default_factory=Contract)
     depth: int = 0
     loops: list[str] = field(default_factory=list)  # the enclosing ones
     after_dynamic_fork: bool = False
@@ -55,7 +54,9 @@ class Context:
                 self.problems.warnings.append((place, f"workflow has no {path.step(1)!r}{hint}"))
         elif head != facts.TASK_ID and head is not None:
             # Conductor checks only the inputs of top-level tasks, so only those can be refused.
-            self.uses.append((place, str(head), self.depth == 1 and ".inputParameters" in place))
+            is_binding = self.depth == 1 and ".inputParameters" in place and not self.is_inline
+            is_binding &= not (path.is_inner and is_stored.get())
+            self.uses.append((place, str(head), is_binding))
 
 
 @dataclass
@@ -71,6 +72,11 @@ class Site:
     def ref(self) -> str:
         return self.task.task_reference_name
 
+    @property
+    def is_open_ended(self) -> bool:
+        """Whether it can get inputs that are not written."""
+        return self.context.is_generated or bool(self.selection)
+
     def at(self, *path: str | int) -> str:
         return within(self.place, path)
 
@@ -84,7 +90,7 @@ class Site:
         """One of these inputs must be written, unless it can still come from the branch or a task definition."""
         definition = self.task.task_definition
         written = self.task.input_parameters | (definition.input_template if definition else {})
-        if not self.context.is_generated and all(written.get(key) in (None, "") for key in keys):
+        if not self.is_open_ended and all(written.get(key) in (None, "") for key in keys):
             self.problem(f"{self.task.type} needs the input {' or '.join(keys)}", "inputParameters")
 
     def literal_input(self, key: str) -> Json:
@@ -98,22 +104,53 @@ class Site:
     def expression(self, value: Json, *path: str | int) -> Expr[Json]:
         return self.context.expression(value, self.at(*path))[0]
 
+    @cached_property
+    def selection(self) -> str:
+        """The path that `inputExpression` selects the whole input by, if any."""
+        problems, place = self.context.problems, self.at("inputExpression")
+        with problems.unless_stored():
+            written = problems.parse(InputExpression, self.task.input_expression or {}, place)
+            if written and written.expression and self.task.input_parameters:
+                self.problem("a task takes inputParameters or inputExpression, not both", "inputExpression")
+        return written.expression if written and not self.task.input_parameters else ""
+
     def input(
         self, *, url_keys: Collection[str] = (), is_call: bool = False, passed_on: Collection[str] = ()
     ) -> Expr[Json]:
-        """A Call's may hold secrets, and is abridged. So may the keys that a fork has `passed_on` as written."""
-        own, paths = self.context.expression(self.task.input_parameters, self.at("inputParameters"), url_keys)
-        self.is_steady = all(map(facts.is_steady, paths))
-        stored = {key: value for key, value in self.task.input_parameters.items() if key not in passed_on}
-        if not is_call and any(map(facts.is_secret, paths_in(stored) if passed_on else paths)):
-            self.problem(
-                "a secret is never stored, so only a worker, HTTP or script task can read one", "inputParameters"
-            )
+        """A Call's may read secrets, and so may the keys that a fork has `passed_on` to its branches as written."""
+        if self.selection:
+            with self.context.problems.unless_stored():
+                own = self._selected()
+        else:
+            written = self.task.input_parameters
+            own, paths = self.context.expression(written, self.at("inputParameters"), url_keys)
+            self.is_steady = all(map(facts.is_steady, paths))
+            if not is_call:
+                self._refuse_secrets({key: written[key] for key in written if key not in passed_on}, "inputParameters")
         if not self.context.is_generated:
             return own
         return lambda scope: inputs.layered(
             inputs.layered(inputs.shared(scope, abridged=is_call), own(scope)), scope.branch.item
         )
+
+    def _selected(self) -> Expr[Json]:
+        reference = self.selection if has_reference(self.selection) else f"${{{self.selection}}}"
+        find = self.expression(reference, "inputExpression")
+        if any(map(facts.is_secret, facts.paths_in(reference))):
+            self.problem("a secret is never stored, so it cannot be a whole input", "inputExpression")
+
+        def select(scope: Scope) -> Json:
+            if isinstance(found := find(scope), dict):
+                return found
+            cause = f"the inputExpression {self.selection!r} should select an object, and gives {as_text(found)[:100]}"
+            raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
+
+        return select
+
+    def _refuse_secrets(self, written: Json, key: str) -> None:
+        secrets = [path for path in facts.paths_in(written) if path and facts.is_secret(path)]
+        if any(not (path.is_inner and is_stored.get()) for path in secrets):
+            self.problem("a secret is never stored, so only a worker, HTTP or script task can read one", key)
 
     def identity(self) -> dict[str, Any]:
         """The fields of a Step that every task type has."""
@@ -124,7 +161,8 @@ class Site:
         name = BRANCH_NAME if self.context.is_generated else self.ref
         return {"name": name, "kind": task.type, "title": task.name, "tolerance": tolerance}
 
-    def defined(self, given: Expr[Json], name: Callable[[Scope, Json], Json] | None = None) -> dict[str, Any]:
-        """The fields of a Step that a task definition can govern."""
-        definition = task_definitions.Governed(self.task, name)
-        return self.identity() | {"input": definition.with_template(given), "rules": definition.rules}
+    def defined(self, given: Expr[Json], governed: Governed | None = None) -> dict[str, Any]:
+        """The fields of a Step that a task definition can govern. A Call brings its own, and checks its input later."""
+        own = governed or Governed(self.task)
+        rules = own.rules if governed else own.check_and_rules
+        return self.identity() | {"input": own.with_template(given), "rules": rules, "after": own.check_output}

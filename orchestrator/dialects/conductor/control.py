@@ -1,6 +1,6 @@
-"""SWITCH, DECISION, EXCLUSIVE_JOIN, SET_VARIABLE, NOOP, WAIT and TERMINATE."""
+"""SWITCH, DECISION, EXCLUSIVE_JOIN, SET_VARIABLE, NOOP, WAIT, HUMAN and TERMINATE."""
 
-from orchestrator.dialects.conductor import scripts, times
+from orchestrator.dialects.conductor import keys, scripts, times
 from orchestrator.dialects.conductor.context import Site
 from orchestrator.plan import Choice, Compute, Ending, Fault, Node, Pause, RunStatus, Scope, StepStatus, Stop, Wait
 from orchestrator.values import Json, as_text
@@ -100,9 +100,22 @@ def wait(site: Site) -> Wait:
     )
 
 
+def human(site: Site) -> Wait:
+    form = site.task.input_parameters.get("__humanTaskDefinition")
+    if isinstance(form, dict):
+        path = ("inputParameters", "__humanTaskDefinition")
+        keys.refuse(site.context.problems, "HUMAN", form, site.at(*path))
+        assignments = form.get("assignments") if isinstance(form.get("assignments"), list) else None
+        expires = assignments and all(isinstance(one, dict) and one.get("slaMinutes") for one in assignments)
+        if expires and form.get("assignmentCompletionStrategy") == "TERMINATE":
+            cause = "we do not run the assignmentCompletionStrategy TERMINATE; give the task a timeoutSeconds"
+            site.problem(f"{cause} in its taskDefinition", *path)
+    return Wait(**site.defined(site.input()), pause=lambda scope, given: Pause(None, {}))
+
+
 def terminate(site: Site) -> Stop:
     wrong_status = f"terminationStatus should be one of {', '.join(_TERMINATIONS)}"
-    if not site.context.is_generated and site.literal_input("terminationStatus") not in _TERMINATIONS:
+    if not site.is_open_ended and site.literal_input("terminationStatus") not in _TERMINATIONS:
         site.problem(wrong_status, "inputParameters", "terminationStatus")
     if site.task.optional:
         site.problem("TERMINATE cannot be optional", "optional")
@@ -112,8 +125,9 @@ def terminate(site: Site) -> Stop:
             raise Fault(wrong_status)
         status, output = RunStatus(given["terminationStatus"]), given.get("workflowOutput")
         reason = as_text(given.get("terminationReason") or f"{status} by the TERMINATE task {site.ref!r}")
-        return Ending(
-            status, output if isinstance(output, dict) else {} if output is None else {"output": output}, reason
-        )
+        output = output if isinstance(output, dict) else {} if output is None else {"output": output}
+        if status is RunStatus.COMPLETED and site.context.contract.output:
+            site.context.contract.output(output)
+        return Ending(status, output, reason)
 
     return Stop(**site.identity(), input=site.input(), ending=ending)

@@ -1,14 +1,19 @@
 """What a `${...}` can read. Only the part that a path names is fetched."""
 
 import os
+import re
 from collections.abc import Callable
 
+from orchestrator.dialects.dialect import Problems
 from orchestrator.dialects.paths import Path
+from orchestrator.dialects.references import References
 from orchestrator.plan import Scope, StepFacts
-from orchestrator.values import NOTHING, Json, loads
+from orchestrator.values import NOTHING, Json, find_key, loads
 
 WORKFLOW = "workflow"
 TASK_ID = "CPEWF_TASK_ID"
+
+_PASSES = re.compile(r"(__\d+)+$")
 
 _WORKFLOW_FACTS: dict[str, Callable[[Scope], Json]] = {
     "input": lambda scope: scope.input,
@@ -30,12 +35,25 @@ WORKFLOW_KEYS = (*_WORKFLOW_FACTS, "env", "secrets")
 
 def lookup(scope: Scope, path: Path) -> Json:
     head = path.step(0)
+    if head is None:
+        return path.find(_everything(scope) if path.reads_value else None)
     if head == WORKFLOW:
         return _of_workflow(scope, path)
     if head == TASK_ID:
         return scope.step_id
     step = scope.step(head) if isinstance(head, str) else None
     return _of_step(scope, step, path) if step else path.find(NOTHING, 1)
+
+
+def paths_in(value: Json) -> list[Path | None]:
+    references = References(lookup, Problems())
+    references.compile(value, "")
+    return [path for _, path in references.seen]
+
+
+def hides_secrets(scope: Scope) -> bool:
+    """True but for the moment at which a Call gets the input that it runs with."""
+    return scope.secret("", "hidden") is not None
 
 
 def is_secret(path: Path | None) -> bool:
@@ -51,10 +69,24 @@ def is_steady(path: Path | None) -> bool:
     return path is not None and path.steps[:2] == (WORKFLOW, "input")
 
 
+def _workflow(scope: Scope) -> Json:
+    return {key: read(scope) for key, read in _WORKFLOW_FACTS.items()}
+
+
+def _whole(step: StepFacts) -> Json:
+    return step.entry() | {"input": step.input, "output": step.output}
+
+
+def _everything(scope: Scope) -> Json:
+    """For a path that names no task, such as `$..id`."""
+    names = dict.fromkeys(_PASSES.sub("", task["referenceTaskName"]) for task in scope.record()["tasks"])
+    return {WORKFLOW: _workflow(scope)} | {name: _whole(step) for name in names if (step := scope.step(name))}
+
+
 def _of_workflow(scope: Scope, path: Path) -> Json:
     fact, name = path.step(1), path.step(2)
     if fact is None:
-        return path.find({key: read(scope) for key, read in _WORKFLOW_FACTS.items()}, 1)
+        return path.find(_workflow(scope), 1)
     if fact == "variables" and isinstance(name, str):
         return path.find(scope.variable(name), 3)
     if fact == "env" and name:
@@ -70,7 +102,7 @@ def _of_workflow(scope: Scope, path: Path) -> Json:
 
 def _part_of(text: str, path: Path) -> Json:
     """An environment variable is text, unless the path goes on into it as JSON."""
-    if path.find(text, 3) is text:
+    if len(path.steps) == 3 and path.query is None:
         return text
     try:
         return path.find(loads(text), 3)
@@ -83,13 +115,14 @@ def _of_step(scope: Scope, step: StepFacts, path: Path) -> Json:
     if fact == "input":
         return path.find(step.input, 2)
     if fact != "output":
-        payloads = {"input": step.input, "output": step.output} if fact is None else {}
-        return path.find(step.entry() | payloads, 1)
+        return path.find(_whole(step) if fact is None else step.entry(), 1)
     # A join's or a loop's whole output is not assembled to read one key of it.
-    if isinstance(key, str) and step.kind == "JOIN" and is_joined(step.memo, key):
+    if isinstance(key, str) and step.kind == "JOIN" and is_joined(step.memo, key) and "added" not in step.memo:
         return path.find(scope.outputs([key]).get(key) or NOTHING, 3)
     if step.kind == "DO_WHILE" and key in ("iteration", "loopItem", "loopIndex"):
         return path.find(step.memo, 2)
+    if step.kind == "DO_WHILE" and key == "item":
+        return path.find(find_key(step.memo, "loopItem"), 3)
     return path.find(step.output, 2)
 
 

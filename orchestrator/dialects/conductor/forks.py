@@ -4,6 +4,7 @@ from typing import Any
 
 from orchestrator.dialects.conductor import facts, generated, policies
 from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.join_scripts import JoinScript
 from orchestrator.plan import (
     Choice,
     Failure,
@@ -22,12 +23,19 @@ from orchestrator.values import Json
 
 
 def _view(scope: Scope, memo: Json) -> Json:
-    return {name: output for name, output in scope.outputs(facts.joined_names(memo)).items() if output != {}}
+    outputs = {name: output for name, output in scope.outputs(facts.joined_names(memo)).items() if output != {}}
+    return outputs | memo.get("added", {})
+
+
+def _script(fork: Site, join: Site) -> JoinScript | None:
+    if not join.task.expression.strip():
+        return None
+    if fork.task.compete:
+        join.problem("a race is decided by its first branch, so its JOIN takes no expression", "expression")
+    return JoinScript(join)
 
 
 def _fields(fork: Site, join: Site) -> dict[str, Any]:
-    if join.task.expression.strip():
-        join.problem("we do not run a JOIN's expression script; use joinOn or compete", "expression")
     opener = Step(name=fork.ref, kind="FORK", title=fork.task.name)
     return {"name": join.ref, "kind": "JOIN", "title": join.task.name, "opener": opener, "view": _view}
 
@@ -51,23 +59,30 @@ def static(fork: Site, join: Site) -> Fork:
     if not is_written:  # upstream reads that as empty, which nobody who omits it means
         join_on = [name for branch in branches for name in _last_names(branch)]
     context.uses += [(join.at("joinOn"), name, not may_be_generated) for name in join_on]
-    if not join_on and not fork.task.compete:
+    script = _script(fork, join)
+    if not (join_on or fork.task.compete or script):
         context.problems.warnings.append((join.at("joinOn"), f"is empty, so {join.ref!r} waits for no branch"))
     lenient = [name for name in join_on if (task := context.tasks.get(name)) and (task.optional or task.permissive)]
     released_by = _released_by(fork, join_on, branches, members) if is_written else None
+    if script:  # it is asked whenever a task that it can see has ended
+        inside = {name for names in members for name in names}
+        released_by = _awaited(fork, {*join_on, *inside.intersection(script.mentioned())}, members) or None
 
     def gather(scope: Scope, joined: Joined) -> Gathered:
         names = join_on
         if joined.winner is not None:
             own = members[joined.winner]
             names = [name for name in join_on if name in own] or own[-1:]
+        if script:
+            names = [name for name in names if (step := scope.step(name + scope.suffix)) and not step.status.is_open]
         steps = [(name, step) for name in lenient if name in names and (step := scope.step(name + scope.suffix))]
         for name, step in steps:
             if not (step.status.is_successful or context.tasks[name].optional):
                 own_failure = Failure(step.entry().get("reasonForIncompletion", ""), status=step.status, trail=(name,))
                 raise Fault(joined.failure() or own_failure)
         with_errors = any(step.status is StepStatus.COMPLETED_WITH_ERRORS for _, step in steps)
-        return Gathered({"names": [name + scope.suffix for name in names]}, with_errors)
+        gathered = Gathered({"names": [name + scope.suffix for name in names]}, with_errors)
+        return script.conclude(scope, join_on, gathered) if script else gathered
 
     return Fork(
         **_fields(fork, join),
@@ -76,6 +91,7 @@ def static(fork: Site, join: Site) -> Fork:
         fanout=lambda scope, given: Fanout(policy(scope)),
         gather=gather,
         released_by=released_by,
+        is_released=(lambda scope: script.is_over(scope, join_on)) if script and released_by else None,
     )
 
 
@@ -96,11 +112,16 @@ def _released_by(
     fork: Site, join_on: list[str], branches: list[Node], members: list[list[str]]
 ) -> frozenset[str] | None:
     """None when the JOIN names the end of every branch, which is the same as waiting for the branches."""
-    context, joined = fork.context, set(join_on)
+    joined = set(join_on)
     ends = filter(None, map(_last_step, branches))
     names_ends = all(end.name in joined and not isinstance(end, Choice) for end in ends)
     if names_ends and not any(map(_may_outlast_its_join, branches)):
         return None
+    return _awaited(fork, joined, members)
+
+
+def _awaited(fork: Site, joined: set[str], members: list[list[str]]) -> frozenset[str]:
+    context = fork.context
     inside, depth = {name for names in members for name in names}, len(context.loops)
     # A task inside a loop counts once its loop has ended.
     awaited = {next(iter(context.enclosing_loops[name][depth:]), name) for name in joined & inside}
@@ -115,6 +136,7 @@ def _may_outlast_its_join(node: Node) -> bool:
 def dynamic(fork: Site, join: Site) -> Fork:
     policy, (inputs, generate) = policies.policy(fork), generated.generator(fork)
     fork.context.after_dynamic_fork = True
+    script = _script(fork, join)
 
     def fanout(scope: Scope, given: Json) -> Fanout:
         return Fanout(policy(scope), *generate(scope, given))
@@ -123,6 +145,9 @@ def dynamic(fork: Site, join: Site) -> Fork:
         if failure := joined.failure():
             raise Fault(failure)
         memo = joined.memo if joined.winner is None else {"names": [facts.joined_names(joined.memo)[joined.winner]]}
-        return Gathered(memo, joined.flawed)
+        gathered = Gathered(memo, joined.flawed)
+        if not script:
+            return gathered
+        return script.conclude(scope, [name.removesuffix(scope.suffix) for name in facts.joined_names(memo)], gathered)
 
     return Fork(**_fields(fork, join), input=inputs, fanout=fanout, gather=gather)

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import count
 
-from orchestrator.dialects.conductor import facts, inputs, policies
-from orchestrator.dialects.conductor.context import Site, paths_in
+from orchestrator.dialects.conductor import facts, inputs, keys, web
+from orchestrator.dialects.conductor.context import Site
 from orchestrator.dialects.conductor.models import Task
-from orchestrator.dialects.conductor.task_types import SYSTEM_TYPES
+from orchestrator.dialects.conductor.task_types import HTTP_TYPES, SYSTEM_TYPES
+from orchestrator.dialects.references import with_texts
 from orchestrator.plan import Branch, Expr, Fault, Scope, Source
 from orchestrator.settings import past_limit, settings
 from orchestrator.values import Json, as_text, serialize
@@ -17,7 +18,7 @@ PLACEHOLDER = "generated"
 
 _FIRST_FORK = ""  # no task can have this name, so reserving it tells the first dynamic fork of a run
 _ITEMS = "forkTaskInputs"
-_OWN_INPUTS = (_ITEMS, "forkTaskName", "forkTaskType", "forkTaskWorkflow", "forkTaskWorkflowVersion", *policies.KEYS)
+_OWN_INPUTS = (_ITEMS, "forkTaskName", "forkTaskType", "forkTaskWorkflow", "forkTaskWorkflowVersion", *keys.POLICIES)
 
 Generated = tuple[list[Branch], Json]  # and the JOIN's memo
 
@@ -27,7 +28,7 @@ def generator(site: Site) -> tuple[Expr[Json], Callable[[Scope, Json], Generated
     task = site.task
     listed, legacy = task.dynamic_fork_tasks_param, task.dynamic_fork_join_tasks_param
     written = task.input_parameters
-    if not (listed or legacy or _ITEMS in written):
+    if not (listed or legacy or _ITEMS in written or site.selection):
         site.problem(
             "FORK_JOIN_DYNAMIC needs the input forkTaskInputs, or dynamicForkTasksParam, or dynamicForkJoinTasksParam"
         )
@@ -61,7 +62,7 @@ def generator(site: Site) -> tuple[Expr[Json], Callable[[Scope, Json], Generated
 
 def _is_resolved_by_branch(key: str, value: Json) -> bool:
     """A shared input is resolved once, unless it reads a secret or the task's id, or may be a URL to guard."""
-    paths = paths_in(value)
+    paths = facts.paths_in(value)
     return any(map(facts.is_of_one_task, paths)) or (bool(paths) and key in ("uri", "http_request"))
 
 
@@ -69,26 +70,23 @@ def _url_keys(task: Task) -> list[str]:
     """The fork fills in the URLs of HTTP inputs that are written out, so it must guard them as the task would."""
     written, places = task.input_parameters, []
     items, listed = written.get(_ITEMS), written.get(task.dynamic_fork_tasks_param)
-    if isinstance(items, list) and "HTTP" in (written.get("forkTaskName"), written.get("forkTaskType")):
+    if isinstance(items, list) and any(written.get(key) in HTTP_TYPES for key in ("forkTaskName", "forkTaskType")):
         places = [f"{_ITEMS}.{index}" for index in range(len(items))]
     elif isinstance(listed, list):
-        refs = (one.get("taskReferenceName") for one in listed if isinstance(one, dict) and one.get("type") == "HTTP")
+        refs = (
+            one.get("taskReferenceName") for one in listed if isinstance(one, dict) and one.get("type") in HTTP_TYPES
+        )
         places = [f"{task.dynamic_fork_tasks_input_param_name}.{ref}" for ref in refs]
-    return [f"{one}.{key}" for one in places for key in ("uri", "http_request.uri")]
+    return [f"{one}.{key}" for one in places for key in web.URL_KEYS]
 
 
 def _with_inputs_escaped(task: Json) -> Json:
     """A task that is written out in the fork resolves its own inputs, so the fork must not do it first."""
 
-    def escaped(value: Json) -> Json:
-        if isinstance(value, dict):
-            return {key: escaped(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(escaped, value))
-        return value.replace("${", "$${") if isinstance(value, str) else value
-
     is_written_out = isinstance(task, dict) and isinstance(task.get("inputParameters"), dict)
-    return task | {"inputParameters": escaped(task["inputParameters"])} if is_written_out else task
+    if not is_written_out:
+        return task
+    return task | {"inputParameters": with_texts(task["inputParameters"], lambda text: text.replace("${", "$${"))}
 
 
 def _input(given: Json, key: str, kind: type) -> Json:

@@ -1,4 +1,5 @@
-"""The shape of Conductor's definitions. Lists of tasks stay raw here, so that each task reports its own problems."""
+"""The shape of Conductor's definitions. Lists of tasks stay raw here, so that each task reports its own problems.
+So do the keys that a stored definition may have in any shape."""
 
 from typing import Annotated, Any, Literal
 
@@ -37,6 +38,20 @@ class TaskDefinition(Model):
     rate_limit_per_frequency: NonNegativeInt = 0
     rate_limit_frequency_in_seconds: Seconds = 1
     input_template: Values = {}
+    enforce_schema: Json = False
+    input_schema: Json = None
+    output_schema: Json = None
+
+
+class RateLimit(Model):
+    rate_limit_key: str = ""
+    concurrent_exec_limit: NonNegativeInt = 0
+    policy: str = "QUEUE"
+
+
+class InputExpression(Model):
+    expression: str = ""
+    type: Literal["JSON_PATH"] = "JSON_PATH"
 
 
 class SubWorkflowParam(Model):
@@ -50,6 +65,7 @@ class Task(Model):
     task_reference_name: Name
     type: str = "SIMPLE"
     input_parameters: Values = {}
+    input_expression: Json = None
     optional: bool = False
     permissive: bool = False
     start_delay: Seconds = 0
@@ -95,3 +111,8 @@ class Definition(Model):
     failure_workflow_version: NonNegativeInt | None = None
     timeout_seconds: Seconds = 0
     timeout_policy: Literal["TIME_OUT_WF", "ALERT_ONLY"] = "ALERT_ONLY"
+    rate_limit_config: Json = None
+    masked_fields: Json = None
+    enforce_schema: Json = True
+    input_schema: Json = None
+    output_schema: Json = None

@@ -3,11 +3,10 @@
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
 from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.keys import POLICIES
 from orchestrator.dialects.references import has_reference
 from orchestrator.plan import Expr, Fault, ForkPolicy
 from orchestrator.values import Json, as_text
-
-KEYS = ("maxParallelism", "compete", "failFast")
 
 _COUNT, _FLAG = TypeAdapter(NonNegativeInt), TypeAdapter(bool)
 
@@ -29,7 +28,7 @@ def _policy(given: dict[str, Json]) -> ForkPolicy:
 
 
 def policy(site: Site) -> Expr[ForkPolicy]:
-    written = dict(zip(KEYS, (site.task.max_parallelism, site.task.compete, site.task.fail_fast), strict=True))
+    written = dict(zip(POLICIES, (site.task.max_parallelism, site.task.compete, site.task.fail_fast), strict=True))
     try:
         known = _policy({key: value for key, value in written.items() if not has_reference(value)})
     except Fault as fault:

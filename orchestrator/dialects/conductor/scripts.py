@@ -6,7 +6,7 @@ from orchestrator.actions import javascript
 from orchestrator.dialects.conductor.context import Site
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Fault, StepStatus
-from orchestrator.values import Json
+from orchestrator.values import Json, find_key, with_missing_keys
 
 _EVALUATORS = ("javascript", "graaljs", "value-param")
 
@@ -47,13 +47,28 @@ def check(site: Site, evaluator: Json, expression: Json, *path: str) -> None:
         site.problem(f"not valid JavaScript: {error}", *path)
 
 
-def evaluate(evaluator: Json, expression: str, given: Json) -> Json:
+def evaluate(evaluator: Json, expression: str, given: Json, *, exact: bool = False) -> Json:
     if evaluator not in _EVALUATORS:
         raise Fault(_unknown(evaluator))
     if evaluator == "value-param":
         return given.get(expression)
     programs = [_JAVA_METHODS, expression] if _JAVA_CALL.search(expression) else [expression]
-    return javascript.evaluate(programs, {"$": given})
+    return javascript.evaluate(programs, {"$": given}, exact=exact)
+
+
+def output_of(evaluator: Json, expression: str, given: Json) -> Json:
+    """The output of a script task."""
+    is_name = evaluator == "value-param"
+    found = find_key(given, expression) if is_name else evaluate(evaluator, expression, given, exact=True)
+    return with_missing_keys({"result": found})
+
+
+def is_yes(result: Json) -> bool:
+    return isinstance(result, int | float) and result > 0
+
+
+def mentions(script: str, name: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", script))
 
 
 def evaluate_or_end(expression: str, given: Json) -> Json:

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable
 
+from orchestrator.dialects.conductor import keys
 from orchestrator.dialects.conductor.context import Context, Site
 from orchestrator.dialects.conductor.models import Definition, SubWorkflowParam
 from orchestrator.dialects.references import has_reference
 from orchestrator.errors import NotFound
 from orchestrator.plan import Child, ChildEnd, Compute, Fault, Launch, Scope, Source, StepStatus
 from orchestrator.values import Json, NotJson, as_text
+
+# The entries of a child's Source: it came as data, or it is written in its parent and was checked with that.
+HANDED_OVER, WRITTEN = "handed over", "written"
+
+_DYNAMIC = {"_systemMetadata": {"dynamic": True}}
 
 
 def _version(written: Json) -> str | None:
@@ -16,9 +22,9 @@ def _version(written: Json) -> str | None:
     return (text.lstrip("0") if text.isdecimal() else text) or None
 
 
-def _target(name: Json, definition: Json) -> str | Source:
+def _target(name: Json, definition: Json, entry: str = HANDED_OVER) -> str | Source:
     if isinstance(definition, dict):
-        return Source("conductor", {"name": name} | definition if name else definition)
+        return Source("conductor", {"name": name} | definition if name else definition, entry)
     if definition is not None or not (isinstance(name, str) and name):
         raise Fault("it names no workflow, and has no definition that is an object")
     return name
@@ -29,6 +35,7 @@ def sub_workflow(site: Site, check: Callable[[Json, str], None]) -> Child:
     written = param.workflow_definition
     if not (param.name or written):
         site.problem("SUB_WORKFLOW needs subWorkflowParam, with a name or a workflowDefinition")
+    keys.check(site.context.problems, "subWorkflowParam", param, site.at("subWorkflowParam"))
     if isinstance(written, dict):  # its references are its own
         check({"name": param.name} | written, site.at("subWorkflowParam", "workflowDefinition"))
     named = {
@@ -42,18 +49,39 @@ def sub_workflow(site: Site, check: Callable[[Json, str], None]) -> Child:
         found = resolve(scope)
         if isinstance(written, str) and not isinstance(found["workflowDefinition"], dict):
             raise Fault(f"workflowDefinition should be an object, and is {as_text(found['workflowDefinition'])[:100]}")
-        target = _target(found["name"], found["workflowDefinition"] or written or None)
-        extra = {"_systemMetadata": {"dynamic": True}} if written else {}
+        entry = WRITTEN if isinstance(written, dict) else HANDED_OVER
+        target = _target(found["name"], found["workflowDefinition"] or written or None, entry)
+        extra = _DYNAMIC if written else {}
         return Launch(workflow=target, version=_version(found["version"]), input=given | extra)
 
-    def output(end: ChildEnd) -> Json:
-        return (end.output if isinstance(end.output, dict) else {"result": end.output}) | {"subWorkflowId": end.id}
-
     is_plain = not (written or _version(param.version) or has_reference(param.name))
-    return Child(**site.defined(site.input()), launch=launch, output=output, workflow=param.name if is_plain else None)
+    return Child(
+        **site.defined(site.input()), launch=launch, output=output_of, workflow=param.name if is_plain else None
+    )
 
 
-def start_workflow(site: Site) -> Compute:
+def output_of(end: ChildEnd) -> Json:
+    return (end.output if isinstance(end.output, dict) else {"result": end.output}) | {"subWorkflowId": end.id}
+
+
+def launch_from_input(given: dict[str, Json]) -> Launch:
+    """A DYNAMIC task has its child among its inputs. Orkes's page spells the version's key in two ways."""
+    others = dict(given)
+    name, definition = others.pop("subWorkflowName", None), others.pop("subWorkflowDefinition", None)
+    version = others.pop("subWorkflowVersion", others.pop("subworkflowVersion", None))
+    _refuse("subWorkflowParam", {"taskToDomain": others.pop("subWorkflowTaskToDomain", None)})
+    own = others["workflowInput"] if isinstance(others.get("workflowInput"), dict) else others
+    return Launch(
+        workflow=_target(name, definition), version=_version(version), input=own | (_DYNAMIC if definition else {})
+    )
+
+
+def _refuse(part: str, given: dict[str, Json]) -> None:
+    for _, cause in keys.refusals(part, given):
+        raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
+
+
+def start_workflow(site: Site, check: Callable[[Json, str], None]) -> Compute:
     site.require_input("startWorkflow")
     request = site.task.input_parameters.get("startWorkflow")
     written = (
@@ -61,14 +89,27 @@ def start_workflow(site: Site) -> Compute:
         if isinstance(request, dict) and isinstance(request.get("workflowDef"), dict)
         else None
     )
+    is_checked = isinstance(request, dict) and not (site.context.is_generated or site.task.dynamic_task_name_param)
+    if isinstance(request, dict):
+        place = site.at("inputParameters", "startWorkflow")
+        keys.refuse(site.context.problems, "startWorkflow", request, place)
+        if written:
+            with site.context.problems.unless_stored():
+                check(written | ({"name": request["name"]} if request.get("name") else {}), f"{place}.workflowDef")
 
     def output(scope: Scope, given: Json) -> Json:
         asked = given.get("startWorkflow")
         if not isinstance(asked, dict):
             raise Fault("the input 'startWorkflow' should be an object")
+        if not is_checked:
+            _refuse("startWorkflow", asked)
         correlation_id = asked.get("correlationId")
         launch = Launch(
-            workflow=_target(asked.get("name"), written or asked.get("workflowDef")),
+            workflow=_target(
+                asked.get("name"),
+                written or asked.get("workflowDef"),
+                WRITTEN if written and is_checked else HANDED_OVER,
+            ),
             version=_version(asked.get("version")),
             input=asked.get("input") or {},
             correlation_id=scope.run.correlation_id if correlation_id is None else as_text(correlation_id),

@@ -1,11 +1,10 @@
 """Task definitions, inline or registered, as a step's rules and default input."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from orchestrator.dialects.conductor import facts, inputs
+from orchestrator.dialects.conductor import contracts, facts, inputs, keys
 from orchestrator.dialects.conductor.models import Task, TaskDefinition
 from orchestrator.dialects.dialect import TASK_DEFINITION, Problems
 from orchestrator.dialects.references import References
@@ -17,6 +16,11 @@ _BACKOFFS: dict[str, Literal["fixed", "linear", "exponential"]] = {
     "LINEAR_BACKOFF": "linear",
     "EXPONENTIAL_BACKOFF": "exponential",
 }
+
+
+def check(problems: Problems, definition: TaskDefinition, place: str) -> None:
+    keys.check(problems, "task definition", definition, place)
+    contracts.read(problems, definition, place)
 
 
 @dataclass
@@ -31,6 +35,14 @@ class _Applied:
         return References(facts.lookup, Problems()).compile(
             self.definition.input_template, "", ("uri", "http_request.uri")
         )
+
+    @cached_property
+    def contract(self) -> contracts.Contract:
+        return contracts.read(Problems(), self.definition, "")
+
+    @cached_property
+    def reads_secret(self) -> bool:
+        return any(map(facts.is_secret, facts.paths_in([self.task.input_parameters, self.definition.input_template])))
 
     @cached_property
     def rules(self) -> Rules | None:
@@ -66,9 +78,10 @@ class _Applied:
 class Governed:
     """An inline definition wins over the registered one. With neither, a task is retried only if it says so itself."""
 
-    def __init__(self, task: Task, name: Callable[[Scope, Json], Json] | None) -> None:
+    def __init__(self, task: Task, name_key: str = "", is_generated: bool = False) -> None:
         self._task = task
-        self._dynamic_name = name
+        self._name_key = name_key
+        self._is_generated = is_generated
         self._inline = _Applied(task.task_definition, task, task.name) if task.task_definition else None
         self._unregistered = _Applied(TaskDefinition(), task, task.name) if task.retry_count else None
         self._last: _Applied | None = None
@@ -78,8 +91,8 @@ class Governed:
             return self._inline
         name = self._task.name
         document = scope.registered(TASK_DEFINITION, name)
-        if document is None and self._dynamic_name:  # so that a task's limits hold however it is reached
-            name = str(self._dynamic_name(scope, given))
+        if document is None and self._name_key:  # so that a task's limits hold however it is reached
+            name = str(given.get(self._name_key))
             document = scope.registered(TASK_DEFINITION, name)
         if document is None:
             return self._unregistered
@@ -91,6 +104,25 @@ class Governed:
     def rules(self, scope: Scope, given: Json) -> Rules | None:
         applied = self._applied(scope, given)
         return applied.rules if applied else None
+
+    def check_input(self, scope: Scope, given: Json) -> None:
+        """An input with a secret is checked once it has the real value."""
+        applied = self._applied(scope, given)
+        if applied and applied.contract.input and not (applied.reads_secret and facts.hides_secrets(scope)):
+            applied.contract.input(given)
+
+    def check_and_rules(self, scope: Scope, given: Json) -> Rules | None:
+        self.check_input(scope, given)
+        return self.rules(scope, given)
+
+    def check_output(self, scope: Scope, output: Json) -> None:
+        applied = self._applied(scope, self._recorded_input(scope) if self._name_key else {})
+        if applied and applied.contract.output:
+            applied.contract.output(output)
+
+    def _recorded_input(self, scope: Scope) -> Json:
+        step = scope.step((scope.branch.name if self._is_generated else self._task.task_reference_name) + scope.suffix)
+        return step.input if step else {}
 
     def with_template(self, own: Expr[Json]) -> Expr[Json]:
         def evaluate(scope: Scope) -> Json:

@@ -1,0 +1,54 @@
+"""A DYNAMIC task that names a system task."""
+
+import pytest
+
+from tests.support.conductor import simple, task, workflow
+
+
+@pytest.fixture
+def run(workflows):
+    workflows.task("echo", lambda **given: given)
+
+    def run(kind, inputs, *after, given=None, **options):
+        picked = task("DYNAMIC", "pick", {"kind": "${workflow.input.kind}"} | inputs, dynamicTaskNameParam="kind")
+        return workflows.run(workflow(picked, *after), {"kind": kind} | (given or {}), **options)
+
+    return run
+
+
+def test_http_keeps_a_value_in_its_url_a_value(run, workflows):
+    api = workflows.http("*", {"ok": 1})
+    record = run("HTTP", {"uri": "https://api.example/?q=${workflow.input.q}"}, given={"q": "a&b"})
+    assert (record["output"]["response"]["body"], api.calls[0].url) == ({"ok": 1}, "https://api.example/?q=a%26b")
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "output"),
+    [
+        ("INLINE", {"expression": "$.n + 1", "n": 1}, {"result": 2}),
+        ("JSON_JQ_TRANSFORM", {"queryExpression": ".n", "n": 1}, {"result": 1, "resultList": [1]}),
+        ("NOOP", {}, {}),
+    ],
+)
+def test_scripts(run, kind, inputs, output):
+    record = run(kind, inputs)
+    assert (record["status"], record["output"]) == ("COMPLETED", output)
+
+
+def test_set_variable(run):
+    assert run("SET_VARIABLE", {"total": 5})["variables"] == {"total": 5}
+
+
+def test_start_workflow(run, workflows):
+    started = workflows.task("started", {})
+    workflows.register(workflow(simple("started", n="${workflow.input.n}"), name="child"))
+    run("START_WORKFLOW", {"startWorkflow": {"name": "child", "input": {"n": 1}}})
+    assert started.calls == [{"n": 1}]
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "cause"),
+    [("FORK_JOIN", {}, "cannot run a FORK_JOIN"), ("SUB_WORKFLOW", {"k": "${workflow.secrets.K}"}, "never stored")],
+)
+def test_what_it_cannot_name(run, kind, inputs, cause):
+    assert cause in run(kind, inputs)["reasonForIncompletion"]
