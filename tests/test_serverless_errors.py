@@ -106,7 +106,7 @@ def test_retry_after_is_waited_for_only_within_the_limit(workflows, asked, waits
     workflows.http("*", (429, {}, {"Retry-After": asked}), {})
     record = workflows.run(guarded(get("http://127.0.0.1/"), retry={"delay": "PT5S", "limit": {"duration": "PT1M"}}))
     starts = [one["startTime"] for one in record["tasks"] if one["referenceTaskName"] == "risky"]
-    assert [(later - earlier) // 5000 * 5 for earlier, later in pairwise(starts)] == waits
+    assert [round((later - earlier) / 5000) * 5 for earlier, later in pairwise(starts)] == waits
     assert record["status"] == ("COMPLETED" if waits else "FAILED")
 
 

@@ -209,7 +209,7 @@ def outcome(workflows):
         before = len(server.calls)
         record = workflows.run(definition, {"n": 1})
         steps = [(one["referenceTaskName"], one["status"]) for one in record["tasks"]]
-        minutes = (record["endTime"] - record["startTime"]) // 60_000
+        minutes = (record["endTime"] - record["startTime"] + 5_000) // 60_000  # a whole one may be a moment short
         ending = [record[key] for key in ("status", "output", "reasonForIncompletion") if key in record]
         return ending, steps, server.calls[before:], minutes
 

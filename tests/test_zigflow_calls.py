@@ -78,3 +78,10 @@ def test_the_files_timeout_limits_each_call_and_not_the_run(fleet):
     definition = catching(slow) | {"timeout": {"after": {"milliseconds": 100}}}
     definition["do"].insert(0, {"pause": {"wait": {"milliseconds": 200}}})
     assert output(fleet, definition)["error"]["errorKind"] == "timeout"
+
+
+def test_retry_after_is_held_to_the_maximum_interval(workflows):
+    workflows.http("*", (429, {}, {"Retry-After": "3600"}), {})
+    options = {"activityOptions": {"retryPolicy": {"maximumInterval": {"seconds": 30}}}}
+    first, second = workflows.run(zigflow(read=get("http://127.0.0.1/") | {"metadata": options}))["tasks"]
+    assert 29_000 <= second["startTime"] - first["startTime"] < 35_000

@@ -9,12 +9,12 @@ from pydantic import Field, NonNegativeInt
 
 from orchestrator.actions import http
 from orchestrator.dialects.serverless import ZIGFLOW, durations, models, web
-from orchestrator.dialects.serverless.expressions import Keys, Template
+from orchestrator.dialects.serverless.expressions import Keys, Template, filled
 from orchestrator.dialects.serverless.zigflow import lists, store
 from orchestrator.dialects.serverless.zigflow.site import NOT_ZIGFLOW, Site
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Call, Child, Compute, Fault, Launch, Node, Rules, Scope, Source, StepStatus, Task
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json
 
 _DEFAULT_RULES = Rules(retries=4, delay=1, backoff="exponential", factor=2, max_delay=60, timeout=15)
 _ENDLESS = 2**31  # what Temporal means by 0 attempts
@@ -119,10 +119,16 @@ def _activity(site: Site, rules: Rules) -> list[Node]:
     activity = site.parse(_Activity, site.task.with_ or {}, "with")
     if activity is None:
         return []
-    name, evaluate = activity.name, _arguments(site, {"arguments": activity.arguments})
+    name, template = activity.name, _arguments(site, {"arguments": activity.arguments})
+
+    def evaluate(scope: Scope) -> Json:
+        """An argument that found nothing has no key to say so, so the input lists its position."""
+        results = template.results(scope)
+        missing = [at for at in range(len(activity.arguments)) if results.get(("arguments", at)) is NOTHING]
+        return filled(template.value, results) | ({"missing": missing} if missing else {})
 
     def work(scope: Scope, given: Json) -> Task:
-        arguments = given["arguments"]
+        arguments = [NOTHING if at in given.get("missing", ()) else one for at, one in enumerate(given["arguments"])]
         is_input = len(arguments) == 1 and isinstance(arguments[0], dict)
         return Task(name, arguments[0]) if is_input else Task(name, {}, tuple(arguments))
 
