@@ -144,3 +144,20 @@ def test_the_proxy_is_chosen_for_each_hop_and_alone_sees_its_credentials(web, mo
 
     assert seen_by(web) == [("/first", None), ("/third", None)]
     assert seen_by(proxy) == [("/second", "Basic YW5uOnB3")]
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [
+        (" 120 ", 120),
+        ("1.5", 1.5),
+        ("9" * 5000, 86400),
+        ("Fri, 31 Dec 9999 23:59:59 GMT", 86400),
+        (f"Fri, 31 Dec {'9' * 30} 23:59:59 GMT", 0),
+        ("Sun, 06 Nov 1994 08:49:37 GMT", 0),
+        *((odd, 0) for odd in ("-5", "nan", "inf", "²", "soon", "")),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_retry_after_is_between_nothing_and_a_day(header, seconds):
+    assert http.Response(headers={"Retry-After": [header]}).retry_after == seconds

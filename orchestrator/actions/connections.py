@@ -2,19 +2,20 @@
 
 import os
 import socket
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
+from http.client import HTTPResponse
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
-from urllib3 import HTTPConnectionPool, HTTPSConnectionPool
+from urllib3 import HTTPConnectionPool, HTTPSConnectionPool, ProxyManager
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
 from urllib3.util.connection import create_connection
 
-from orchestrator.actions import addresses
+from orchestrator.actions import addresses, watchdog
 
 _HOSTS = 64
 _CONNECTIONS_PER_HOST = 256
@@ -27,8 +28,46 @@ def _allowed_addresses(host: str) -> list[str]:
     return found
 
 
-class _Guarded(HTTPConnection):
+class _Answer(HTTPResponse):
+    def begin(self) -> None:
+        exchange = watchdog.current.get()
+        exchange.is_server_silent = True
+        self.fp.peek(1)
+        exchange.is_server_silent = False
+        super().begin()
+
+
+class _Watched(HTTPConnection):
+    """Tells the watchdog which socket to shut."""
+
+    response_class = _Answer
+
+    def connect(self) -> None:
+        with ExitStack() as self._while_connecting:
+            super().connect()
+        self._watch()
+
     def _new_conn(self) -> socket.socket:
+        sock = self._open()
+        # TLS takes the socket's descriptor over, so during the handshake only a copy can shut it.
+        watchdog.current.get().use(self._while_connecting.enter_context(sock.dup()))
+        return sock
+
+    def _open(self) -> socket.socket:
+        return super()._new_conn()
+
+    def request(self, *args: Any, **options: Any) -> None:
+        self._watch()
+        super().request(*args, **options)
+
+    def _watch(self) -> None:
+        watchdog.current.get().use(getattr(self.sock, "socket", self.sock))  # TLS through a TLS proxy wraps it
+
+
+class _Guarded(_Watched):
+    def _open(self) -> socket.socket:
+        if self.proxy:
+            return super()._open()
         try:
             *others, last = _allowed_addresses(self.host.strip("[]"))
             for address in others:
@@ -51,15 +90,29 @@ class _GuardedTLS(_Guarded, HTTPSConnection):
 class _Pool(HTTPConnectionPool):
     ConnectionCls = _Guarded
 
+    def _put_conn(self, conn: Any) -> None:
+        if exchange := watchdog.current.get(None):
+            exchange.use(None)
+        super()._put_conn(conn)
 
-class _TLSPool(HTTPSConnectionPool):
+
+class _TLSPool(_Pool, HTTPSConnectionPool):
     ConnectionCls = _GuardedTLS
+
+
+_POOLS: dict[str, type[HTTPConnectionPool]] = {"http": _Pool, "https": _TLSPool}
 
 
 class _Adapter(HTTPAdapter):
     def __init__(self) -> None:
         super().__init__(pool_connections=_HOSTS, pool_maxsize=_CONNECTIONS_PER_HOST)
-        self.poolmanager.pool_classes_by_scheme = {"http": _Pool, "https": _TLSPool}
+        self.poolmanager.pool_classes_by_scheme = _POOLS
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        manager = super().proxy_manager_for(proxy, **options)
+        if isinstance(manager, ProxyManager):  # SOCKS has pools of its own
+            manager.pool_classes_by_scheme = _POOLS
+        return manager
 
     def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
         # Chosen here, for each hop of a redirect. The session never sees a proxy, so cannot pass on its credentials.

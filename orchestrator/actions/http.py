@@ -1,9 +1,11 @@
 """One HTTP exchange, over pooled and guarded connections."""
 
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC
 from email.message import Message
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -14,11 +16,14 @@ import requests
 
 from orchestrator.actions.connections import Session
 from orchestrator.actions.standins import standins
+from orchestrator.actions.watchdog import watching
 from orchestrator.plan import Fault
 from orchestrator.settings import past_limit, settings
 from orchestrator.values import Json, as_text, dumps, loads
 
 _CHUNK_BYTES = 256 * 1024
+_MAX_RETRY_AFTER = 24 * 3600
+_SECONDS = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
 @dataclass(kw_only=True)
@@ -29,7 +34,8 @@ class Request:
     query: Mapping[str, Json] = field(default_factory=dict)
     body: Json = None  # text goes as it is; an object as a form under that content type; anything else as JSON
     connect_timeout: float = 30
-    read_timeout: float = 30
+    read_timeout: float = 30  # of silence
+    total_timeout: float = 0  # kept to within a second
     follow_redirects: bool = True
     max_redirects: int = 30
 
@@ -72,9 +78,11 @@ class Response:
 
     @property
     def retry_after(self) -> float:
+        """Seconds, and at most a day, so that no server can park a run for good."""
         given = (self.header("retry-after") or "").strip()
-        with suppress(ValueError):
-            return max(0, int(given) if given.isdigit() else parsedate_to_datetime(given).timestamp() - time.time())
+        with suppress(ValueError, OverflowError):
+            seconds = float(given) if _SECONDS.fullmatch(given) else _seconds_until(given)
+            return min(max(0, seconds), _MAX_RETRY_AFTER)
         return 0
 
     def refusal(self, request: Request, **fields: Any) -> Fault:
@@ -89,7 +97,8 @@ def send(request: Request) -> Response:
         answer: Response = standins.http(request)
         return answer
     try:
-        return _exchange(request)
+        with watching(request, request.read_timeout, request.total_timeout):
+            return _exchange(request)
     except requests.Timeout:
         raise Fault(f"{request} timed out", kind="http") from None
     except (requests.RequestException, ValueError) as error:
@@ -118,6 +127,11 @@ def _exchange(request: Request) -> Response:
                 raise Fault(past_limit(f"the body from {request}", "max_value_bytes"), kind="limit")
         received = {name: response.raw.headers.getlist(name) for name in response.raw.headers}
         return Response(status=response.status_code, reason=response.reason, headers=received, content=bytes(content))
+
+
+def _seconds_until(date: str) -> float:
+    moment = parsedate_to_datetime(date)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()
 
 
 def _fields(values: Mapping[str, Json]) -> list[tuple[str, str]]:

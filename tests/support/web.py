@@ -1,6 +1,7 @@
 """An HTTP server on loopback, with the answers that tests of HTTP steps need."""
 
 import json
+import socketserver
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -73,4 +74,28 @@ def serving():
         try:
             yield server
         finally:
+            server.shutdown()
+
+
+class Dripping(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request.recv(65536)
+        self.server.asked.set()
+        with suppress(OSError):
+            self.request.sendall(self.server.opening)
+            while not self.server.closing.wait(0.02):
+                self.request.sendall(b"0")
+
+
+@contextmanager
+def dripping(opening):
+    """A server that answers with these bytes, and then with one more at a time for ever."""
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Dripping) as server:
+        server.opening, server.asked, server.closing = opening, threading.Event(), threading.Event()
+        server.address = f"127.0.0.1:{server.server_address[1]}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.closing.set()
             server.shutdown()

@@ -102,6 +102,7 @@ def _request(config: _Http) -> http.Request:
         body=body,
         connect_timeout=config.timeout_ms / 1000,
         read_timeout=config.timeout_ms / 1000,
+        total_timeout=config.timeout_ms / 1000,
         follow_redirects=config.follow_redirects,
         max_redirects=config.max_redirects,
     )

@@ -6,6 +6,7 @@ import queue
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Self
 
 from orchestrator.actions import http
@@ -38,7 +39,9 @@ class Host:
             self._stop_if_cancelled()
         for question in filter(None, questions):
             if "request" in question:
-                self._pool.submit(_fetch, question["id"], question["request"]).add_done_callback(self._fetched.put)
+                # In the step's context, so that the request ends if the step is cancelled.
+                fetching = self._pool.submit(copy_context().run, _fetch, question["id"], question["request"])
+                fetching.add_done_callback(self._fetched.put)
             else:
                 heapq.heappush(self._timers, (time.monotonic() + question["delay"] / 1000, question["id"]))
         return [self._next_event(), *[None] * (len(questions) - 1)]
