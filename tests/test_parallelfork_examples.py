@@ -3,6 +3,8 @@
 import ssl
 import threading
 from contextlib import ExitStack
+from datetime import date
+from decimal import Decimal
 from email import message_from_bytes, policy
 
 import pytest
@@ -23,16 +25,22 @@ EXAMPLES = ROOT / "examples" / "parallelfork"
 class Mailbox:
     def __init__(self):
         self.port, self.messages, self.recipients = free_port(), [], []
+        self.envelopes, self.refusals = [], {}  # the next replies to an address, or to "DATA"
         self.env = {"SMTP_HOST": "127.0.0.1", "SMTP_PORT": str(self.port), "SMTP_SENDER": "shop@example.com"}
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("nobody@"):
             return "550 no such mailbox"
+        if self.refusals.get(address):
+            return self.refusals[address].pop()
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
-        self.messages.append(message_from_bytes(envelope.content, policy=policy.default))
+        if self.refusals.get("DATA"):
+            return self.refusals["DATA"].pop()
+        self.envelopes.append(envelope)
+        self.messages.append(message_from_bytes(envelope.original_content, policy=policy.default))
         self.recipients += envelope.rcpt_tos
         return "250 OK"
 
@@ -152,6 +160,69 @@ def test_mail_that_cannot_go_says_why(mail_server, config, words):
     with pytest.raises((ValueError, OSError), match=words):
         email_smtp(**config)
     assert mailbox.messages == []
+
+
+@pytest.mark.parametrize("takes_8bit", [True, False])
+def test_mail_is_8_bit_only_where_it_is_declared_so(mail_server, takes_8bit):
+    mailbox = mail_server(decode_data=not takes_8bit, enable_SMTPUTF8=False)
+    email_smtp(to="Zoë <a@example.com>", subject="Grüße", body="Grüße", html_body="<p>Grüße</p>")
+    (envelope,), (message,) = mailbox.envelopes, mailbox.messages
+    assert ("BODY=8BITMIME" in envelope.mail_options, envelope.original_content.isascii()) == (
+        takes_8bit,
+        not takes_8bit,
+    )
+    assert [part.get_content().strip() for part in message.iter_parts()] == ["Grüße", "<p>Grüße</p>"]
+
+
+def test_typed_values_are_written_into_mail(mail_server):
+    mailbox = mail_server()
+    attachment = {"filename": "a.bin", "data": b"\xff\x00"}
+    email_smtp(to="a@example.com", subject=date(2030, 1, 31), body=Decimal("0.10"), attachments=[attachment])
+    (message,) = mailbox.messages
+    assert (message["Subject"], message.get_body().get_content().strip()) == ("2030-01-31", "0.10")
+    assert next(message.iter_attachments()).get_content() == b"\xff\x00"
+
+
+@pytest.mark.parametrize(
+    ("asked", "reply"), [("b@example.com", "451 later"), ("b@example.com", "421 closing"), ("DATA", "451 later")]
+)
+def test_deferred_mail_is_tried_again_and_nobody_gets_two_copies(workflows, mail_server, asked, reply):
+    mailbox = mail_server()
+    mailbox.refusals[asked] = [reply] * 2
+    sent = output(workflows.run(graph(node("m", "EmailSmtp", to="a@example.com, nobody@example.com, b@example.com"))))
+    assert mailbox.recipients == sent["recipients_accepted"] == ["a@example.com", "b@example.com"]
+    assert (sent["recipients_deferred"], sent["recipients_rejected"]) == ([], ["nobody@example.com"])
+    assert {message["Message-ID"] for message in mailbox.messages} == {sent["message_id"]}
+
+
+def test_mail_that_stays_deferred_is_not_called_rejected(workflows, mail_server):
+    mailbox = mail_server()
+    mailbox.refusals["b@example.com"] = ["451 later"] * 12
+    sent = output(workflows.run(graph(node("m", "EmailSmtp", to="a@example.com, b@example.com"))))
+    assert (sent["recipients_deferred"], sent["recipients_rejected"], sent["error_code"]) == (
+        ["b@example.com"],
+        [],
+        "451",
+    )
+    alone = workflows.run(graph(node("m", "EmailSmtp", to="b@example.com")))
+    assert "deferred b@example.com (451 later)" in alone["reasonForIncompletion"]
+    assert mailbox.recipients == ["a@example.com"]
+
+
+@pytest.mark.parametrize(("status", "posts"), [(429, 2), (503, 2), (500, 1), (404, 1)])
+def test_slack_is_asked_again_only_if_it_was_busy(workflows, web, monkeypatch, status, posts):
+    monkeypatch.setenv("SLACK_WEBHOOK_URL", f"{web.url}/hook")
+    answers = iter([(status, b"no", {"Retry-After": "9" * 30})])
+    web.routes["/hook"] = lambda request: next(answers, (200, b"ok"))
+    record = workflows.run(graph(node("s", "SlackNode", text="hi")))
+    assert (record["status"], len(web.requests)) == ("COMPLETED" if posts == 2 else "FAILED", posts)
+
+
+def test_slack_is_tried_again_while_it_cannot_be_reached(workflows, monkeypatch):
+    monkeypatch.setenv("SLACK_WEBHOOK_URL", f"http://127.0.0.1:{free_port()}/s3cret")
+    record = workflows.run(graph(node("s", "SlackNode", text="hi")))
+    assert (record["status"], len(record["tasks"])) == ("FAILED", 6)
+    assert "s3cret" not in str(record)
 
 
 def test_slack_sends_blocks_and_reports_a_refusal(web, monkeypatch):

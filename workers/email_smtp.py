@@ -2,33 +2,19 @@
 
 import base64
 import hashlib
-import smtplib
-import ssl
 import time
-from contextlib import closing, suppress
 from email.message import EmailMessage
+from email.policy import EmailPolicy
 from email.utils import formataddr, formatdate, getaddresses
+from functools import partial
 from typing import Any, Literal
 
 from celery import Task, shared_task
-from pydantic import SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from workers.node_config import NodeConfig
+from workers.smtp import Replies, Server, deliver
 
-_TIMEOUT_SECONDS = 30
-_PORTS = {"starttls": 587, "ssl": 465, "none": 25}
-
-
-class Server(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SMTP_", hide_input_in_errors=True)
-
-    host: str = ""
-    port: int = 0
-    tls: Literal["starttls", "ssl", "none"] = "starttls"
-    username: str = ""
-    password: SecretStr = SecretStr("")
-    sender: str = ""
+_FIRST_PAUSE_SECONDS = 30
 
 
 class Attachment(NodeConfig):
@@ -51,8 +37,9 @@ class Mail(NodeConfig):
     attachments: tuple[Attachment, ...] = ()
 
 
-@shared_task(name="EmailSmtp", bind=True)
-def email_smtp(self: Task, /, **config: Any) -> dict[str, Any]:
+@shared_task(name="EmailSmtp", bind=True, max_retries=5)
+def email_smtp(self: Task, /, _settled: Replies | None = None, **config: Any) -> dict[str, Any]:
+    """Tries again for the recipients that the server defers. `_settled` has the others, who get no second copy."""
     server, mail = Server(), Mail.read(config)
     sender = mail.from_email or server.sender or server.username
     if not server.host or "@" not in sender:
@@ -60,17 +47,39 @@ def email_smtp(self: Task, /, **config: Any) -> dict[str, Any]:
     recipients = list(dict.fromkeys(_addresses(mail.to) + _addresses(mail.cc) + _addresses(mail.bcc)))
     if not recipients:
         raise ValueError("to has no address")
-    message, began = _compose(mail, sender, str(self.request.id)), time.monotonic()
-    rejected = _send(server, message, sender, recipients)
+    # The same after a crash, so that a mailbox can tell a second copy from a second message.
+    digest = hashlib.sha256(str(self.request.id).encode()).hexdigest()[:32]
+    message_id = f"<{digest}@{sender.rpartition('@')[2].strip('>')}>"
+    settled, began = _settled or {}, time.monotonic()
+    pending = [address for address in recipients if address not in settled]
+    replies = settled | deliver(server, partial(_compose, mail, sender, message_id), sender, pending)
+    accepted, deferred, rejected = ([one for one in recipients if replies[one][0] == kind] for kind in "245")
+
+    if deferred and not self.request.called_directly and self.request.retries < self.max_retries:
+        settled = {address: replies[address] for address in accepted + rejected}
+        raise self.retry(
+            kwargs=config | {"_settled": settled},
+            exc=OSError(_refusals("deferred", deferred, replies)),
+            countdown=_FIRST_PAUSE_SECONDS * 2**self.request.retries,
+        )
+    if not accepted:
+        causes = _refusals("deferred", deferred, replies), _refusals("rejected", rejected, replies)
+        raise OSError("; ".join(filter(None, causes)))
     return {
         "sent": True,
-        "message_id": message["Message-ID"],
-        "recipients_accepted": [address for address in recipients if address not in rejected],
+        "message_id": message_id,
+        "recipients_accepted": accepted,
+        "recipients_deferred": deferred,
         "recipients_rejected": rejected,
         "send_time_ms": round((time.monotonic() - began) * 1000),
-        "error_code": "",
-        "error_message": "",
+        "error_code": replies[deferred[0]][:3] if deferred else "",
+        "error_message": _refusals("deferred", deferred, replies),
     }
+
+
+def _refusals(verb: str, addresses: list[str], replies: Replies) -> str:
+    listed = ", ".join(f"{address} ({replies[address]})" for address in addresses)
+    return listed and f"the mail server {verb} {listed}"
 
 
 def _header(written: str | list[str]) -> str:
@@ -85,8 +94,8 @@ def _addresses(written: str | list[str]) -> list[str]:
     return found
 
 
-def _compose(mail: Mail, sender: str, task_id: str) -> EmailMessage:
-    message = EmailMessage()
+def _compose(mail: Mail, sender: str, message_id: str, policy: "EmailPolicy[Any]") -> EmailMessage:
+    message = EmailMessage(policy)
     headers = {
         "From": formataddr((mail.from_name, sender)) if mail.from_name else sender,
         "To": _header(mail.to),
@@ -94,8 +103,7 @@ def _compose(mail: Mail, sender: str, task_id: str) -> EmailMessage:
         "Reply-To": mail.reply_to,
         "Subject": " ".join(mail.subject.split()),
         "Date": formatdate(usegmt=True),
-        # The same after a crash, so that a mailbox can tell a second copy from a second message.
-        "Message-ID": f"<{hashlib.sha256(task_id.encode()).hexdigest()[:32]}@{sender.rpartition('@')[2].strip('>')}>",
+        "Message-ID": message_id,
     }
     for name, value in headers.items():
         if value:
@@ -109,22 +117,3 @@ def _compose(mail: Mail, sender: str, task_id: str) -> EmailMessage:
         content = base64.b64decode("".join(attachment.data.split()), validate=True)
         message.add_attachment(content, maintype=maintype, subtype=subtype, filename=attachment.filename)
     return message
-
-
-def _send(server: Server, message: EmailMessage, sender: str, recipients: list[str]) -> list[str]:
-    """Returns the recipients that the server rejected, unless it rejected them all."""
-    port = server.port or _PORTS[server.tls]
-    if server.tls == "ssl":
-        context = ssl.create_default_context()
-        smtp: smtplib.SMTP = smtplib.SMTP_SSL(server.host, port, timeout=_TIMEOUT_SECONDS, context=context)
-    else:
-        smtp = smtplib.SMTP(server.host, port, timeout=_TIMEOUT_SECONDS)
-    with closing(smtp):
-        if server.tls == "starttls":
-            smtp.starttls(context=ssl.create_default_context())
-        if server.username:
-            smtp.login(server.username, server.password.get_secret_value())
-        rejected = smtp.send_message(message, sender, recipients)
-        with suppress(OSError):  # the message has been accepted, however the goodbye goes
-            smtp.quit()
-    return list(rejected)

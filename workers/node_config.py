@@ -4,6 +4,17 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from orchestrator.values import Typed, as_text, from_python
+
+
+def _written(value: Any) -> Any:
+    """A message is text, so an amount, a date or an id stands in it as it is written in JSON, and bytes as base64."""
+    if isinstance(value, dict):
+        return {key: _written(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_written, value))
+    return as_text(value) if isinstance(value, Typed) else value
+
 
 class NodeConfig(BaseModel):
     """Takes `html_body`, `htmlBody` and `HtmlBody` alike. A null is absent, and an unknown key is refused."""
@@ -23,7 +34,7 @@ class NodeConfig(BaseModel):
     @classmethod
     def read(cls, config: dict[str, Any]) -> Self:
         try:
-            return cls.model_validate(config)
+            return cls.model_validate(_written(from_python(config, "the config")))
         except ValidationError as error:
             causes = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
             raise ValueError("; ".join(causes)) from None

@@ -6,10 +6,21 @@ from typing import Any, Literal
 
 import requests
 from celery import Task, shared_task
+from urllib3.exceptions import ConnectTimeoutError
 
+from orchestrator.actions.http import Response
 from workers.node_config import NodeConfig
 
 _TIMEOUT_SECONDS = 30
+_BUSY = (429, 503)
+
+
+class SlackUnavailable(RuntimeError):
+    """Nothing was posted, and a repeat may help. After any other failure, a repeat would fail too or post twice."""
+
+    def __init__(self, cause: str, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
 
 
 class Message(NodeConfig):
@@ -28,22 +39,28 @@ def slack_node(self: Task, /, **config: Any) -> dict[str, str]:
     message, webhook = Message.read(config), os.environ.get("SLACK_WEBHOOK_URL")
     if not webhook:
         raise RuntimeError("set SLACK_WEBHOOK_URL in the worker's environment")
-    response = _post(webhook, message)
-    if response.status_code == 200:
-        return {"status": "ok", "errorCode": "", "channel": message.channel, "text": message.text}
-    refusal = RuntimeError(f"Slack answered {response.status_code}: {response.text[:200]}")
-    if response.status_code == 429:  # the one answer that says that nothing was posted and a repeat will help
-        pause = response.headers.get("Retry-After", "")
-        raise self.retry(exc=refusal, countdown=int(pause) if pause.isdecimal() else 1)
-    raise refusal
+    try:
+        _post(webhook, message)
+    except SlackUnavailable as error:
+        raise self.retry(exc=error, countdown=max(error.retry_after, 2**self.request.retries)) from None
+    return {"status": "ok", "errorCode": "", "channel": message.channel, "text": message.text}
 
 
-def _post(webhook: str, message: Message) -> requests.Response:
+def _post(webhook: str, message: Message) -> None:
     payload = message.model_dump(exclude={"resource", "operation", "blocks_json"}, exclude_defaults=True)
     if blocks := message.blocks_json:
         payload["blocks"] = json.loads(blocks) if isinstance(blocks, str) else blocks
     try:
-        return requests.post(webhook, json=payload, timeout=_TIMEOUT_SECONDS, allow_redirects=False)
+        response = requests.post(webhook, json=payload, timeout=_TIMEOUT_SECONDS, allow_redirects=False)
     except requests.RequestException as error:
         # The library's own message quotes the URL, which is the credential.
-        raise RuntimeError(f"the webhook could not be reached: {type(error).__name__}") from None
+        never_connected = isinstance(getattr(error.__context__, "reason", None), ConnectTimeoutError)
+        kind = SlackUnavailable if never_connected else RuntimeError
+        raise kind(f"the webhook could not be reached: {type(error).__name__}") from None
+    cause = f"Slack answered {response.status_code}: {response.text[:200]}"
+    if response.status_code in _BUSY:
+        raise SlackUnavailable(
+            cause, Response(headers={"Retry-After": [response.headers.get("Retry-After", "")]}).retry_after
+        )
+    if response.status_code != 200:
+        raise RuntimeError(cause)
