@@ -251,10 +251,10 @@ def test_the_export_layout_ends_with_what_its_end_node_was_given(fleet):
         "_type": "ProcessDefinition",
         "_version": "2.1.0",
         "name": "exported",
-        "nodes": [{"nodeId": id, "nodeType": type, "config": {"from": id}} for id, type in types.items()],
+        "nodes": [{"nodeId": id, "nodeType": type, "config": {"label": id}} for id, type in types.items()],
         "connections": [{"from": source, "to": to, "label": label} for source, to, label in wires],
     }
-    assert output(fleet.run(orchestrator.register(definition)[0])) == {"from": "n3"}
+    assert output(fleet.run(orchestrator.register(definition)[0])) == {"label": "n3"}
 
 
 def test_a_delay_waits_for_a_duration_or_until_a_time(fleet):

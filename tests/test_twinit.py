@@ -254,5 +254,5 @@ def test_references_that_find_nothing_are_pointed_out():
     assert [cause for _, cause in loaded.plan.warnings] == [
         "'a' is not sure to have ended when this task starts",
         "a fork does not hold the outputs of its tasks; write ${a._output.scriptOutput}",
-        "${a.output} is always null; after 'a' comes _output",
+        "${a.output} finds nothing; after 'a' comes _output",
     ]

@@ -11,7 +11,7 @@ from orchestrator.dialects.parallelfork.graph import Graph, GraphNode, hint
 from orchestrator.dialects.parallelfork.node_types import ASSIGNMENT
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Expr, Scope
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json, TypedObject, find_key
 
 _PATH = re.compile(r"""\$?(\w+)((?:\.[\w$@-]+|\[(?:\d+|'[^']*'|"[^"]*")\])*)""")
 _ROOTS = ("$json", "$output", "$var")
@@ -21,8 +21,8 @@ PASS_VARIABLES = ("current_item", "current_index", "loop_total_items")
 _PROVIDED = {*PASS_VARIABLES, "loop_completed_normally", "lane_outputs", "lane_success_count", "lane_failure_count"}
 
 
-def _null(scope: Scope) -> None:
-    return None
+def _nothing(scope: Scope) -> Json:
+    return NOTHING
 
 
 class Reader:
@@ -39,7 +39,7 @@ class Reader:
         if not written:
             cause = f"we do not run the expression {text[:80]!r}; only a path is allowed, such as $json.order.id"
             self._problems.add(place, cause)
-            return _null
+            return _nothing
         root, rest = written.groups()
         steps = list(paths.parse(rest).steps) if rest else []
         if root in ("json", "input"):
@@ -50,7 +50,7 @@ class Reader:
             return _following(self._output(node, str(steps[0]), place), steps[1 if root == "output" else 2 :])
         close = "" if f"${root}" in _ROOTS else did_you_mean(f"${root}", _ROOTS)
         self._problems.add(place, f"we cannot read {text!r}{close or '; use $json, $output.<node> or $var.<name>'}")
-        return _null
+        return _nothing
 
     def is_variable(self, name: str) -> bool:
         prefix = _LANE_VARIABLE.match(name)
@@ -70,11 +70,11 @@ class Reader:
         target = self._nodes.get(id)
         if target is None:
             self._problems.add(place, f"there is no node {id!r}{hint(self._problems, id, self._nodes)}")
-            return _null
+            return _nothing
         here, there = self._block_of[node], self._block_of[target]
         if any(here.lanes.get(fork, lane) != lane for fork, lane in there.lanes.items()):
             self._problems.warnings.append((place, f"{target} is in another lane, so its output is null here"))
-            return _null
+            return _nothing
         if target in here.loops:
             depth = here.loops.index(target) + 1
             return lambda scope: _open_loop(scope, depth)
@@ -91,11 +91,14 @@ def _open_loop(scope: Scope, depth: int) -> Json:
 def _following(source: Callable[[Scope], Json], steps: list[str | int]) -> Expr[Json]:
     if steps[-1:] != ["length"]:
         path = paths.Path("", tuple(steps))
-        return lambda scope: path.follow(source(scope))
+        return lambda scope: path.find(source(scope))
     holder = _following(source, steps[:-1])
 
     def length(scope: Scope) -> Json:
         value = holder(scope)
-        return value.get("length") if isinstance(value, dict) else len(value) if isinstance(value, list | str) else None
+        value = value.content if isinstance(value, TypedObject) else value
+        if isinstance(value, dict):
+            return find_key(value, "length")
+        return len(value) if isinstance(value, list | str) else NOTHING
 
     return length

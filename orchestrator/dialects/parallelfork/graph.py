@@ -9,12 +9,29 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from orchestrator.dialects.dialect import Problems, within
+from orchestrator.dialects.keys import refuse_unknown
 from orchestrator.dialects.parallelfork import node_types
 from orchestrator.dialects.parallelfork.node_types import BODY, LOOP, NEXT
 from orchestrator.errors import did_you_mean
 from orchestrator.values import Json
 
 _HINTED_PROBLEMS = 50  # a hint searches every name, so a file with thousands of faults gets only the first ones
+
+# The keys that cannot change a result.
+CAPTIONS = frozenset({"description", "label", "notes"})
+_INERT_IN_NODE = CAPTIONS | {"id", "name", "position"}
+_INERT_IN_WIRE = CAPTIONS | {"id"}
+_INERT_IN_FILE = CAPTIONS | {
+    "id",
+    "status",
+    "tags",
+    "version",
+    "createdAt",
+    "updatedAt",
+    "_type",
+    "_exportedAt",
+    "_schemaVersion",
+}
 
 
 def _listed(targets: Any) -> Any:
@@ -82,6 +99,9 @@ def read(document: Json, problems: Problems) -> Graph:
     file = problems.parse(_File, document, "")
     problems.raise_any()
     assert file
+    refuse_unknown(problems, "", file.model_extra or {}, _INERT_IN_FILE, ["connections", "version"])
+    for index, wire in enumerate(file.connections or ()):
+        refuse_unknown(problems, f"connections[{index}]", wire.model_extra or {}, _INERT_IN_WIRE, ["label"])
     nodes: dict[str, GraphNode] = {}
     for index, written in enumerate(file.nodes):
         node = _node(written, f"nodes[{index}]", problems)
@@ -99,9 +119,11 @@ def _node(written: _Node, place: str, problems: Problems) -> GraphNode:
     node = GraphNode(written.id, node_types.SLUGS.get(written.type, written.type), written.config or {}, place)
     if node.type in node_types.NOT_RUN:
         problems.add(place, f"we do not run the node type {node.type!r} of {node.id!r}")
-    for key in written.model_extra or ():
+    for key, value in (written.model_extra or {}).items():
         if close := hint(problems, key, {"config", "connections"} - written.model_fields_set):
             problems.add(within(place, [key]), f"unknown key{close}")
+        else:
+            refuse_unknown(problems, place, {key: value}, _INERT_IN_NODE, ())
     return node
 
 

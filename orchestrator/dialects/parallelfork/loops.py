@@ -7,7 +7,7 @@ from orchestrator.dialects.parallelfork.outputs import PASS_MARK
 from orchestrator.dialects.parallelfork.site import Config, Site
 from orchestrator.dialects.parallelfork.templates import has_expression
 from orchestrator.plan import Compute, Fault, Loop, LoopEnd, Node, Pass, Scope
-from orchestrator.values import Json, as_text
+from orchestrator.values import Json, TypedObject, as_text
 
 _BROKEN = "LoopBreakSignal"
 
@@ -30,11 +30,15 @@ def _source(site: Site) -> Json:
     return f"{{{{ {path} }}}}"
 
 
+def _listed(given: Json) -> Json:
+    return given["items"].content if isinstance(given["items"], TypedObject) else given["items"]
+
+
 def loop(site: Site, body: Node, *, is_nested: bool) -> Loop:
     id, has_error_port = site.node.id, ERROR in site.node.wires
 
     def items(scope: Scope, given: Json) -> list[Json]:
-        found = given["items"]
+        found = _listed(given)
         if not isinstance(found, list) and (found is not None or has_error_port):
             raise Fault(f"items should be a list, and is {as_text(found)[:80]}")
         memory.open_loop(scope)
@@ -44,7 +48,7 @@ def loop(site: Site, body: Node, *, is_nested: bool) -> Loop:
     def output(scope: Scope, end: LoopEnd) -> Json:
         step = scope.step(id + scope.suffix)
         assert step
-        listed, is_whole = step.input["items"] or [], not memory.read(scope, _BROKEN)
+        listed, is_whole = _listed(step.input) or [], not memory.read(scope, _BROKEN)
         ending = {"loop_total_items": len(listed), "loop_completed_normally": is_whole}
         last = {"current_index": end.passes - 1, "current_item": listed[end.passes - 1]} if end.passes else {}
         memory.close_loop(scope)
@@ -76,6 +80,8 @@ def _proceed(scope: Scope, this: Pass) -> bool:
 
 
 def break_(site: Site) -> Compute:
+    site.settings(Config)
+
     def output(scope: Scope, given: Json) -> Json:
         _set(scope, {_BROKEN: True})
         return {}

@@ -3,18 +3,23 @@
 from collections.abc import Callable, Mapping
 
 from orchestrator.plan import Scope
-from orchestrator.values import Json, serialize
+from orchestrator.values import NOTHING, Json, serialize, serialize_struct
 
 _INLINE_BYTES = 200  # the state is stored with every commit, so a larger value is kept apart
 
-# One of `value`, `kept` and `lanes_of`; and `by`, the step of a VariableAssignment.
+# One of `value`, `kept` and `lanes_of`, or none if it stands for nothing; and `by`, the step of a VariableAssignment.
 Binding = dict[str, Json]
 Frame = dict[str, Binding]  # the outermost is the run's, and each open loop has another
 
 
 def holding(scope: Scope, value: Json) -> Binding:
+    if value is NOTHING:
+        return {}
     encoded = serialize(value)
-    return {"value": value} if len(encoded) <= _INLINE_BYTES else {"kept": scope.keep(encoded)}
+    is_inline = len(encoded) <= _INLINE_BYTES and encoded == serialize_struct(
+        value
+    )  # the state drops missing keys' marks
+    return {"value": value} if is_inline else {"kept": scope.keep(encoded)}
 
 
 def assigned(scope: Scope, value: Json, step: str) -> Binding:
@@ -43,12 +48,12 @@ def ran(scope: Scope, node_id: str) -> None:
 
 
 def read(scope: Scope, name: str, *, depth: int | None = None) -> Json:
-    """A variable, or None. With `depth`, as the loop that is nested that deep sees it."""
+    """A variable, or NOTHING. With `depth`, as the loop that is nested that deep sees it."""
     frames = _frames(scope)[: None if depth is None else depth + 1]
     binding = next((frame[name] for frame in reversed(frames) if name in frame), {})
     if "lanes_of" in binding and (join := scope.step(binding["lanes_of"])):
         return list(join.output["lane_outputs"].values())
-    return scope.kept(binding["kept"]) if "kept" in binding else binding.get("value")
+    return scope.kept(binding["kept"]) if "kept" in binding else binding.get("value", NOTHING)
 
 
 def bind(scope: Scope, bindings: Mapping[str, Binding], *, local: bool = False) -> None:

@@ -1,11 +1,11 @@
-"""A node's output as later nodes see it."""
+"""A node's output as later nodes see it. That of a node that has not run is NOTHING."""
 
 from datetime import UTC, datetime
 
 from orchestrator.dialects.parallelfork import memory
 from orchestrator.dialects.parallelfork.node_types import DELAY
 from orchestrator.plan import Scope, StepFacts, StepStatus
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json
 
 PASS_MARK = "__"  # between the id of a node in a loop and the number of its pass
 
@@ -16,7 +16,8 @@ def timestamp(seconds: float) -> str:
 
 def of_last_node(scope: Scope) -> Json:
     id = memory.last_node(scope)
-    return _seen(id, scope.step(id + scope.suffix)) if id else {}
+    output = _seen(id, scope.step(id + scope.suffix)) if id else {}
+    return None if output is NOTHING else output
 
 
 def of(scope: Scope, id: str, *, shared_loops: int, loops: int) -> Json:
@@ -25,12 +26,12 @@ def of(scope: Scope, id: str, *, shared_loops: int, loops: int) -> Json:
     if loops == shared_loops:
         return _seen(id, scope.step(name))
     step = scope.step(id)
-    return _seen(id, step) if step and step.entry()["referenceTaskName"].startswith(name + PASS_MARK) else None
+    return _seen(id, step) if step and step.entry()["referenceTaskName"].startswith(name + PASS_MARK) else NOTHING
 
 
 def _seen(id: str, step: StepFacts | None) -> Json:
     if step is None or step.status is StepStatus.CANCELED:
-        return None
+        return NOTHING
     output = step.output
     if not (step.status.is_successful or step.status.is_open):
         return {**output, "error": {"message": step.entry().get("reasonForIncompletion", ""), "node": id}}

@@ -8,9 +8,10 @@ from typing import Any, Self
 from pydantic import BaseModel, ValidationError
 
 from orchestrator.dialects.dialect import Problems, within
+from orchestrator.dialects.keys import refuse_unknown
 from orchestrator.dialects.parallelfork import memory
 from orchestrator.dialects.parallelfork.expressions import Reader
-from orchestrator.dialects.parallelfork.graph import GraphNode
+from orchestrator.dialects.parallelfork.graph import CAPTIONS, GraphNode
 from orchestrator.dialects.parallelfork.templates import Filler, Templates, has_expression
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Expr, Fault
@@ -89,4 +90,4 @@ class Site:
         elif close := did_you_mean(key, model.model_fields.keys() - keys.keys()):
             self.problem(f"{key} is unknown{close}", key)
         else:
-            self.problems.warnings.append((within(self.node.place, ["config", key]), f"has no effect on {self.node}"))
+            refuse_unknown(self.problems, f"{self.node.place}.config", {key: config[key]}, CAPTIONS, ())

@@ -1,4 +1,4 @@
-"""The nodes that hold no others: triggers, worker tasks, Delay, VariableAssignment and the plain ends."""
+"""The nodes that hold no others: worker tasks, Delay, VariableAssignment and the plain ends."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal
@@ -9,7 +9,7 @@ from orchestrator.dialects.parallelfork import memory, node_types, outputs, temp
 from orchestrator.dialects.parallelfork.graph import GraphNode
 from orchestrator.dialects.parallelfork.site import Config, Site, folded
 from orchestrator.plan import Call, Compute, Fault, Pause, Scope, Task, Wait
-from orchestrator.values import Json
+from orchestrator.values import Json, find_key
 
 _BUILT_IN = {name.lower(): name for name in node_types.BUILT_IN}
 
@@ -21,16 +21,14 @@ _FILLERS = {
 }
 
 
-def trigger(site: Site) -> Compute:
-    return Compute(**site.step(), output=lambda scope, given: scope.input)
-
-
 def end(site: Site) -> Compute:
+    site.settings(Config)
     return Compute(**site.step(), output=lambda scope, given: outputs.of_last_node(scope))
 
 
 def continue_(site: Site) -> Compute:
     """A pass ends wherever its wires do, so there is nothing to skip."""
+    site.settings(Config)
     return Compute(**site.step(), output=lambda scope, given: {})
 
 
@@ -115,7 +113,7 @@ def assignment(site: Site) -> Compute:
     value = settings.get("value") if expression in (None, "") else expression
 
     def output(scope: Scope, given: Json) -> Json:
-        binding = memory.assigned(scope, given["value"], id + scope.suffix)
+        binding = memory.assigned(scope, find_key(given, "value"), id + scope.suffix)
         memory.bind(scope, {name: binding}, local=settings.get("scope") == "local")
         return {}
 

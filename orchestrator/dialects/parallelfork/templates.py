@@ -9,7 +9,7 @@ from urllib.parse import quote_plus
 from orchestrator.actions import urls
 from orchestrator.dialects.dialect import Problems, within
 from orchestrator.plan import Expr, Scope
-from orchestrator.values import Json, as_text, dumps
+from orchestrator.values import NOTHING, Json, as_text, dumps, with_missing_keys
 
 _MARKED = re.compile(r"\{\{(?!\{)(.*?)(\}\}|\Z)|\{@(.*?)(\}|\Z)", re.DOTALL)
 _QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
@@ -44,6 +44,10 @@ def as_json(pieces: list[tuple[Json, bool]]) -> str:
     return "".join(parts)
 
 
+def _or_null(found: Json) -> Json:
+    return None if found is NOTHING else found
+
+
 def has_expression(value: Json) -> bool:
     return isinstance(value, str) and _MARKED.search(value) is not None
 
@@ -70,7 +74,7 @@ class Templates:
             filled = value.copy()
             for key, expression in live.items():
                 filled[key] = expression(scope)
-            return filled
+            return with_missing_keys(filled) if isinstance(filled, dict) else list(map(_or_null, filled))
 
         return evaluate if live else None
 
@@ -91,4 +95,6 @@ class Templates:
         # A YAML block ends with a line break, which must not turn a lone value into text.
         if len(live) == 1 and not any(part.strip("\r\n") for part in parts if isinstance(part, str)):
             return live[0]
-        return lambda scope: fill([(part(scope), True) if callable(part) else (part, False) for part in parts])
+        return lambda scope: fill(
+            [(_or_null(part(scope)), True) if callable(part) else (part, False) for part in parts]
+        )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import zip_longest
 
 from orchestrator.dialects.dialect import Problems
-from orchestrator.dialects.parallelfork import forks, loops, memory, node_types, outputs, steps
+from orchestrator.dialects.parallelfork import forks, loops, memory, node_types, outputs, steps, triggers
 from orchestrator.dialects.parallelfork.blocks import Block, Structure
 from orchestrator.dialects.parallelfork.expressions import Reader
 from orchestrator.dialects.parallelfork.graph import Graph, GraphNode, read
@@ -35,9 +35,16 @@ def build(document: Json) -> Workflow:
     _check_pass_names(graph, structure, problems)
     reader = Reader(graph, structure, problems, set(variables.values()))
     body = _Builder(structure, reader, problems).block(structure.top)
+    first = structure.top.first
+    declared = triggers.declared_input(Site(first, reader, problems)) if node_types.is_trigger(first.type) else {}
     problems.raise_any()
     return Workflow(
-        name=graph.name, version=graph.version, body=body, output=outputs.of_last_node, warnings=problems.warnings
+        name=graph.name,
+        version=graph.version,
+        body=body,
+        output=outputs.of_last_node,
+        warnings=problems.warnings,
+        **declared,
     )
 
 
@@ -99,7 +106,7 @@ class _Builder:
         if node.type == LOOP:
             return loops.loop(site, inside[0], is_nested=bool(block.loops))
         if node_types.is_trigger(node.type):
-            return steps.trigger(site)
+            return triggers.trigger(site)
         return _BUILDERS.get(node.type, steps.worker_task)(site)
 
     def _site(self, node: GraphNode) -> Site:

@@ -6,7 +6,7 @@ from orchestrator.dialects.dialect import Problems
 from orchestrator.dialects.paths import Path
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Scope
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json
 
 WORKFLOW = "workflow"
 
@@ -19,28 +19,28 @@ Position = tuple[int, ...]
 
 def lookup(scope: Scope, path: Path) -> Json:
     name, part = path.step(0), path.step(1)
-    if name == WORKFLOW:
-        return path.follow(scope.input, 2) if part in _INPUT_KEYS else None
-    step = scope.step(name) if isinstance(name, str) else None
-    if step is None:
-        return None
-    if part == _OUTPUT_KEY:
-        return path.follow(step.output, 2)
-    return path.follow(step.input, 2) if part in _INPUT_KEYS else None
+    step = scope.step(name) if isinstance(name, str) and name != WORKFLOW else None
+    source = scope if name == WORKFLOW else step
+    if source is not None and part in _INPUT_KEYS:
+        return path.find(source.input, 2)
+    return path.find(step.output if step and part == _OUTPUT_KEY else NOTHING, 2)
 
 
 def check(problems: Problems, place: str, path: Path, reader: Position, tasks: Mapping[str, Position]) -> None:
     """An unknown task is refused. A path that is sure or likely to find nothing is a warning."""
-    name, part = str(path.step(0)), path.step(1)
+    if not path.reads_value:
+        return
+    name, part = str(path.step(0) if path.steps else path.text), path.step(1)
     if name != WORKFLOW and name not in tasks:
-        problems.add(place, f"there is no task {name!r}{did_you_mean(name, [*tasks, WORKFLOW])}")
+        refuse = problems.add_unless_stored if path.is_inner else problems.add
+        refuse(place, f"there is no task {name!r}{did_you_mean(name, [*tasks, WORKFLOW])}")
         return
     known = _INPUT_KEYS if name == WORKFLOW else (_OUTPUT_KEY, *_INPUT_KEYS)
     inner = str(path.step(2) if part == _OUTPUT_KEY else part)
     if name != WORKFLOW and inner in tasks and tasks[inner][: len(tasks[name])] == tasks[name]:
         cause = f"a fork does not hold the outputs of its tasks; write ${{{inner}._output.scriptOutput}}"
     elif part not in known:
-        cause = f"${{{path.text}}} is always null; after {name!r} comes {known[0]}"
+        cause = f"${{{path.text}}} finds nothing; after {name!r} comes {known[0]}"
     elif name != WORKFLOW and part == _OUTPUT_KEY and not _ends_before(tasks[name], reader):
         cause = f"{name!r} is not sure to have ended when this task starts"
     else:

@@ -7,6 +7,22 @@ from pydantic.alias_generators import to_camel
 
 from orchestrator.values import Json
 
+# The keys that cannot change a result: descriptions, and what the service notes on whatever it stores.
+INERT = frozenset(
+    {
+        "_description",
+        "_namespaces",
+        "_id",
+        "_irn",
+        "_metadata",
+        "_version",
+        "_createdAt",
+        "_createdBy",
+        "_updatedAt",
+        "_updatedBy",
+    }
+)
+
 
 class Model(BaseModel):
     model_config = ConfigDict(alias_generator=lambda name: f"_{to_camel(name)}", extra="allow")

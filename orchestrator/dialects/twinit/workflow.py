@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 from orchestrator.dialects.dialect import Problems, limit, within
+from orchestrator.dialects.keys import refuse_unknown
 from orchestrator.dialects.paths import Path
 from orchestrator.dialects.references import References, has_reference
 from orchestrator.dialects.twinit import lookups, scripts
 from orchestrator.dialects.twinit.lookups import Position
-from orchestrator.dialects.twinit.models import Definition, Model, Task
+from orchestrator.dialects.twinit.models import INERT, Definition, Model, Task
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Call, Expr, Fanout, Fork, Gathered, Node, Sequence, Workflow
 from orchestrator.settings import past_limit
@@ -44,11 +45,8 @@ def build(document: Json) -> Workflow:
 
 
 def _check_keys(problems: Problems, model: Model, place: str) -> None:
-    """The service adds keys of its own to what it stores, so only a near miss is pointed out."""
     absent = [str(field.alias) for name, field in type(model).model_fields.items() if getattr(model, name) is None]
-    for key in model.model_extra or ():
-        if hint := did_you_mean(key, absent):
-            problems.warnings.append((within(place, [key]), f"unknown key{hint}"))
+    refuse_unknown(problems, place, model.model_extra or {}, INERT, absent)
 
 
 class _Builder:
