@@ -38,6 +38,10 @@ services:
     <<: *app
     # All of the container's addresses; the published port is what keeps it on the host's loopback.
     command: ["orchestrator", "dashboard", "--address=0.0.0.0", "--port=5555"]
+    environment:
+      REDIS_URL: redis://redis:6379/0
+      # user:password, from your shell. Other containers reach those addresses too, so it does not start without one.
+      FLOWER_BASIC_AUTH:
     ports:
       - "127.0.0.1:${DASHBOARD_PORT:-5555}:5555"
     healthcheck:

@@ -121,6 +121,19 @@ def test_a_waiting_retry_is_shown_and_a_run_can_be_cancelled_and_retried(fleet, 
     expect(page.locator(".action")).to_have_count(0)
 
 
+def test_a_retry_after_a_failure_workflow_is_refused_until_it_is_forced(fleet, page):
+    orchestrator.register(workflow(simple("echo"), name="refund"))
+    run_id = fleet.run(workflow(defined(work("ship", fail=1)), failureWorkflow="refund"))["workflowId"]
+    page.visit(f"/runs/{run_id}")
+    expect(page.get_by_text("Retry anyway")).to_be_hidden()
+    page.get_by_role("button", name="Retry run").click()
+    expect(page.locator(".action output")).to_contain_text("the failure workflow 'refund' has started")
+    assert fleet.record(run_id)["status"] == "FAILED"
+    page.get_by_role("button", name="Retry anyway").click()
+    expect(page.locator("#status")).to_have_text("completed")
+    assert fleet.starts() == {"ship": 2}
+
+
 def test_a_task_shows_its_data_and_leads_to_its_child_run_and_to_flower(fleet, site, page):
     site.await_events()
     child = workflow(simple("echo", "inner", got="${workflow.input.n}"), name="child")

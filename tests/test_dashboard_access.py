@@ -1,13 +1,15 @@
 """Who may look and who may act. No worker runs here, so a run stays as a request leaves it."""
 
 import re
-from types import SimpleNamespace
+import socket
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from celery import Celery
 
 import orchestrator
-from orchestrator.dashboard.handler import Handler
+from orchestrator.dashboard.flower_internals import is_loopback
 from orchestrator.dashboard.server import ROUTES
 from tests.support.conductor import simple, workflow
 from tests.support.dashboard import WITH_LOGIN, Dashboard
@@ -113,14 +115,40 @@ def test_by_default_it_is_on_loopback_and_answers_to_no_other_name(fleet):
     assert fleet.locked.get("/runs/first", headers=rebound).status_code == 200
 
 
-@pytest.mark.parametrize("address", ["0.0.0.0", "::", "", "192.0.2.1"])
-def test_beyond_loopback_acting_needs_a_login(address):
-    def why_locked(*, has_login):
-        flower = SimpleNamespace(is_read_only=False, is_open_to_actions=has_login, listening_address=address)
-        return Handler.why_locked.fget(flower)
+def test_only_loopback_counts_as_loopback():
+    addresses = ["127.0.0.1", "127.0.0.2", "::1", "[::1]", "localhost", "0.0.0.0", "::", "", "192.0.2.1", "web"]
+    assert list(filter(is_loopback, addresses)) == addresses[:5]
 
-    assert "needs a login" in why_locked(has_login=False)
-    assert why_locked(has_login=True) == ""
+
+@pytest.mark.parametrize(
+    ("options", "env"),
+    [
+        (["--address=0.0.0.0"], {}),
+        (["--address=", "--read-only"], {"FLOWER_UNAUTHENTICATED_API": "false"}),
+        ([], {"FLOWER_ADDRESS": "0.0.0.0", "FLOWER_BASIC_AUTH": ""}),
+        (["--unix-socket={folder}/open.sock"], {}),
+    ],
+)
+def test_beyond_loopback_it_does_not_start_without_a_login(fleet, options, env):
+    # The port is taken, so a broken guard would still leave nothing open.
+    site = Dashboard(fleet, *(one.format(folder=fleet.folder) for one in options), f"--port={fleet.port}", env=env)
+    assert site.process.wait(60) == 2
+    assert "set FLOWER_BASIC_AUTH=user:password" in " ".join(site.process.log.read_text().split())
+    assert not (fleet.folder / "open.sock").exists()
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "status"), [("FLOWER_BASIC_AUTH", "a:b", 401), ("FLOWER_UNAUTHENTICATED_API", "true", 200)]
+)
+def test_beyond_loopback_it_starts_with_a_login_or_the_opt_out(fleet, variable, value, status):
+    path = str(fleet.folder / f"{status}.sock")
+    Dashboard(fleet, f"--unix-socket={path}", env={variable: value}).logged("Visit me via")
+    for page in ("/runs/first", "/", "/tasks", "/api/tasks"):
+        with closing(HTTPConnection("proxy.test")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.connect(path)
+            connection.request("GET", page)
+            assert connection.getresponse().status == status
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from flower import urls
 from flower.api.tasks import BaseTaskHandler, TaskApply, TaskResult
+from flower.app import Flower
 from flower.events import EventsState
 from flower.inspector import Inspector
 from flower.options import options
@@ -14,7 +15,7 @@ from flower.views import BaseHandler
 
 import orchestrator
 from orchestrator import ready
-from orchestrator.dashboard import flower_internals, showing
+from orchestrator.dashboard import flower_internals
 from tests.support.conductor import fan_out, fork, simple, statuses, work, workflow
 from tests.support.dashboard import PLAIN_FLOWER, WITH_LOGIN, Dashboard
 from tests.support.fleet import Fleet
@@ -139,34 +140,6 @@ def test_a_run_is_whole_when_flower_has_forgotten_it_and_metrics_do_not_grow_wit
     assert labels == {"batch.fan.echo", "batch.fan_join"}
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Authorization: Bearer hush",
-        "{'Proxy-Authorization': 'Basic hush', 'Accept': '*/*'}",
-        r'"{\"authorization\": \"hush\"}"',
-        "[('Cookie', b'id=hush; other=hush')]",
-        "cannot reach redis://:hush@cache:6379",
-        "https://ada:hu@sh@bank.test/",
-    ],
-)
-def test_credentials_in_text_are_masked(text):
-    assert "hu" not in showing.text(text)
-    assert "sh" not in showing.text(text)
-    assert b"hush" not in showing.whole({"log": [text]})
-    assert "hush" not in showing.excerpt("x" * 19_960 + text).text
-
-
-def test_a_header_given_as_a_pair_is_masked():
-    pairs = [["Authorization", "Bearer hush"], ["Accept", "*/*"]]
-    assert showing.whole(pairs) == b'[["Authorization","***"],["Accept","*/*"]]'
-
-
-def test_ordinary_text_is_not_masked():
-    text = "authorization failed for https://bank.test:8443/pay?to=ada@bank.test"
-    assert showing.text(text) == text
-
-
 def test_flower_still_has_what_we_lean_on():
     def parameters(function):
         return list(inspect.signature(function).parameters)
@@ -174,7 +147,9 @@ def test_flower_still_has_what_we_lean_on():
     assert urls.handlers[-1][0] == ".*"
     assert "template_loader" not in urls.settings
     assert {"address", "unix_socket", "read_only", "basic_auth", "auth"} <= options.as_dict().keys()
-    assert all(isinstance(getattr(BaseHandler, name), property) for name in ("capp", "unauthenticated_api"))
+    assert isinstance(BaseHandler.capp, property)
+    assert "FLOWER_UNAUTHENTICATED_API" in inspect.getsource(BaseHandler)
+    assert parameters(Flower.start_http_server) == ["self"]
     assert parameters(EventsState.event) == ["self", "event"]
     assert parameters(Inspector._on_update) == ["self", "workername", "method", "response"]
     assert parameters(BaseTaskHandler.update_response_result) == ["self", "response", "result"]

@@ -106,6 +106,10 @@ def test_compose_publishes_ports_on_loopback_only(services):
     assert published == {"redis": ["127.0.0.1"], "dashboard": ["127.0.0.1"], "worker": []}
 
 
+def test_compose_takes_the_dashboards_login_from_the_shell(services):
+    assert services["dashboard"]["environment"] == services["worker"]["environment"] | {"FLOWER_BASIC_AUTH": None}
+
+
 def test_compose_keeps_the_data_and_restarts_what_dies(services):
     command = " ".join(services["redis"]["command"])
     assert "--appendonly yes" in command

@@ -16,7 +16,7 @@ def dashboard(
     """Serve Flower with a Runs tab, at http://127.0.0.1:5555/runs.
 
     Every other option is Flower's, such as --port, --address, --basic-auth, --url-prefix and --read-only.
-    Its FLOWER_* variables and flowerconfig.py apply too.
+    Its FLOWER_* variables and flowerconfig.py apply too. Beyond loopback it needs a login.
     """
     from orchestrator.dashboard.server import serve
 

@@ -37,5 +37,8 @@ class Cancel(Action):
 
 class Retry(Action):
     def act(self, run_id: str) -> str:
-        operations.retry(self.engine, run_id)
+        try:
+            operations.retry(self.engine, run_id, force=self.field("force") == "true")
+        except operations.AlreadyHandled as refusal:
+            raise Denied(409, refusal) from None  # on which the page offers to force it
         return run_id

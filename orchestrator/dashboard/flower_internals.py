@@ -1,17 +1,21 @@
 """Every place where we touch Flower, which has no plugin interface. tests/test_dashboard_flower.py pins each."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, ClassVar
 
 from celery.bin.celery import celery
 from flower import urls
 from flower.api.tasks import BaseTaskHandler
+from flower.app import Flower
 from flower.command import flower
 from flower.events import EventsState
 from flower.inspector import Inspector
 from flower.options import options
+from flower.utils import strtobool
 from flower.views import BaseHandler
 from tornado import template, web
 from tornado.options import Error as OptionError
@@ -31,6 +35,19 @@ _TABLE_ASSETS = re.compile(r"^.*(?:jquery|datatables|moment|flower\.js).*$", re.
 _RECORDED = {"is_recorded": True}  # the keywords of a start message that holds no input
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def has_login() -> bool:
+    """Flower's own, or one in front of it, which FLOWER_UNAUTHENTICATED_API vouches for."""
+    is_waived = strtobool(os.environ.get("FLOWER_UNAUTHENTICATED_API") or "false")
+    return bool(any(options.basic_auth or ()) or options.auth or is_waived)
+
+
 class FlowerPage(BaseHandler):
     """A handler with Flower's login, and what our pages need to know of Flower."""
 
@@ -44,15 +61,6 @@ class FlowerPage(BaseHandler):
     @property
     def is_read_only(self) -> bool:
         return bool(options.read_only)
-
-    @property
-    def is_open_to_actions(self) -> bool:
-        """Whether Flower's own API would act: with a login, or with FLOWER_UNAUTHENTICATED_API."""
-        return bool(options.basic_auth or options.auth or self.unauthenticated_api)
-
-    @property
-    def listening_address(self) -> str:
-        return "" if options.unix_socket else str(options.address)
 
     def remembers(self, task_id: str) -> bool:
         return task_id in self.application.events.state.tasks
@@ -82,6 +90,7 @@ def run(app_name: str, arguments: Sequence[str], routes: Sequence[web.url]) -> N
     options.address = LOOPBACK  # Flower's own default is every interface
     urls.handlers[:0] = routes  # in place, and ahead of its catch-all
     urls.settings["template_loader"] = Templates(urls.settings["template_path"])
+    _guard_address()
     _hide_inputs()
     _hide_outputs()
     celery.add_command(flower)
@@ -106,6 +115,22 @@ def _checked(arguments: Sequence[str]) -> Iterator[str]:
         is_whole = has_value or isinstance(known[name], bool)
         value = None if is_whole else next(remaining, None)
         yield argument if value is None else f"{name}={value}"
+
+
+def _guard_address() -> None:
+    """Checked as Flower is about to listen, when it has read its options from everywhere. So no page is left open."""
+    listen = Flower.start_http_server
+
+    def listen_if_guarded(app: Any) -> Any:
+        if not has_login() and (options.unix_socket or not is_loopback(options.address or "")):
+            raise Refused(
+                f"on {options.unix_socket or options.address or 'every address'} with no login, the dashboard would "
+                "show every run's data to whoever reaches it; set FLOWER_BASIC_AUTH=user:password, --basic-auth or "
+                "--auth, or FLOWER_UNAUTHENTICATED_API=true if a proxy in front of it does the login"
+            )
+        return listen(app)
+
+    Flower.start_http_server = listen_if_guarded
 
 
 def _hide_inputs() -> None:

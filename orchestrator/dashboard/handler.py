@@ -4,14 +4,15 @@ import asyncio
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from ipaddress import ip_address
 from typing import Any, ParamSpec, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
+import msgspec
 from tornado import web
 
 from orchestrator.dashboard import showing
-from orchestrator.dashboard.flower_internals import FlowerPage
+from orchestrator.dashboard.flower_internals import FlowerPage, has_login, is_loopback
+from orchestrator.engine.ledger import MissingState
 from orchestrator.errors import NotFound, OrchestratorError, StoreUnavailable
 from orchestrator.store.fields import SEPARATOR
 
@@ -29,13 +30,6 @@ class Denied(web.HTTPError):
         self.message = str(message)
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 class Handler(FlowerPage):
     def set_default_headers(self) -> None:
         self.set_header("Content-Security-Policy", _POLICY)
@@ -45,8 +39,7 @@ class Handler(FlowerPage):
     @web.authenticated
     def prepare(self) -> None:
         # Loopback is all that guards a dashboard with no login, and any site can point a name of its own at it.
-        is_guarded_by_address = not self.is_open_to_actions and is_loopback(self.listening_address)
-        if is_guarded_by_address and not is_loopback(self.request.host_name):
+        if not has_login() and not is_loopback(self.request.host_name):
             raise Denied(403, "With no login, runs are shown only at localhost; set --basic-auth or --auth.")
 
     @web.authenticated
@@ -61,11 +54,7 @@ class Handler(FlowerPage):
     @property
     def why_locked(self) -> str:
         """Why runs cannot be started, cancelled or retried here, or nothing if they can."""
-        if self.is_read_only:
-            return "This dashboard is read-only."
-        if self.is_open_to_actions or is_loopback(self.listening_address):
-            return ""
-        return "Beyond loopback, changing runs needs a login: set --basic-auth or --auth."
+        return "This dashboard is read-only." if self.is_read_only else ""
 
     async def off_loop(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         try:
@@ -73,6 +62,8 @@ class Handler(FlowerPage):
         except OrchestratorError as error:
             status = 404 if isinstance(error, NotFound) else 503 if isinstance(error, StoreUnavailable) else 400
             raise Denied(status, error) from None
+        except (msgspec.DecodeError, MissingState) as error:
+            raise Denied(500, f"What is stored of this run cannot be read: {error}") from None
 
     def write_error(self, status_code: int, **details: Any) -> None:
         error = details["exc_info"][1] if "exc_info" in details else None

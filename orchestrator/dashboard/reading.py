@@ -4,25 +4,29 @@ from collections.abc import Sequence
 from typing import Self
 
 import redis
+from msgspec.structs import replace
 
 from orchestrator.dashboard import showing
 from orchestrator.engine.core import Engine
-from orchestrator.engine.history import History, Row, open_history
+from orchestrator.engine.history import History, Row, lanes_of, open_history
+from orchestrator.engine.survey import WIDEST
 from orchestrator.errors import NotFound, StoreUnavailable
 from orchestrator.plan import RunStatus
 from orchestrator.store import fields
 from orchestrator.values import Json, deserialize
 
-WIDEST = 24  # a fork with more branches is shown as counts
-
 _PREVIEWED_BYTES = 4096
+_BRANCHES_IN_DETAIL = 1000  # about as many as the start of a large value can have an item of
 
 
 class Reader(History):
     @classmethod
-    def open(cls, engine: Engine, run_id: str) -> Self:
+    def open(cls, engine: Engine, run_id: str, *, in_detail: bool = False) -> Self:
         history = open_history(engine, run_id)
-        return cls(engine, history.ledger, history.place)
+        reader = cls(engine, history.ledger, history.place)
+        if in_detail:
+            reader.branches_surveyed = _BRANCHES_IN_DETAIL
+        return reader
 
     @property
     def is_live(self) -> bool:
@@ -58,25 +62,33 @@ class Reader(History):
             raise NotFound(f"run {self.id!r} has no task {key!r}")
         return found
 
-    def task(self, row: Row) -> dict[str, Json]:
+    def task(self, row: Row, *, whole: bool = False) -> dict[str, Json]:
         """The row as the record has it, with its input and, unless it is a folded fork, its output."""
-        return self._tasks([row], payloads=True)[0]
+        tasks = self._tasks([row], payloads=True)
+        self.credentials.survey.add(lanes_of([row]))
+        self._mask([row], tasks, [], whole=whole)
+        return tasks[0]
 
-    def data(self) -> dict[str, Json]:
-        data = {"input": self.ledger.value(fields.RUN_INPUT + self.place, {})}
+    def data(self, *, whole: bool = False) -> dict[str, Json]:
+        stored = {"input": self.ledger.read(fields.RUN_INPUT + self.place) or b"{}"}
         if not self.is_live:
-            data["output"] = self.ledger.value(fields.RUN_OUTPUT + self.place, {})
-        if variables := self.scope.variables():
-            data["variables"] = variables
-        return data
+            stored["output"] = self._stored_output()
+        variables = self._variables()
+        masker = self.masker(also=[variables], whole=whole)
+        data = {part: masker.stored(value) for part, value in stored.items()}
+        return data | {"variables": masker.value(variables)} if variables else data
 
-    def previews(self, wanted: Sequence[str]) -> dict[str, str]:
-        """One line for each stored value among some fields. Of a large one, only the size is read."""
+    def previews(self, wanted: Sequence[str], rows: Sequence[Row]) -> dict[str, str]:
+        """One line for each stored value among some fields, or its size if it is large. Masks the rows' reasons."""
         sizes = self._sizes(wanted)
         small = [field for field, size in sizes.items() if size <= _PREVIEWED_BYTES]
         lines = {field: showing.size(size) for field, size in sizes.items() if size > _PREVIEWED_BYTES}
         stored = zip(small, self.ledger.read_many(small), strict=True)
-        return lines | {field: showing.one_line(deserialize(value)) for field, value in stored if value}
+        values = {field: deserialize(value) for field, value in stored if value}
+        masker = self.masker(lanes_of(rows), values.values())
+        for row in rows:
+            row.entry = replace(row.entry, reason=masker.text(row.entry.reason))
+        return lines | {field: showing.one_line(masker.value(value)) for field, value in values.items()}
 
     def _sizes(self, wanted: Sequence[str]) -> dict[str, int]:
         connection = self.engine.connection

@@ -1,12 +1,11 @@
-"""Values, times and statuses as the pages show them: masked, and cut to size."""
+"""Values, times and statuses as the pages show them, cut to size. What comes here is masked already, as a cut
+would leave the start of a credential."""
 
-import re
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import msgspec
 
-from orchestrator.masking import MASK, without_credentials
 from orchestrator.values import Json
 from orchestrator.values.json_form import encode
 
@@ -15,12 +14,6 @@ _SHOWN_DEPTH = 40
 _NODE_COST = 12
 _MORE = "…"
 
-# Errors often quote a request. Its header reads `Authorization: Bearer x` or `'Authorization': 'Bearer x'`.
-_CREDENTIAL_IN_TEXT = re.compile(
-    r"""(?P<header>(?:authorization|cookie|x-api-key)(?:\\?["']\s?[:=,]|[:=])\s?b?\\?["']?)[^"'\\\r\n]+"""
-    r"|(?P<user>://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)",
-    re.IGNORECASE,
-)
 _WORDS = {
     "SCHEDULED": ("queued", "queued"),
     "RETRYING": ("retrying", "retrying"),
@@ -48,32 +41,17 @@ def tone(status: str) -> str:
     return _WORDS.get(status, ("failed",))[-1]
 
 
-def text(given: str, most: int | None = None) -> str:
-    masked = _CREDENTIAL_IN_TEXT.sub(lambda found: (found["header"] or found["user"]) + MASK, given)
-    return masked if most is None or len(masked) <= most else masked[:most] + _MORE
-
-
-def _masked(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _masked(item) for key, item in value.items()}
-    if isinstance(value, list):
-        if len(value) == 2 and isinstance(value[0], str) and without_credentials({value[0]: None})[value[0]]:
-            return [value[0], MASK]  # a header as a pair
-        return [_masked(item) for item in value]
-    return text(value) if isinstance(value, str) else value
-
-
-def whole(value: Json) -> bytes:
-    return encode(_masked(without_credentials(value)))
+def text(given: str, most: int) -> str:
+    return given if len(given) <= most else given[:most] + _MORE
 
 
 def excerpt(value: Json) -> Excerpt:
     cutter = _Cutter(_SHOWN_CHARACTERS)
-    return Excerpt(msgspec.json.format(whole(cutter.cut(value)), indent=2).decode(), cutter.has_cut)
+    return Excerpt(msgspec.json.format(encode(cutter.cut(value)), indent=2).decode(), cutter.has_cut)
 
 
 def one_line(value: Json, most: int = 160) -> str:
-    return msgspec.json.format(whole(_Cutter(most).cut(value)), indent=0).decode()
+    return msgspec.json.format(encode(_Cutter(most).cut(value)), indent=0).decode()
 
 
 class _Cutter:
@@ -99,12 +77,12 @@ class _Cutter:
         return kept if isinstance(value, dict) else list(kept.values())
 
     def _cut_text(self, value: str) -> str:
-        room = max(self.budget, 200)  # a key stays whole, or it could not be told for a credential's
+        room = max(self.budget, 200)
         self.budget -= len(value)
         if len(value) <= room:
             return value
         self.has_cut = True
-        return f"{text(value[: room + 1000])[:room]}{_MORE} ({len(value):,} characters)"
+        return f"{value[:room]}{_MORE} ({len(value):,} characters)"
 
 
 def size(count: int) -> str:
@@ -123,5 +101,8 @@ def span(milliseconds: float) -> str:
 
 def moment(milliseconds: int) -> str:
     """A <time> element in UTC, which the page's script turns to local time."""
-    at = datetime.fromtimestamp(milliseconds / 1000, UTC)
+    try:
+        at = datetime.fromtimestamp(milliseconds / 1000, UTC)
+    except (ValueError, OverflowError, OSError):
+        return "after the year 9999"
     return f'<time datetime="{at.isoformat(timespec="milliseconds")}">{at:%Y-%m-%d %H:%M:%S} UTC</time>'

@@ -124,7 +124,7 @@ class Axis:
 
     def ticks(self) -> list[tuple[float, str]]:
         steps = (*_TICK_STEPS, *(_DAY * 2**power for power in range(16)))
-        step = next(step for step in steps if self.length / step <= _MOST_TICKS)
+        step = next((step for step in steps if self.length / step <= _MOST_TICKS), self.length // _MOST_TICKS)
         first, ticks = -(-(self.start - self.origin) // step) * step, []
         for offset in count(first, step):
             if (percent := self.percent(self.origin + offset)) > 96:

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import msgspec
+
 from orchestrator.dashboard import showing
 from orchestrator.dashboard.reading import Reader
 from orchestrator.dashboard.timeline import Axis, Line, lines_of
 from orchestrator.engine import diagnosis, operations
 from orchestrator.engine.core import Engine
 from orchestrator.engine.history import Row, describe_fork, open_history
+from orchestrator.engine.survey import admitted
 from orchestrator.errors import NotFound
 from orchestrator.plan import RunStatus
 from orchestrator.store import fields, listing
 from orchestrator.store.catalog import WORKFLOW
 from orchestrator.values import Json
+from orchestrator.values.json_form import encode
 
 View = dict[str, Any]  # the names that a template sees
 
@@ -58,7 +62,7 @@ def runs(engine: Engine, workflow: str, status: str, part_of_id: str, page: int)
         if not (ids or skip or workflow or status):
             ids = [part_of_id]  # in full, it also finds an older run and a child run
         for id in ids:
-            with suppress(NotFound):
+            with suppress(NotFound, msgspec.DecodeError):
                 found.append(open_history(engine, id).summary())
     names = list(engine.library.catalog.versions(WORKFLOW))
     return {"runs": found[:RUNS_A_PAGE], "has_more": len(found) == most, "names": names, "now": engine.connection.now()}
@@ -77,13 +81,10 @@ def run(engine: Engine, run_id: str, page: int | None) -> View:
     shown = Page("steps", page or _page_that_matters(reader, lines), LINES_A_PAGE, len(lines))
     folded = [(line.name, line.last) for line in lines if line.role == "fork" and line.last.is_folded]
     folded.sort(key=lambda one: (not (one[1].fork and one[1].fork.failed), not one[1].entry.status.is_open))
-    own = reader.previews([fields.RUN_INPUT + reader.place, fields.RUN_OUTPUT + reader.place])
     return _steps(reader, lines[shown.items]) | {
         "pages": [shown],
         "forks": [ForkSummary.of(reader, name, join) for name, join in folded[:_FORKS_DIAGNOSED]],
         "waiting": diagnosis.waiting_for(reader) if reader.is_live else [],
-        "input": own.get(fields.RUN_INPUT + reader.place, ""),
-        "output": "" if reader.is_live else own.get(fields.RUN_OUTPUT + reader.place, ""),
     }
 
 
@@ -107,8 +108,8 @@ def branches(engine: Engine, run_id: str, place: str, page: int, part: int, erro
     groups = summary.failures[error - 1 : error] if error else summary.failures
     indexes = [index for group in groups for index in group.branches]
     if not error:
-        failed, admitted = set(indexes), join.fork.next if join.fork.limit else join.fork.width
-        indexes += (index for index in range(admitted) if index not in failed)
+        failed = set(indexes)
+        indexes += (index for index in range(admitted(join.fork)) if index not in failed)
     shown = Page("branches", page, BRANCHES_A_PAGE, len(indexes))
     lines = lines_of(reader.branch_rows(join, indexes[shown.items]))
     steps = Page("steps", part, LINES_A_PAGE, len(lines), "part")
@@ -117,9 +118,13 @@ def branches(engine: Engine, run_id: str, place: str, page: int, part: int, erro
 
 def _steps(reader: Reader, lines: Sequence[Line]) -> View:
     now, tasks = reader.engine.connection.now(), [row for line in lines for row in line.tasks]
-    previews = reader.previews([kind + row.key for row in tasks for kind in (fields.INPUT, fields.OUTPUT)])
+    given, output = fields.RUN_INPUT + reader.place, fields.RUN_OUTPUT + reader.place
+    wanted = [kind + row.key for row in tasks for kind in (fields.INPUT, fields.OUTPUT)]
+    previews = reader.previews([given, output, *wanted], tasks)
     return {
         "run": reader.summary(),
+        "input": previews.get(given, ""),
+        "output": "" if reader.is_live else previews.get(output, ""),
         "now": now,
         "lines": lines,
         "axis": Axis(lines, reader.header.started, now),
@@ -128,7 +133,7 @@ def _steps(reader: Reader, lines: Sequence[Line]) -> View:
 
 
 def task(engine: Engine, run_id: str, key: str) -> View:
-    reader = Reader.open(engine, run_id)
+    reader = Reader.open(engine, run_id, in_detail=True)
     row = reader.row(key)
     described = reader.task(row)
     excerpts = {part: showing.excerpt(value) for part, value in _payloads(row, described).items()}
@@ -142,7 +147,7 @@ def task_value(engine: Engine, run_id: str, key: str, part: str) -> bytes:
     reader = Reader.open(engine, run_id)
     row = reader.row(key)
     row.is_folded = False
-    return _whole(_payloads(row, reader.task(row)), part)
+    return _whole(_payloads(row, reader.task(row, whole=True)), part)
 
 
 def _payloads(row: Row, described: dict[str, Json]) -> dict[str, Json]:
@@ -155,15 +160,15 @@ def _payloads(row: Row, described: dict[str, Json]) -> dict[str, Json]:
 
 
 def data(engine: Engine, run_id: str) -> View:
-    reader = Reader.open(engine, run_id)
+    reader = Reader.open(engine, run_id, in_detail=True)
     return {"run": reader.summary(), "excerpts": {part: showing.excerpt(one) for part, one in reader.data().items()}}
 
 
 def data_value(engine: Engine, run_id: str, part: str) -> bytes:
-    return _whole(Reader.open(engine, run_id).data(), part)
+    return _whole(Reader.open(engine, run_id).data(whole=True), part)
 
 
 def _whole(values: dict[str, Json], part: str) -> bytes:
     if part not in values:
         raise NotFound(f"there is no {part!r} here, only {' and '.join(values)}")
-    return showing.whole(values[part])
+    return encode(values[part])

@@ -1,6 +1,6 @@
 """Why a run is where it is: what an unfinished one waits for, and how the branches of a fork failed."""
 
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from orchestrator.engine.history import History
@@ -38,28 +38,41 @@ def _cause(history: History, lane: Lane) -> str | None:
     if lane.state == "running":
         return f"running on {worker_name(lane.holder)}"
     if lane.state == "ready":
-        queue = queue_of(lane.route)
-        is_served = any(queue in worker.queues for worker in history.engine.router.workers())
-        return f"queued on {queue!r}" + ("" if is_served else ", which no live worker consumes")
+        is_served = history.engine.router.consumers(lane.route)
+        return f"queued on {queue_of(lane.route)!r}" + ("" if is_served else ", which no live worker consumes")
     if lane.state == "held" and lane.gate:
         return f"held back by the limits of {lane.gate.name!r}"
     if lane.state == "waiting" and lane.wake:
-        return f"waiting until {datetime.fromtimestamp(lane.wake / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
+        return f"waiting until {moment(lane.wake)}"
     return f"waiting for a signal to {lane.signal.split(':', 2)[2]!r}" if lane.signal else None
 
 
+def moment(milliseconds: float) -> str:
+    try:
+        return f"{datetime(1970, 1, 1) + timedelta(milliseconds=milliseconds):%Y-%m-%d %H:%M:%S} UTC"
+    except OverflowError:
+        return "after the year 9999"
+
+
 def failure_groups(history: History, fork: str) -> list[FailureGroup]:
-    """The failed branches of a fork by their root error, the commonest first. At most the first 2,000 are read."""
+    """The failed branches of a fork by their masked root error, commonest first. At most the first 2,000 are read."""
     ledger, state = history.ledger, history.ledger.fork(fork)
     if not (state and state.failed):
         return []
     indexes = sorted({*state.failures, *ledger.store.stopped_branches(ledger.root, fork, 0, _FAILURES_READ)})
     stored = ledger.read_many([f"{kind}{fork}.{index}" for index in indexes for kind in (fields.LANE, fields.FAILURE)])
+    failures = {
+        index: records.decode_failure(encoded)
+        for index, lane, encoded in zip(indexes, stored[::2], stored[1::2], strict=True)
+        if lane and encoded and records.decode_lane(lane).state in ("failed", "owing")
+    }
+    examples = {failure.message: f"{fork}.{index}" for index, failure in failures.items()}
+    masker = history.masker(examples.values())
+    shown = {message: masker.text(message) for message in examples}
     groups: dict[str, FailureGroup] = {}
-    for index, lane, encoded in zip(indexes, stored[::2], stored[1::2], strict=True):
-        if lane and encoded and records.decode_lane(lane).state in ("failed", "owing"):
-            failure = records.decode_failure(encoded)
-            group = groups.setdefault(failure.message, FailureGroup(failure.message, [], []))
-            group.branches.append(index)
-            group.steps.append(" > ".join(failure.trail))
+    for index, failure in failures.items():
+        message = shown[failure.message]
+        group = groups.setdefault(message, FailureGroup(message, [], []))
+        group.branches.append(index)
+        group.steps.append(" > ".join(failure.trail))
     return sorted(groups.values(), key=lambda group: -len(group.branches))

@@ -1,7 +1,7 @@
 """A run's record, in Conductor's shape, read back from its lanes."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,20 +9,21 @@ from msgspec.structs import replace
 
 from orchestrator.engine import entries, forks
 from orchestrator.engine.core import Engine
+from orchestrator.engine.credentials import Credentials
 from orchestrator.engine.cursor import Cursor, RunRef, Spot
-from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.definitions import NO_PLAN, Definitions
+from orchestrator.engine.ledger import Ledger, MissingState
 from orchestrator.engine.scope import RunScope, StoredStep
 from orchestrator.engine.stretches import upcoming
+from orchestrator.engine.survey import WIDEST, admitted
 from orchestrator.errors import NotFound
-from orchestrator.masking import without_credentials
+from orchestrator.masking import Masker, without_credentials
 from orchestrator.plan import BRANCH_NAME, Call, Fault, Fork, RunStatus, Step, StepStatus
-from orchestrator.plan.source import decode_source
 from orchestrator.store import fields, records
 from orchestrator.store.records import Entry
 from orchestrator.store.shapes import ForkState, Lane
-from orchestrator.values import Json, deserialize
+from orchestrator.values import Json, loads
 
-_MAY_HOLD_CREDENTIALS = re.compile(rb"auth|cookie|api-key", re.IGNORECASE)
 _INTERRUPTED = (StepStatus.CANCELED, StepStatus.TIMED_OUT)
 _FAILED = (StepStatus.FAILED, StepStatus.FAILED_WITH_TERMINAL_ERROR)
 
@@ -44,9 +45,13 @@ def open_history(engine: Engine, run_id: str) -> "History":
 
 
 class History:
+    branches_surveyed = WIDEST  # of wide forks, for credentials, where not all of them are shown
+
     def __init__(self, engine: Engine, ledger: Ledger, place: str, counts: Mapping[str, int] | None = None) -> None:
-        """`counts` has the entries of a lane that is being walked, which are more than are stored."""
+        """`counts` has the entries of a lane that is being walked, which are more than are stored. Such a record
+        is for a workflow to work on, so nothing in it is masked."""
         self.engine, self.ledger, self.place, self.counts = engine, ledger, place, counts or {}
+        self.definitions = Definitions(engine.library, ledger)
         self.id = fields.public_id(ledger.root, place)
         header = ledger.header(place)
         if header is None:
@@ -64,9 +69,35 @@ class History:
         spot = Spot(RunRef(self.place, self.header.plan, 0, born), self.header.plan, f"{self.header.lane}.")
         return RunScope(self.engine, self.ledger, self.header.lane, Cursor(spot))
 
+    @cached_property
+    def credentials(self) -> Credentials:
+        return Credentials(self.ledger, self.definitions, self.header.lane, self.branches_surveyed)
+
+    def masker(self, lanes: Iterable[str] = (), also: Iterable[Json] = (), *, whole: bool = False) -> Masker:
+        """For showing some lanes and values of this run. With `whole`, it knows of every branch of every fork."""
+        if self.counts:
+            return Masker(only_known=True)
+        self.credentials.survey.add(lanes)
+        return self.credentials.masker(also, all_of=self.place if whole else None)
+
+    def reason(self) -> str:
+        return self.header.reason and self.masker().text(self.header.reason)
+
+    def output(self) -> Json:
+        stored = self._stored_output()
+        return self.masker(whole=True).stored(stored)
+
+    def _stored_output(self) -> bytes:
+        is_over = self.header.status is not RunStatus.RUNNING
+        return (is_over and self.ledger.read(fields.RUN_OUTPUT + self.place)) or b"{}"
+
     def summary(self) -> dict[str, Json]:
+        return self._summary(self.reason())
+
+    def _summary(self, reason: str) -> dict[str, Json]:
         header, root = self.header, self.ledger.root
         is_child = header.parent is not None
+        correlation_id = ((is_child and self.ledger.header("")) or header).correlation_id
         summary = {
             "workflowId": self.id,
             "workflowName": header.name,
@@ -76,8 +107,8 @@ class History:
             "startTime": header.started,
             "updateTime": header.ended or header.started,
             "endTime": header.ended,
-            "reasonForIncompletion": header.reason or None,
-            "correlationId": ((is_child and self.ledger.header("")) or header).correlation_id,
+            "reasonForIncompletion": reason or None,
+            "correlationId": correlation_id if self.counts else without_credentials(correlation_id),
             "parentWorkflowId": fields.public_id(root, header.parent or "") if is_child else None,
             "parentWorkflowTaskId": fields.step_id(root, self.place) if is_child else None,
         }
@@ -90,25 +121,34 @@ class History:
         last = header.end_entry if is_over and header.end_entry is not None else None
         rows = self._rows([header.lane], [self.lane], header.ended, widest, span=(header.first_entry, last))
         tasks = self._tasks(rows, payloads)
+        given = self.ledger.read(fields.RUN_INPUT + self.place) if payloads else None
+        output, variables = (self._stored_output(), self._variables()) if payloads else (b"", {})
+        has_text = header.reason or any("reasonForIncompletion" in task or "lateOutcome" in task for task in tasks)
+        masker = self._mask(rows, tasks, [variables], whole=widest is None) if payloads or has_text else Masker()
         failed = [task for task in tasks if task["status"] in _FAILED]
-        record = self.summary() | {
+        record = self._summary(masker.text(header.reason)) | {
             "tasks": tasks,
             "failedReferenceTaskNames": list(dict.fromkeys(task["referenceTaskName"] for task in failed)),
             "failedTaskNames": list(dict.fromkeys(task["taskDefName"] for task in failed)),
         }
         if payloads:
             record |= {
-                "input": _shown(self.ledger.read(fields.RUN_INPUT + self.place)),
-                "output": self.ledger.value(fields.RUN_OUTPUT + self.place, {}) if is_over else {},
-                "variables": self.scope.variables(),
-                "workflowDefinition": self._definition(),
+                "input": masker.stored(given or b"{}"),
+                "output": masker.stored(output),
+                "variables": masker.value(variables),
+                "workflowDefinition": masker.value(self.definitions.document(header.plan) or {}),
             }
+        if self.counts:
+            self.credentials.survey.add_runs([self.place, *(row.entry.place for row in rows if row.entry.has_child)])
+            if keys := self.credentials.masked_keys():
+                record["maskedFields"] = sorted(keys)  # for the run that is given this to hide in turn
         return record
 
-    def _definition(self) -> Json:
-        digest = self.header.plan
-        encoded = self.ledger.source(digest) or self.engine.library.catalog.content(digest)
-        return without_credentials(decode_source(encoded).document) if encoded else {}
+    def _variables(self) -> dict[str, Json]:
+        with suppress(*NO_PLAN):
+            return self.scope.variables()
+        listed = (self.ledger.read(fields.VARIABLE_NAMES + self.place) or b"").split(b"\n")[:-1]
+        return {name: self.ledger.value(self.scope.field(fields.VARIABLE, name)) for name in map(loads, listed)}
 
     def _lanes(self, ids: Sequence[str]) -> list[Lane | None]:
         stored = self.ledger.read_many([fields.LANE + lane for lane in ids])
@@ -131,13 +171,16 @@ class History:
             for id, count in zip(ids, counts, strict=True)
         ]
         stored = iter(self.ledger.read_many([fields.ENTRY + key for lane_keys in keys for key in lane_keys]))
-        rows = []
+        rows: list[Row] = []
         for id, lane, lane_keys, count in zip(ids, lanes, keys, counts, strict=True):
-            if not count and (row := self._implied_row(id, lane, stopped_at, opened)):
-                rows.append(row)
+            if not count:
+                with suppress(MissingState, *NO_PLAN):  # a branch that has just ended has dropped its item
+                    rows += filter(None, [self._implied_row(id, lane, stopped_at, opened)])
             order = 0
             for key, encoded in zip(lane_keys, stored, strict=False):
-                entry = self.ledger.entries.get(key) or records.decode_entry(encoded or b"")
+                entry = self.ledger.entries.get(key) or records.decode_entry(
+                    encoded or self.ledger.require(fields.ENTRY + key)
+                )
                 if entry.run != self.place:
                     continue
                 entry = entries.as_it_stands(entry, lane, stopped_at)
@@ -159,9 +202,7 @@ class History:
         if stopped_at:
             fork.closed = True
         join.is_folded = widest is not None and fork.width > widest
-        return (
-            [join] if join.is_folded else [*self._branch_rows(fork, range(_admitted(fork)), stopped_at, widest), join]
-        )
+        return [join] if join.is_folded else [*self._branch_rows(fork, range(admitted(fork)), stopped_at, widest), join]
 
     def _branch_rows(self, fork: ForkState, indexes: Sequence[int], stopped_at: int, widest: int | None) -> list[Row]:
         ids = [f"{fork.place}.{index}" for index in indexes]
@@ -180,9 +221,9 @@ class History:
     def _implied_row(self, id: str, lane: Lane | None, stopped_at: int, opened: int) -> Row | None:
         if lane and lane.state in ("done", "failed"):
             return None
-        cursor = self.scope.cursor if id == fields.MAIN_LANE else forks.sprout(self.ledger, id, self.scope.plan_of)
+        cursor = self.scope.cursor if id == fields.MAIN_LANE else forks.sprout(self.ledger, id, self.definitions.plan)
         scope, spot = RunScope(self.engine, self.ledger, id, cursor), cursor.spot
-        plan = scope.plan_of(spot.plan)
+        plan = self.definitions.plan(spot.plan)
         ahead = upcoming(plan.body if id == fields.MAIN_LANE else plan.nodes[spot.node])
         step = next((node for node in ahead if isinstance(node, Step) and node.name), None)
         if step is None or isinstance(step, Fork):
@@ -194,6 +235,7 @@ class History:
         return Row(f"{id}#0", entries.as_it_stands(entry, lane, stopped_at), scheduled, implied=(scope, step))
 
     def _tasks(self, rows: list[Row], payloads: bool) -> list[dict[str, Json]]:
+        """They are not fit to show before `_mask`, which also decodes the payloads that are still as stored."""
         outline = {row.key: position for position, row in enumerate(rows, 1)}  # branch by branch, then the join
         rows.sort(key=lambda row: row.order)
         tasks = []
@@ -221,15 +263,35 @@ class History:
         inputs = self.ledger.read_many([fields.INPUT + row.key for row in rows])
         outputs = self.ledger.read_many([fields.OUTPUT + row.key for row in rows])
         for row, task, given, output in zip(rows, tasks, inputs, outputs, strict=True):
-            task["inputData"] = _implied_input(*row.implied) if row.implied else _shown(given)
+            task["inputData"] = _implied_input(*row.implied) if row.implied else given or b"{}"
             if output is not None or not row.entry.view:
-                task["outputData"] = deserialize(output or b"{}")
+                task["outputData"] = output or b"{}"
             elif not row.is_folded:
-                task["outputData"] = StoredStep(self.scope, row.key, row.entry).output
+                with suppress(MissingState, *NO_PLAN):
+                    self.definitions.plan(row.entry.view.plan)  # which is quick to fail a second time
+                    task["outputData"] = StoredStep(self.scope, row.key, row.entry).output
+
+    def _mask(self, rows: list[Row], tasks: list[dict[str, Json]], also: list[Json], *, whole: bool) -> Masker:
+        """It comes after all reading, so that a run under way has nothing to show that the masker has not seen."""
+        implied = [task.get("inputData") for row, task in zip(rows, tasks, strict=True) if row.implied]
+        masker = self.masker(() if whole else lanes_of(rows), also + implied, whole=whole)
+        for task in tasks:
+            _mask_parts(task, masker)
+            _mask_parts(task.get("lateOutcome", {}), masker)
+        return masker
 
 
-def _admitted(fork: ForkState) -> int:
-    return fork.next if fork.limit else fork.width
+def lanes_of(rows: Iterable[Row]) -> set[str]:
+    return {row.key.partition("#")[0] for row in rows}
+
+
+def _mask_parts(task: dict[str, Json], masker: Masker) -> None:
+    for part in ("inputData", "outputData"):
+        if part in task:
+            task[part] = masker.stored(task[part]) if isinstance(task[part], bytes) else masker.value(task[part])
+    for part in ("reasonForIncompletion", "reason"):
+        if part in task:
+            task[part] = masker.text(task[part])
 
 
 def describe_fork(fork: ForkState) -> dict[str, Json]:
@@ -246,13 +308,8 @@ def describe_fork(fork: ForkState) -> dict[str, Json]:
     }
 
 
-def _shown(stored: bytes | None) -> Json:
-    value = deserialize(stored or b"{}")
-    return without_credentials(value) if stored and _MAY_HOLD_CREDENTIALS.search(stored) else value
-
-
 def _implied_input(scope: RunScope, step: Step) -> Json:
     try:
-        return without_credentials(step.input(scope)) if isinstance(step, Call) and step.steady else {}
-    except Fault:
+        return step.input(scope) if isinstance(step, Call) and step.steady else {}
+    except (Fault, MissingState, *NO_PLAN):
         return {}

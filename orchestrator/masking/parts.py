@@ -14,7 +14,9 @@ from orchestrator.values import Json, TypedObject, as_text
 _STAND_IN = re.compile(r"\$\{[^{}]*\}|\{\{[^{}]*\}\}|" + re.escape(MASK))  # for a value that is not here
 _SCHEME_AND_TOKEN = re.compile(r"([A-Za-z][\w-]*) +(\S+)")
 _PARAMETER = re.compile(r'(?<![\w.-])([\w.-]++)=(?:\\?"([^"\\]*+)|([^\s,;]*+))')
-_PUBLIC_NAME = re.compile(r"(?:domain|path|expires|max-age|samesite|realm|uri|algorithm|method|version|timestamp)$")
+_PUBLIC_NAME = re.compile(
+    r"(?:domain|path|expires|max-age|samesite|realm|uri|algorithm|method|version|timestamp|name)$"
+)
 _SECRET_NAME = re.compile(r"token|secret|signature|sess|sid|key|pass|auth|jwt|credential|response|^value$")
 _OPAQUE = re.compile(r"(?=\S*\d)(?=\S*[A-Za-z])\S{8,}|\S{16,}")
 

@@ -81,13 +81,14 @@ async function openDrawer(url) {
   }
 }
 
-async function send(form) {
-  const [button, output] = [form.querySelector("button"), form.querySelector("output")];
+async function send(form, button) {
+  const output = form.querySelector("output");
+  const body = new URLSearchParams(new FormData(form, button));
   button.disabled = true;
   try {
-    const body = new URLSearchParams(new FormData(form));
     const response = await request(form.getAttribute("action"), { method: "POST", body });
     if (response.redirected) return location.assign(response.url);
+    if (response.status === 409) form.elements.force.hidden = false;
     const isExplained = response.headers.get("Content-Type")?.startsWith("text/plain");
     output.textContent = isExplained ? await response.text() : `${response.statusText}; reload the page and try again.`;
   } catch (error) {
@@ -109,7 +110,8 @@ document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
   event.preventDefault();
-  if (!form.dataset.confirm || confirm(form.dataset.confirm)) send(form);
+  const question = event.submitter.dataset.confirm ?? form.dataset.confirm;
+  if (!question || confirm(question)) send(form, event.submitter);
 });
 
 // A click is lost if its element is redrawn between the press and the release.
