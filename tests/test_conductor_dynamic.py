@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.conductor import simple, task, workflow
+from tests.support.conductor import latest, simple, task, workflow
 
 
 @pytest.fixture
@@ -52,3 +52,36 @@ def test_start_workflow(run, workflows):
 )
 def test_what_it_cannot_name(run, kind, inputs, cause):
     assert cause in run(kind, inputs)["reasonForIncompletion"]
+
+
+def test_a_registered_sub_workflow(run, workflows):
+    children = (workflow(simple("echo", edition=n, got="${workflow.input}"), name="child", version=n) for n in (1, 2))
+    workflows.register(*children)
+    record = run("SUB_WORKFLOW", {"subWorkflowName": "child", "subworkflowVersion": 1, "n": 5})
+    step = latest(record)["pick"]
+    assert record["output"] == {"edition": 1, "got": {"n": 5}, "subWorkflowId": step["subWorkflowId"]}
+    assert step["taskType"] == "SUB_WORKFLOW"
+
+
+def test_a_sub_workflow_that_fails_is_retried_from_its_failure(run, workflows):
+    pay, ship = workflows.task("pay", {}), workflows.task("ship", RuntimeError("lost"), {})
+    record = run("SUB_WORKFLOW", {"subWorkflowDefinition": workflow(simple("pay"), simple("ship"), name="child")})
+    assert record["reasonForIncompletion"] == "pick > ship: RuntimeError: lost"
+    assert (workflows.retry(record)["status"], len(pay.calls), len(ship.calls)) == ("COMPLETED", 1, 2)
+
+
+def test_waits(run):
+    timed = run("WAIT", {"duration": "1h"})
+    assert (timed["endTime"] - timed["startTime"]) // 60_000 == 60
+    assert run("HUMAN", {}, signals={"pick": {"approved": True}})["output"] == {"approved": True}
+
+
+def test_terminate(run):
+    record = run("TERMINATE", {"terminationStatus": "COMPLETED", "workflowOutput": {"early": True}}, simple("echo"))
+    assert (record["output"], [one["status"] for one in record["tasks"]]) == ({"early": True}, ["COMPLETED"])
+
+
+def test_http_poll(run, workflows):
+    workflows.http("*", {"n": 1}, {"n": 2})
+    record = run("HTTP_POLL", {"uri": "https://api.example/", "terminationCondition": "$.output.response.body.n > 1"})
+    assert record["output"]["response"]["body"] == {"n": 2}

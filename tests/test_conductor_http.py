@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.conductor import fan_out, task, workflow
+from tests.support.conductor import fan_out, latest, simple, task, workflow
 
 URI = "https://api.example/job"
 
@@ -66,3 +66,35 @@ def test_an_encoded_value_cannot_climb_the_path(workflows):
 
 def poll(condition="$.output.response.body.state == 'done'", **request):
     return task("HTTP_POLL", "poll", {"http_request": {"uri": URI, "terminationCondition": condition, **request}})
+
+
+@pytest.mark.parametrize(("strategy", "minutes"), [("FIXED", 3), ("LINEAR_BACKOFF", 6), ("EXPONENTIAL_BACKOFF", 7)])
+def test_a_poll_repeats_until_its_condition_holds(workflows, strategy, minutes):
+    api = workflows.http("*", *[{"state": "busy"}] * 3, {"state": "done"})
+    record = workflows.run(workflow(poll(pollingStrategy=strategy, pollingInterval="60")))
+    assert (len(api.calls), len(record["tasks"])) == (4, 1)
+    assert record["output"].keys() == {"response"} and record["output"]["response"]["body"] == {"state": "done"}
+    assert (record["endTime"] - record["startTime"]) // 60_000 == minutes
+
+
+@pytest.mark.parametrize("condition", ["$.output.state == 'done'", "$.output.body.state == 'done'"])
+def test_a_polls_condition_may_leave_out_the_response(workflows, condition):
+    api = workflows.http("*", {"state": "busy"}, {"state": "done"})
+    assert (workflows.run(workflow(poll(condition)))["status"], len(api.calls)) == ("COMPLETED", 2)
+
+
+def test_a_polls_condition_sees_other_tasks_and_the_unfiltered_response(workflows):
+    workflows.task("submit", {"parts": 2})
+    workflows.http("*", {"ready": 1}, {"ready": 2, "link": "here"})
+    condition = "$.output.response.body.ready == $.submit.output.parts"
+    waiting = poll(condition, outputFilter={"link": "$${poll.output.response.body.link}"})
+    assert workflows.run(workflow(simple("submit"), waiting))["output"] == {"link": "here"}
+
+
+@pytest.mark.parametrize(
+    ("condition", "calls", "cause"), [("false", 3, "not met in 3 polls"), ("-1", 1, "gave -1"), ("nope", 1, "nope")]
+)
+def test_a_poll_can_fail(workflows, condition, calls, cause):
+    api = workflows.http("*")
+    record = workflows.run(workflow(poll(condition, maxPollCount=3)))
+    assert cause in latest(record)["poll"]["reasonForIncompletion"] and len(api.calls) == calls

@@ -77,6 +77,22 @@ def ways_to_convert(value):
     }
 
 
+@pytest.mark.parametrize("way", ways_to_convert(None))
+@pytest.mark.parametrize(("given", "currency"), [({}, "EUR"), ({"currency": None}, None), ({"currency": "USD"}, "USD")])
+def test_a_reference_that_finds_nothing_leaves_the_default(workflows, way, given, currency):
+    record = workflows.run(workflow(ways_to_convert("${workflow.input.currency}")[way]), given)
+    last = [one for one in record["tasks"] if one["taskType"] != "JOIN"][-1]
+    assert last["outputData"]["currency"] == currency
+
+
+@pytest.mark.parametrize(
+    "path", ["workflow.variables.unset", "workflow.secrets.UNSET", "workflow.env.UNSET", "later.output.v"]
+)
+def test_what_was_never_set_leaves_the_default(workflows, path):
+    record = workflows.run(workflow(simple("convert", currency=f"${{{path}}}"), task("NOOP", "later")))
+    assert latest(record)["convert"]["outputData"] == {"currency": "EUR"}
+
+
 def test_values_keep_their_types_on_every_way(workflows, pay):
     value = {"amount": Decimal("0.10"), "day": date(2027, 1, 31), "raw": b"\xff"}
     workflows.register(workflow(simple("pay", v="${workflow.input.v}"), name="child"))

@@ -26,6 +26,13 @@ def hours_until(record, ref):
     return (latest(record)[ref]["endTime"] - record["startTime"]) // 3_600_000
 
 
+def test_a_script_releases_the_join_early(run):
+    quotes = scripted(fork(after(1, "a"), after(5, "b"), after(2, "c")), ENOUGH, inputParameters={"quorum": 2})
+    record = run(workflow(quotes, simple("echo", "next")))
+    assert (hours_until(record, "next"), hours_until(record, "b")) == (2, 5)
+    assert latest(record)["fork_join"]["outputData"] == {"a": {"v": 1}, "c": {"v": 2}, "joinOn": ["a", "b", "c"]}
+
+
 def test_a_task_that_has_not_started_is_waited_for(run):
     assert hours_until(run(workflow(scripted(fork(after(1, "a"), after(3, "b")), ALL))), "fork_join") == 3
 

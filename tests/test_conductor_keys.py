@@ -1,13 +1,15 @@
 """Every key of Conductor's is run, refused by name, or on the list of those that cannot change a result."""
 
+import logging
 from pathlib import Path
 
 import pytest
 
+import orchestrator
 from orchestrator import InvalidDefinition, dialects
 from orchestrator.dialects.conductor import keys, models, web
 from orchestrator.plan import Source
-from tests.support.conductor import defined, latest, simple, sub, task, workflow
+from tests.support.conductor import defined, latest, simple, sub, task, wait, workflow
 
 AUDIT = "ownerApp createTime updateTime createdBy updatedBy"
 # The fields of Conductor 3.30's classes, and what Orkes's reference adds.
@@ -150,3 +152,32 @@ def test_a_human_task_that_should_expire_is_refused():
     form = {"assignments": [{"slaMinutes": 10}], "assignmentCompletionStrategy": "TERMINATE"}
     with pytest.raises(InvalidDefinition, match="assignmentCompletionStrategy"):
         dialects.load([having("HUMAN", form)])
+
+
+def test_masked_fields_are_hidden_in_the_record_and_reach_the_task(workflows):
+    pay = workflows.task("pay", {})
+    record = workflows.run(workflow(simple("pay", pin="${workflow.input.pin}"), maskedFields=["pin"]), {"pin": "0000"})
+    assert (record["input"], pay.calls) == ({"pin": "***"}, [{"pin": "0000"}])
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        workflow(wait("slow", "1h"), timeoutSeconds=60),
+        workflow(defined(wait("slow", "1h"), timeoutSeconds=60, timeoutPolicy="ALERT_ONLY")),
+    ],
+)
+def test_an_alert_only_timeout_logs_an_error_and_stops_nothing(run, caplog, definition):
+    assert dialects.warnings_of(dialects.load([definition])) == []
+    assert run(definition)["status"] == "COMPLETED"
+    assert [one.levelno for one in caplog.records if one.levelno >= logging.WARNING] == [logging.ERROR]
+
+
+@pytest.mark.parametrize(("accounts", "hours"), [("aaa", [1, 2, 3]), ("aab", [1, 1, 2])])
+def test_runs_with_one_rate_limit_key_take_turns(run, workflows, accounts, hours):
+    config = {"rateLimitKey": "${workflow.input.account}", "concurrentExecLimit": 1}
+    workflows.register(workflow(wait("slow", "1h"), name="limited", rateLimitConfig=config))
+    requests = ({"name": "limited", "input": {"account": one}} for one in accounts)
+    record = run(workflow([task("START_WORKFLOW", f"s{n}", {"startWorkflow": one}) for n, one in enumerate(requests)]))
+    ends = (orchestrator.get_run(one["outputData"]["workflowId"])["endTime"] for one in record["tasks"])
+    assert sorted((end - record["startTime"]) // 3_600_000 for end in ends) == hours

@@ -60,6 +60,13 @@ def test_a_task_whose_output_does_not_fit_fails_and_is_not_repeated(workflows, p
     assert (statuses(record), len(pay.calls)) == ({"pay": "FAILED_WITH_TERMINAL_ERROR"}, 1)
 
 
+def test_a_run_whose_input_does_not_fit_is_refused(workflows, pay):
+    with pytest.raises(orchestrator.OrchestratorError, match="'amount' is a required property"):
+        workflows.run(workflow(PAY, inputSchema=SCHEMA))
+    assert workflows.run(workflow(PAY, inputSchema=SCHEMA, inputTemplate={"amount": 1}))["status"] == "COMPLETED"
+    assert workflows.run(workflow(PAY, inputSchema=SCHEMA, enforceSchema=False))["status"] == "COMPLETED"
+
+
 @pytest.mark.parametrize(("amount", "status"), [(1, "COMPLETED"), ("x", "FAILED")])
 def test_a_childs_input_is_checked(workflows, pay, amount, status):
     child = workflow(PAY, name="child", inputSchema=SCHEMA)
