@@ -170,6 +170,13 @@ def test_a_value_in_a_shared_url_stays_a_value(workflows):
     assert [request.url for request in api.calls] == ["https://api.example/?q=a%26admin%3D1"]
 
 
+def test_a_version_that_comes_as_data_is_not_resolved(workflows, pay):
+    workflows.register(workflow(simple("pay"), name="child"))
+    fan = sharing(fan_out(workflow="child", items=[{}]), forkTaskWorkflowVersion="${workflow.input.version}")
+    record = workflows.run(workflow(fan), {"version": "${workflow.version}"})
+    assert "has no version ${workflow.version}" in record["reasonForIncompletion"]
+
+
 def test_a_large_shared_input_is_not_stored_for_each_branch(workflows, pay):
     rates = "x" * 50_000
     fan = sharing(fan_out("pay", list(range(30))), rates="${workflow.input.rates}")

@@ -66,5 +66,5 @@ def test_a_script_can_fail_the_join(run, expression, cause):
 
 def test_the_script_of_a_dynamic_fork_adds_to_the_output(run):
     total = "({status: 'COMPLETED', outputData: {sum: $.joinOn.reduce((sum, one) => sum + $[one].output.input, 0)}})"
-    record = run(workflow(scripted(fan_out("echo", [1, 2]), total), simple("echo", sum="${fan_join.output.sum}")))
+    record = run(workflow(scripted(fan_out("echo", [1, 2]), total, evaluatorType="js"), simple("echo", sum="${fan_join.output.sum}")))
     assert record["output"] == {"sum": 3}

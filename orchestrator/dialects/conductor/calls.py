@@ -29,7 +29,7 @@ def call(
     governed = Governed(site.task, name_key, site.context.is_generated)
 
     def checked_work(scope: Scope, recorded: Json) -> Any:
-        given = inputs.unabridged(scope, recorded)
+        given = inputs.unabridged(scope, recorded) if site.context.is_generated else recorded
         governed.check_input(scope, given)
         return work(scope, given)
 

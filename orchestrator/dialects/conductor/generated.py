@@ -80,13 +80,15 @@ def _url_keys(task: Task) -> list[str]:
     return [f"{one}.{key}" for one in places for key in web.URL_KEYS]
 
 
+def _escaped(value: Json) -> Json:
+    return with_texts(value, lambda text: text.replace("${", "$${"))
+
+
 def _with_inputs_escaped(task: Json) -> Json:
     """A task that is written out in the fork resolves its own inputs, so the fork must not do it first."""
 
     is_written_out = isinstance(task, dict) and isinstance(task.get("inputParameters"), dict)
-    if not is_written_out:
-        return task
-    return task | {"inputParameters": with_texts(task["inputParameters"], lambda text: text.replace("${", "$${"))}
+    return task | {"inputParameters": _escaped(task["inputParameters"])} if is_written_out else task
 
 
 def _input(given: Json, key: str, kind: type) -> Json:
@@ -119,7 +121,7 @@ def _per_item(site: Site, scope: Scope, given: Json, late: dict[str, Json], is_f
     if task["type"] == "SIMPLE" and name in SYSTEM_TYPES:
         task["type"] = name
     if workflow:
-        target = {"name": as_text(workflow).replace("${", "$${"), "version": given.get("forkTaskWorkflowVersion")}
+        target = _escaped({"name": as_text(workflow), "version": given.get("forkTaskWorkflowVersion")})
         task = {"name": name or workflow, "type": "SUB_WORKFLOW", "subWorkflowParam": target}
     elif not name and kind not in SYSTEM_TYPES:
         raise Fault("one of the inputs forkTaskName and forkTaskWorkflow must name what to run")

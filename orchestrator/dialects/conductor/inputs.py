@@ -32,7 +32,7 @@ def share(scope: Scope, fork: str, values: dict[str, Json]) -> None:
 
 def shared(scope: Scope, *, abridged: bool) -> dict[str, Json]:
     """Abridged, a large value is a reference to the fork's input, so that no branch's record repeats it."""
-    if scope.data is None:
+    if not isinstance(scope.data, str):
         return {}
     kept = scope.kept(scope.data)
     values: dict[str, Json] = kept["values"] | kept["references"] if abridged else kept["values"]
@@ -40,7 +40,7 @@ def shared(scope: Scope, *, abridged: bool) -> dict[str, Json]:
 
 
 def unabridged(scope: Scope, given: dict[str, Json]) -> dict[str, Json]:
-    if scope.data is None:
+    if not isinstance(scope.data, str):
         return given
     kept = scope.kept(scope.data)
     return given | {key: kept["values"][key] for key, text in kept["references"].items() if given.get(key) == text}

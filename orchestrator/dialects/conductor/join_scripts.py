@@ -28,7 +28,9 @@ def _verdict_of(result: Json) -> _Verdict:
 
 class JoinScript:
     def __init__(self, join: Site) -> None:
-        scripts.check(join, join.task.evaluator_type or "javascript", join.task.expression, "expression")
+        written = join.task.evaluator_type
+        self._evaluator = "javascript" if written in ("", "js") else written  # Orkes's editor writes js here
+        scripts.check(join, self._evaluator, join.task.expression, "expression")
         self._join = join
         self._input = join.input()
 
@@ -43,9 +45,8 @@ class JoinScript:
                 given[name] = step.entry() | {"output": step.output}
             elif may_start:
                 given[name] = {"status": StepStatus.SCHEDULED.value, "output": {}}
-        task = self._join.task
         try:
-            return _verdict_of(scripts.evaluate(task.evaluator_type or "javascript", task.expression, given))
+            return _verdict_of(scripts.evaluate(self._evaluator, self._join.task.expression, given))
         except Fault as fault:
             return _Verdict(StepStatus.FAILED_WITH_TERMINAL_ERROR, str(fault))
 

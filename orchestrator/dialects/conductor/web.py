@@ -148,7 +148,7 @@ def http_poll(site: Site) -> Call:
     def again(scope: Scope, given: Json, output: Json, polls: int) -> float | None:
         if _POLLING not in output:
             return None
-        asked = _parse(Poll, inputs.unabridged(scope, given))
+        asked = _parse(Poll, inputs.unabridged(scope, given) if site.context.is_generated else given)
         if polls >= asked.max_poll_count:
             last = {key: value for key, value in output.items() if key != _POLLING}
             raise Fault(f"the terminationCondition was not met in {polls:,} polls (maxPollCount)", output=last)
