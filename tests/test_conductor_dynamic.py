@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.conductor import latest, simple, task, workflow
+from tests.support.conductor import fork, latest, simple, task, workflow
 
 
 @pytest.fixture
@@ -70,15 +70,37 @@ def test_a_sub_workflow_that_fails_is_retried_from_its_failure(run, workflows):
     assert (workflows.retry(record)["status"], len(pay.calls), len(ship.calls)) == ("COMPLETED", 1, 2)
 
 
-def test_waits(run):
+def test_a_wait(run):
     timed = run("WAIT", {"duration": "1h"})
     assert (timed["endTime"] - timed["startTime"]) // 60_000 == 60
-    assert run("HUMAN", {}, signals={"pick": {"approved": True}})["output"] == {"approved": True}
+
+
+def test_a_human_task_waits_for_its_signal(run):
+    with pytest.raises(AssertionError, match="waiting for a signal to 'pick'"):
+        run("HUMAN", {})
 
 
 def test_terminate(run):
     record = run("TERMINATE", {"terminationStatus": "COMPLETED", "workflowOutput": {"early": True}}, simple("echo"))
     assert (record["output"], [one["status"] for one in record["tasks"]]) == ({"early": True}, ["COMPLETED"])
+
+
+def test_system_tasks_as_the_first_steps_of_branches_on_real_workers(fleet, web):
+    child = workflow(simple("echo", v=1), name="child")
+    poll = {"uri": f"{web.url}/echo", "terminationCondition": "false", "pollingInterval": 0, "maxPollCount": 3}
+    kinds = {
+        "SUB_WORKFLOW": {"subWorkflowDefinition": child},
+        "SET_VARIABLE": {"total": 5},
+        "WAIT": {"duration": "0s"},
+        "HTTP_POLL": poll,
+    }
+    branches = [
+        task("DYNAMIC", kind.lower(), {"kind": kind} | inputs, dynamicTaskNameParam="kind", optional=True)
+        for kind, inputs in kinds.items()
+    ]
+    record = fleet.run(workflow(fork(*branches)))
+    assert [latest(record)[kind.lower()]["taskType"] for kind in kinds] == list(kinds)
+    assert (record["output"]["sub_workflow"]["v"], record["variables"], len(web.requests)) == (1, {"total": 5}, 3)
 
 
 def test_http_poll(run, workflows):

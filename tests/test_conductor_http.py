@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.conductor import fan_out, latest, simple, task, workflow
+from tests.support.conductor import defined, fan_out, latest, simple, task, workflow
 
 URI = "https://api.example/job"
 
@@ -81,6 +81,19 @@ def test_a_poll_repeats_until_its_condition_holds(workflows, strategy, minutes):
 def test_a_polls_condition_may_leave_out_the_response(workflows, condition):
     api = workflows.http("*", {"state": "busy"}, {"state": "done"})
     assert (workflows.run(workflow(poll(condition)))["status"], len(api.calls)) == ("COMPLETED", 2)
+
+
+def test_a_timeout_spans_every_poll(workflows):
+    api = workflows.http("*", {"state": "busy"})
+    record = workflows.run(workflow(defined(poll(), timeoutSeconds=150)))
+    assert (record["status"], len(api.calls)) == ("TIMED_OUT", 3)
+
+
+def test_a_poll_reads_its_secret_each_time(workflows, monkeypatch):
+    monkeypatch.setenv("CONDUCTOR_SECRET_KEY", "s3cr3t")
+    api = workflows.http("*", {"state": "busy"}, {"state": "done"})
+    workflows.run(workflow(poll(headers={"X-Key": "${workflow.secrets.KEY}"})))
+    assert [request.headers["X-Key"] for request in api.calls] == ["s3cr3t"] * 2
 
 
 def test_a_polls_condition_sees_other_tasks_and_the_unfiltered_response(workflows):

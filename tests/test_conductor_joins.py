@@ -64,7 +64,19 @@ def test_a_script_can_fail_the_join(run, expression, cause):
     assert (optional["status"], statuses(optional)["fork_join"]) == ("COMPLETED", "COMPLETED_WITH_ERRORS")
 
 
+def test_a_retry_asks_the_script_again(workflows):
+    quote = workflows.task("quote", RuntimeError("down"), {"price": 1})
+    failed = workflows.run(workflow(scripted(fork(simple("quote"), wait("slow", "1h")), ALL)))
+    assert failed["status"] == "FAILED"
+    assert workflows.retry(failed)["output"] == {"quote": {"price": 1}, "joinOn": ["quote", "slow"]}
+    assert len(quote.calls) == 2
+
+
 def test_the_script_of_a_dynamic_fork_adds_to_the_output(run):
     total = "({status: 'COMPLETED', outputData: {sum: $.joinOn.reduce((sum, one) => sum + $[one].output.input, 0)}})"
-    record = run(workflow(scripted(fan_out("echo", [1, 2]), total, evaluatorType="js"), simple("echo", sum="${fan_join.output.sum}")))
+    record = run(
+        workflow(
+            scripted(fan_out("echo", [1, 2]), total, evaluatorType="js"), simple("echo", sum="${fan_join.output.sum}")
+        )
+    )
     assert record["output"] == {"sum": 3}

@@ -3,7 +3,7 @@
 from orchestrator.dialects.conductor import keys, scripts, times
 from orchestrator.dialects.conductor.context import Site
 from orchestrator.plan import Choice, Compute, Ending, Fault, Node, Pause, RunStatus, Scope, StepStatus, Stop, Wait
-from orchestrator.values import Json, as_text
+from orchestrator.values import NOTHING, Json, MissingKey, as_text
 
 _TERMINATIONS = ("COMPLETED", "FAILED", "TERMINATED")
 
@@ -66,7 +66,7 @@ def exclusive_join(site: Site) -> Compute:
 def set_variable(site: Site) -> Compute:
     def output(scope: Scope, given: Json) -> Json:
         for name, value in given.items():
-            scope.assign(str(name), value)
+            scope.assign(str(name), NOTHING if value is None and type(name) is MissingKey else value)
         return {}
 
     return Compute(**site.identity(), input=site.input(), output=output)

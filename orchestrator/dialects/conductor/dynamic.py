@@ -59,4 +59,9 @@ def dynamic(site: Site, builders: Mapping[str, Callable[[Site], Node]]) -> Call:
     def output(result: Json) -> Json:
         return subworkflows.output_of(result) if isinstance(result, ChildEnd) else calls.as_object(result)
 
-    return calls.call(site, own=own_input, name_key=key, kind="", work=work, output=output, again=again)
+    def kind_of(given: Json) -> str:
+        return str(name) if isinstance(name := given.get(key), str) else ""
+
+    return calls.call(
+        site, own=own_input, name_key=key, kind="", kind_of=kind_of, work=work, output=output, again=again
+    )

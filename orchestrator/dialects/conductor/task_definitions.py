@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from msgspec.structs import replace
+
 from orchestrator.dialects.conductor import contracts, facts, inputs, keys
 from orchestrator.dialects.conductor.models import Task, TaskDefinition
 from orchestrator.dialects.dialect import TASK_DEFINITION, Problems
@@ -16,6 +18,7 @@ _BACKOFFS: dict[str, Literal["fixed", "linear", "exponential"]] = {
     "LINEAR_BACKOFF": "linear",
     "EXPONENTIAL_BACKOFF": "exponential",
 }
+_ON_TIMEOUT = {"TIME_OUT_WF": OnTimeout.END_RUN, "RETRY": OnTimeout.FAIL_STEP, "ALERT_ONLY": OnTimeout.ALERT}
 
 
 def check(problems: Problems, definition: TaskDefinition, place: str) -> None:
@@ -47,16 +50,11 @@ class _Applied:
     @cached_property
     def rules(self) -> Rules | None:
         given = self.definition
-        is_timed = given.timeout_policy != "ALERT_ONLY"
-        timeouts = [
-            seconds * is_timed
-            for seconds in (given.timeout_seconds, given.poll_timeout_seconds, given.total_timeout_seconds)
-        ]
+        timeouts = (given.timeout_seconds, given.poll_timeout_seconds, given.total_timeout_seconds)
         retries = given.retry_count if self.task.retry_count is None else self.task.retry_count
         is_limited = given.concurrent_exec_limit or given.rate_limit_per_frequency
         if not (retries or any(timeouts) or is_limited):
             return None
-        ends_run = any(timeouts) and given.timeout_policy == "TIME_OUT_WF"
         return Rules(
             retries=retries,
             delay=given.retry_delay_seconds,
@@ -67,7 +65,7 @@ class _Applied:
             timeout=timeouts[0],
             queue_timeout=timeouts[1],
             total_timeout=timeouts[2],
-            on_timeout=OnTimeout.END_RUN if ends_run else OnTimeout.FAIL_STEP,
+            on_timeout=_ON_TIMEOUT[given.timeout_policy] if any(timeouts) else OnTimeout.FAIL_STEP,
             limit_name=self.name if is_limited else "",
             concurrency=given.concurrent_exec_limit,
             rate=given.rate_limit_per_frequency,
@@ -102,8 +100,16 @@ class Governed:
         return applied
 
     def rules(self, scope: Scope, given: Json) -> Rules | None:
+        """The engine times each poll as an attempt, and `timeoutSeconds` is for them all."""
         applied = self._applied(scope, given)
-        return applied.rules if applied else None
+        rules = applied.rules if applied else None
+        if (
+            rules
+            and rules.timeout
+            and (given.get(self._name_key) if self._name_key else self._task.type) == "HTTP_POLL"
+        ):
+            return replace(rules, timeout=0, total_timeout=min(rules.timeout, rules.total_timeout or rules.timeout))
+        return rules
 
     def check_input(self, scope: Scope, given: Json) -> None:
         """An input with a secret is checked once it has the real value."""
