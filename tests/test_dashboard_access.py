@@ -42,7 +42,9 @@ def unchanged(fleet):
     """The test must leave every run as it found it."""
 
     def stored():
-        return {key: fleet.client.dump(key) for key in fleet.client.scan_iter("orchestrator:run*")}
+        client = fleet.client  # the dump of a hash changes order as Redis rehashes it
+        keys = client.scan_iter("orchestrator:run*")
+        return {key: client.hgetall(key) if client.type(key) == b"hash" else client.dump(key) for key in keys}
 
     before = stored()
     yield

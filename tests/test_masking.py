@@ -102,6 +102,14 @@ def test_thousands_of_credentials_are_all_found():
     assert shown([f"bad {token}!" for token in tokens], [{"Cookie": token} for token in tokens]) == ["bad ***!"] * 5000
 
 
+def test_a_value_too_deep_to_look_through_is_hidden_whole():
+    deep = {"Cookie": "s3cr3t"}
+    for _ in range(2000):
+        deep = [deep]
+    assert credentials_in(deep) == credentials_in({"_masked": deep}) == ["s3cr3t"]
+    assert without_credentials(deep) == "***"
+
+
 def test_a_secret_that_comes_back_as_a_number_is_masked():
     numbers = from_python([123456, 123456.0, Decimal("123456.00"), 12.75, 1234567, 7, True], "it")
     assert without_secrets(numbers, ["123456", "12.75", "0007"]) == ["***"] * 4 + [1234567, 7, True]

@@ -43,7 +43,7 @@ class _EveryValue(Masker):
     def stored(self, encoded: bytes) -> Json:
         return MASK
 
-    def value(self, value: Json, under: str = "") -> Json:
+    def value(self, value: Json) -> Json:
         return MASK
 
 

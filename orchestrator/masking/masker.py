@@ -29,7 +29,15 @@ class Masker:
             spans += (*structure.passwords_in(text), *structure.headers_in(text))
         return masked_at(text, spans) if spans else text
 
-    def value(self, value: Json, under: str = "") -> Json:
+    def value(self, value: Json) -> Json:
+        try:
+            return self._masked(value)
+        except RecursionError:
+            if self.only_known:
+                raise
+            return MASK  # too deep to look through, which must not break the page that it is on
+
+    def _masked(self, value: Json, under: str = "") -> Json:
         if isinstance(value, str):
             content = _content_of_bytes(value)
             return MASK if content and self.text(content) is not content else self.text(value)
@@ -38,10 +46,10 @@ class Masker:
         if isinstance(value, list):
             if not self.only_known and structure.is_header_pair(value):
                 return [value[0], MASK]
-            items = [self.value(item) for item in value]
+            items = [self._masked(item) for item in value]
             return value if _are_same(items, value) else items
         if isinstance(value, TypedObject):
-            masked = self.value(value.content, under)
+            masked = self._masked(value.content, under)
             return value if masked is value.content else masked
         is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
         return MASK if is_number and any(secrets.has_number(value) for secrets in self.known) else value
@@ -53,7 +61,7 @@ class Masker:
             name = self.text(key)
             if name in masked:  # two keys that differ only in what is masked
                 name = f"{name} ({len(masked) + 1})"
-            masked[name] = MASK if key in hidden else self.value(item, key)
+            masked[name] = MASK if key in hidden else self._masked(item, key)
         return value if _are_same(masked, value) and _are_same(masked.values(), value.values()) else masked
 
 
@@ -67,28 +75,30 @@ def _content_of_bytes(value: str) -> str:
     return b64decode(value).decode(errors="replace") if is_bytes else ""
 
 
-def _credentials(value: Json, under: str, masked_keys: frozenset[str]) -> Iterator[str]:
-    if isinstance(value, str):
-        yield from parts_in_text(value)
-    elif isinstance(value, dict):
-        hidden = structure.hidden_keys(value, under, masked_keys)
-        for key, item in value.items():
-            if key not in hidden:
-                yield from _credentials(item, key, masked_keys)
-            elif hidden[key] == "private" or not structure.is_ordinary(key, item):
-                yield from telling_parts(item, hidden[key])
-    elif isinstance(value, list):
-        if structure.is_header_pair(value):
-            yield from telling_parts(value[1], "header")
-        for item in value:
-            yield from _credentials(item, "", masked_keys)
-    elif isinstance(value, TypedObject):
-        yield from _credentials(value.content, under, masked_keys)
+def _credentials(whole: Json, masked_keys: frozenset[str]) -> Iterator[str]:
+    pending = [("", whole)]
+    while pending:
+        under, value = pending.pop()
+        if isinstance(value, str):
+            yield from parts_in_text(value)
+        elif isinstance(value, dict):
+            hidden = structure.hidden_keys(value, under, masked_keys)
+            for key, item in value.items():
+                if key not in hidden:
+                    pending.append((key, item))
+                elif hidden[key] == "private" or not structure.is_ordinary(key, item):
+                    yield from telling_parts(item, hidden[key])
+        elif isinstance(value, list):
+            if structure.is_header_pair(value):
+                yield from telling_parts(value[1], "header")
+            pending += (("", item) for item in value)
+        elif isinstance(value, TypedObject):
+            pending.append((under, value.content))
 
 
 def credentials_in(value: Json, masked_keys: frozenset[str] = frozenset()) -> list[str]:
     """The credentials that stand in a value, each whole and in its telling parts, such as the token after a scheme."""
-    return list(dict.fromkeys(_credentials(value, "", masked_keys)))
+    return list(dict.fromkeys(_credentials(value, masked_keys)))
 
 
 def without_credentials(value: Json) -> Json:

@@ -33,17 +33,19 @@ def parts_in_text(text: str) -> Iterator[str]:
         yield from telling_parts(text[start:end], "header")
 
 
-def _leaves(value: Json, under: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, TypedObject):
-        yield from _leaves(value.content, under)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from _leaves(item, key)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(item, under)
-    elif isinstance(value, str | int | float | Decimal) and not isinstance(value, bool):
-        yield under, as_text(value)
+def _leaves(whole: Json) -> Iterator[tuple[str, str]]:
+    """Each text and number, with the key that it is under."""
+    pending = [("", whole)]
+    while pending:
+        under, value = pending.pop()
+        if isinstance(value, TypedObject):
+            pending.append((under, value.content))
+        elif isinstance(value, dict):
+            pending += value.items()
+        elif isinstance(value, list):
+            pending += ((under, item) for item in value)
+        elif isinstance(value, str | int | float | Decimal) and not isinstance(value, bool):
+            yield under, as_text(value)
 
 
 def _of_private(value: Json) -> Iterator[str]:
