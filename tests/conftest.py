@@ -16,7 +16,7 @@ WORKER_ENV = {
 @pytest.fixture(scope="session")
 def shared_fleet(tmp_path_factory):
     with Fleet(tmp_path_factory.mktemp("shared"), env=WORKER_ENV) as fleet:
-        fleet.start_worker("threads", 64, include="workers,tests.support.celery_features")
+        fleet.start_worker("threads", 64, include="workers,tests.support.celery_features,tests.support.typed")
         yield fleet
 
 

@@ -103,3 +103,23 @@ def test_rate_limit(fleet):
     record = fleet.run(workflow(fan_out("paced", list(range(6)))))
     starts = sorted(one["startTime"] for one in record["tasks"] if one["taskType"] == "paced")
     assert record["status"] == "COMPLETED" and starts[4] - record["startTime"] >= 1000
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"), [("exit", "sys.exit(3)"), ("cancelled", "CancelledError"), ("interrupt", "Keyboard")]
+)
+def test_a_task_that_exits_has_failed_and_not_died(fleet, how, cause):
+    assert cause in fleet.run(workflow(simple("leaves", how=how)))["reasonForIncompletion"]
+    assert fleet.starts() == {how: 1}
+
+
+def test_a_hook_that_raises_after_a_success_does_not_repeat_the_task(fleet):
+    assert fleet.run(workflow(defined(simple("careless", key="k"), retryCount=2)))["output"] == {"result": 1}
+
+
+def test_a_long_error_is_marked_where_it_is_cut(fleet):
+    reason = latest(fleet.run(workflow(simple("boom", message="x" * 1900))))["boom"]["reasonForIncompletion"]
+    assert reason == "RuntimeError: " + "x" * 1900
+    record = fleet.run(workflow(simple("boom", message="x" * 5000)))
+    for reason in (record["reasonForIncompletion"], latest(record)["boom"]["reasonForIncompletion"]):
+        assert reason.endswith("xx… (cut, of 5,014 characters)")

@@ -1,0 +1,61 @@
+"""`transfer(account, dry_run=False)` never pays because a key went astray."""
+
+import pytest
+
+import orchestrator
+from orchestrator.spelling import misspelling
+from tests.support.conductor import defined, fan_out, simple, sub, workflow
+
+
+@pytest.mark.parametrize("key", ["dryrun", "dryRun", "DRY-RUN", "dry run", "dry_rnu", "dry_runn", "dry_rn", "dry_ran"])
+def test_a_slip_is_noticed(key):
+    assert misspelling([key], ["currency", "dry_run"]) == (key, "dry_run")
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [
+        ("date", "data"),
+        ("stage", "state"),
+        ("address2", "address1"),
+        ("line1", "line"),
+        ("__index", "index"),
+        ("_", "-"),
+    ],
+)
+def test_another_name_is_not_a_slip(key, name):
+    assert misspelling([key], [name]) is None
+
+
+def test_a_key_that_resembles_a_default_fails_the_step_before_the_task_is_called(fleet):
+    step = defined(simple("transfer", account="a", dryRun=True), retryCount=2)
+    for definition in (workflow(step), workflow(fan_out("transfer", [{"account": "a", "dryRun": True}]))):
+        assert "'dryRun', which would leave 'dry_run' at its default" in fleet.run(definition)["reasonForIncompletion"]
+    assert not fleet.starts()
+
+
+def test_other_extra_keys_are_dropped(fleet):
+    step = simple("transfer", account="a", dry_run=True, dryRun=False, note="x")
+    assert fleet.run(workflow(step))["output"]["is_paid"] is False
+
+
+def test_a_misspelt_input_is_refused_at_the_start(fleet):
+    declared = workflow(
+        simple("transfer", account="a", dry_run="${workflow.input.dry_run}"), inputParameters=["dry_run"]
+    )
+    with pytest.raises(orchestrator.Refused, match="'dryrun', and 'test' takes 'dry_run'"):
+        fleet.start(declared, {"dryrun": True})
+    assert "takes 'dry_run'" in fleet.run(workflow(sub("child", declared, dryrun=True)))["reasonForIncompletion"]
+    assert not fleet.starts()
+    assert fleet.run(declared, {"dry_run": True, "dryrun": False, "other": 1})["output"]["is_paid"] is False
+
+
+@pytest.mark.parametrize(("given", "currency"), [({}, "EUR"), ({"currency": None}, None), ({"currency": "USD"}, "USD")])
+def test_a_reference_that_finds_nothing_leaves_the_default(fleet, given, currency):
+    inner = workflow(simple("transfer", account="a", currency="${workflow.input.currency}"))
+    for definition in (inner, workflow(sub("child", inner, currency="${workflow.input.currency}"))):
+        assert fleet.run(definition, given)["output"]["currency"] == currency
+
+
+def test_a_parameter_with_no_default_gets_none(fleet):
+    assert fleet.run(workflow(simple("seen", it="${workflow.input.absent}")))["output"] == {"seen": "{'it': None}"}
