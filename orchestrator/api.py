@@ -32,7 +32,7 @@ def register(*definitions: str | os.PathLike[str] | Mapping[str, Any], dialect: 
 
     If any is invalid, none is stored. Runs under way keep the definitions that they started with.
     """
-    loaded = dialects.load(definitions, dialect)
+    loaded = dialects.load(definitions, arguments.optional_text(dialect, "dialect"))
     for warning in dialects.warnings_of(loaded):
         logger.warning("%s", warning)
     store(current_engine(), loaded)

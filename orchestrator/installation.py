@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from celery import Celery
+
 from orchestrator import celery_internals
 from orchestrator.engine import tasks, worker
 from orchestrator.engine.core import Engine
+from orchestrator.errors import Refused
 
 installed: list[Any] = []  # the public functions work on the last of these apps
 
@@ -14,6 +17,8 @@ def install(app: Any) -> Any:
 
     It opens no connection, and it may come before or after the app is configured.
     """
+    if not isinstance(app, Celery):
+        raise Refused(f"install takes a Celery app, not {type(app).__name__}")
     if not hasattr(app, "orchestrator"):
         app.orchestrator = Engine(app)
         celery_internals.use_result_backend(app, "orchestrator.store.backend:WorkflowBackend")

@@ -1,7 +1,8 @@
-"""Each of these fails when Celery or kombu changes something that orchestrator/celery_internals.py leans on."""
+"""Each of these fails when Celery or kombu changes something that orchestrator/celery_internals/ leans on."""
 
 import inspect
 import json
+import pickle
 import re
 
 import click
@@ -11,8 +12,9 @@ from celery.app import trace
 from celery.bin.worker import worker as worker_command
 from celery.exceptions import Retry
 from celery.worker.control import Panel
+from kombu import Exchange, Queue
 
-from orchestrator import celery_internals
+from orchestrator import celery_internals, install, installation
 from orchestrator.store.backend import WorkflowBackend
 
 
@@ -56,14 +58,17 @@ def test_a_task_fares_the_same_with_and_without_the_tracer(app, monkeypatch):
         return run((), {"fail": False}, {"id": "step"}), repr(run((), {"fail": True}, {"id": "step"}))
 
     with monkeypatch.context() as nobody_listens:
-        nobody_listens.setattr(celery_internals, "_SIGNALS", ())
+        nobody_listens.setattr(celery_internals.tracing, "_SIGNALS", ())
         direct = outcomes()
     signals.task_prerun.connect(listener)
     traced = outcomes()
     signals.task_prerun.disconnect(listener)
     assert direct == traced and failures == [("declined", "step")] * 2
     hooks = set(re.findall(r"task_has_custom\(task, '(\w+)'\)", inspect.getsource(trace.build_tracer)))
-    assert hooks == set(celery_internals._HOOKS)
+    assert hooks == set(celery_internals.tracing._HOOKS)
+    assert set(re.findall(r"= loader\.(\w+)", inspect.getsource(trace.build_tracer))) == set(
+        celery_internals.tracing._LOADER_HOOKS
+    )
 
 
 def test_our_message_is_the_one_that_apply_async_sends(app):
@@ -114,3 +119,19 @@ def test_the_worker_command_has_the_options_whose_defaults_we_change():
     for arguments, is_default in ([], True), (["--pool", "prefork"], False):
         with command.make_context("worker", arguments):
             assert celery_internals.was_left_default("pool") is is_default
+
+
+def test_a_queue_comes_back_from_a_portable_route_as_it_was():
+    queue = Queue("urgent", Exchange("shop", "topic"), "orders.#", queue_arguments={"x-max-priority": 5}, durable=False)
+    route = json.loads(json.dumps(celery_internals.portable_route({"queue": queue})))
+    assert celery_internals.route_options(route)["queue"].as_dict(recurse=True) == queue.as_dict(recurse=True)
+
+
+def test_a_plain_queue_is_routed_by_its_name_alone(app):
+    assert celery_internals.portable_route(app.amqp.router.route({}, "any")) == {"queue": "celery"}
+
+
+def test_a_pickled_app_has_the_engine(app, monkeypatch):
+    monkeypatch.setattr(installation, "installed", [])
+    copy = pickle.loads(pickle.dumps(install(app)))
+    assert copy.orchestrator is not app.orchestrator and "orchestrator.step" in copy.tasks

@@ -42,5 +42,5 @@ def test_a_start_whose_failure_workflow_is_not_registered_is_refused(fleet):
     order = workflow(work("charge"), name="misspelt", failureWorkflow="refnud")
     orchestrator.register(workflow(work("refund"), name="refund"), order)
     for definition in (order, "misspelt", workflow(sub("child", "misspelt"))):
-        with pytest.raises(NotFound, match="'refnud'.*did you mean 'refund'"):
+        with pytest.raises(NotFound, match=r"'refnud'.*did you mean 'refund'"):
             fleet.start(definition)

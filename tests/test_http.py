@@ -117,6 +117,15 @@ def test_the_guard_sees_where_a_redirect_leads(web, monkeypatch):
         http.send(http.Request(url=f"{web.url}/away"))
 
 
+def test_a_redirect_to_another_host_leaves_credentials_behind(web):
+    headers = {"authorization": "Bearer a", "x-api-key": "b", "private-token": "c", "idempotency-key": "d"}
+    with serving() as other:
+        for target, kept in [(web.url, set(headers)), (other.url, {"idempotency-key"})]:
+            web.routes["/old"] = lambda request, target=target: (307, {}, {"Location": f"{target}/new"})
+            received = http.send(http.Request(url=f"{web.url}/old", headers=headers)).body["headers"]
+            assert received.keys() & headers.keys() == kept
+
+
 def test_a_redirect_that_is_not_followed_keeps_its_body(web):
     web.routes["/old"] = lambda request: (302, {"moved": True}, {"Location": "/users/1"})
     response = http.send(http.Request(url=f"{web.url}/old", follow_redirects=False))

@@ -29,8 +29,7 @@ ODD = [
     ),
     *([], {}, (), {1}, CIRCLE, [None], {"a": object()}, {1: 2}, {"\ud800": 1}, {"name": 1, "tasks": 2}, {(1,): 1}),
 ]
-OPTIONS = [*start_options._OF_THE_RUN, *start_options._REFUSED, "task_id", "unknown"]
-OPTIONS += [name for name in start_options._OF_THE_MESSAGE]
+OPTIONS = [*start_options._OF_THE_RUN, *start_options._REFUSED, *start_options._OF_THE_MESSAGE, "task_id", "unknown"]
 PAYS = workflow(simple("work", key="${workflow.workflowId}"), name="odd")
 
 

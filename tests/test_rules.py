@@ -143,3 +143,11 @@ def test_poll_timeout_of_a_branchs_first_task(bare_fleet):
     queued = defined(work("queued"), pollTimeoutSeconds=0.2)
     record = bare_fleet.run(workflow(fork(work("ahead", seconds=0.4), queued)))
     assert (record["status"], bare_fleet.starts()) == ("TIMED_OUT", {"ahead": 1})
+
+
+@pytest.mark.parametrize(("most", "waited"), [(5, 5), (0, 600)])
+def test_retry_after_counts_up_to_the_longest_delay(workflows, most, waited):
+    workflows.http("*", (503, {}, {"Retry-After": "600"}), {})
+    call = defined(task("HTTP", "get", {"uri": "http://busy.test/"}), retryCount=1, maxRetryDelaySeconds=most)
+    first, second = workflows.run(workflow(call))["tasks"]
+    assert waited <= (second["startTime"] - first["endTime"]) / 1000 + 0.01 < waited + 2

@@ -2,7 +2,6 @@
 
 import pytest
 
-import orchestrator
 from orchestrator import NotFound, Refused, signal
 from tests.support.conductor import fork, latest, loop, wait, work, workflow
 from tests.support.waiting import until
@@ -14,7 +13,7 @@ def test_a_second_click_does_not_approve_the_next_item(fleet):
     run = fleet.start(APPROVALS)
     signal(run.id, "approve")
     fleet.await_starts("pay")
-    with pytest.raises(Refused, match="already COMPLETED.*'approve__1'"):
+    with pytest.raises(Refused, match=r"already COMPLETED.*'approve__1'"):
         signal(run.id, "approve")
     fleet.release("go")
     fleet.await_status(run, "approve__2", "IN_PROGRESS")

@@ -90,7 +90,7 @@ def test_data_that_looks_like_an_unknown_type_does_not_break_the_handle(fleet):
 
 def test_a_type_that_this_process_has_not_registered_is_not_passed_off_as_json():
     value = typed("kombu:elsewhere", {"n": 1})
-    with pytest.raises(NotJson, match="'elsewhere'.*not registered with kombu"):
+    with pytest.raises(NotJson, match=r"'elsewhere'.*not registered with kombu"):
         to_python(value)
     assert to_python(value, strict=False) == {"n": 1}
 

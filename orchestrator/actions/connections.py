@@ -1,6 +1,7 @@
 """The connection pools behind HTTP steps. An address is checked as it is dialled, so redirects and DNS are covered."""
 
 import os
+import re
 import socket
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -19,6 +20,7 @@ from orchestrator.actions import addresses, watchdog
 
 _HOSTS = 64
 _CONNECTIONS_PER_HOST = 256
+_CREDENTIAL_HEADER = re.compile(r"auth|token|secret|passw|signature|session|credential|(?<!idempotency.)key", re.I)
 
 
 def _allowed_addresses(host: str) -> list[str]:
@@ -140,6 +142,12 @@ class Session(requests.Session):
         self.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True
         for scheme in ("http://", "https://"):
             self.mount(scheme, _adapter(os.getpid()))
+
+    def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
+        """requests keeps only `Authorization` from another host, and an API key is as often in a header of its own."""
+        if self.should_strip_auth(str(response.request.url), str(prepared_request.url)):  # type: ignore[no-untyped-call]
+            for name in list(filter(_CREDENTIAL_HEADER.search, prepared_request.headers)):
+                del prepared_request.headers[name]
 
     def get_redirect_target(self, resp: requests.Response) -> str | None:
         """Once it has a target, requests reads the body whole, past the size limit, even if it is not to follow."""

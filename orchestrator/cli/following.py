@@ -62,14 +62,16 @@ def _hint(engine: Engine, run_id: str, told: set[str]) -> None:
                 terminal.say(f"send it with: REDIS_URL={url} orchestrator signal {run_id} STEP", "dim")
 
 
-def report(engine: Engine, run_id: str, *, as_json: bool) -> RunStatus:
+def report(engine: Engine, run_id: str, *, as_json: bool, is_caller: bool = False) -> RunStatus:
+    """Whoever started the run and waited gets its output as `.get()` gives it. Anyone else sees it masked."""
     history = open_history(engine, run_id)
     header = history.header
     # The output comes first, so that a long one does not scroll the timeline away.
     if as_json:
         terminal.emit(history.record())
     elif header.status is RunStatus.COMPLETED or (header.status is not RunStatus.RUNNING and not sys.stdout.isatty()):
-        terminal.emit(history.ledger.value(fields.RUN_OUTPUT + history.place, {}), most_lines=_OUTPUT_LINES)
+        output = history.ledger.value(fields.RUN_OUTPUT + history.place, {}) if is_caller else history.output()
+        terminal.emit(output, most_lines=_OUTPUT_LINES)
     record = history.record(timeline.WIDEST, payloads=False)
     terminal.console().print(timeline.draw(record, engine.connection.now(), terminal.console().width, _REPORT_ROWS))
     for task in record["tasks"]:
@@ -80,7 +82,7 @@ def report(engine: Engine, run_id: str, *, as_json: bool) -> RunStatus:
         for line in diagnosis.waiting_for(history):
             terminal.say(line, "cyan")
     elif header.status is not RunStatus.COMPLETED:
-        for line in f"error: {header.reason}".split("\n"):
+        for line in f"error: {history.reason()}".split("\n"):
             terminal.say(line, "red")
     return header.status
 

@@ -84,7 +84,7 @@ def run(
         except NotFound as error:
             raise NotFound(f"{error} ({_WITH_HINT})") from None
         following.follow(engine, run_id, worker.keep_alive)
-        status = following.report(engine, run_id, as_json=as_json)
+        status = following.report(engine, run_id, as_json=as_json, is_caller=True)
         reason = open_history(engine, run_id).header.reason
         for mistake, hint in (("no worker has the task", _INCLUDE_HINT), ("no workflow named", _WITH_HINT)):
             if mistake in reason:

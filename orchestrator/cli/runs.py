@@ -20,7 +20,7 @@ def _conclude(run_id: str, *, wait: bool, as_json: bool) -> None:
     engine = current_engine()
     if wait:
         following.follow(engine, run_id)
-        following.exit_with(following.report(engine, run_id, as_json=as_json))
+        following.exit_with(following.report(engine, run_id, as_json=as_json, is_caller=True))
     elif as_json:
         terminal.emit(open_history(engine, run_id).record())
     else:

@@ -106,6 +106,8 @@ def load(given: Iterable[str | os.PathLike[str] | Mapping[str, Any]], dialect: s
     loaded: list[Loaded] = []
     problems: list[Problem] = []
     for one in given:
+        if one == "":  # which as a path would be the whole of the current folder
+            raise refusal("the path is empty")
         items = _files_in(Path(one)) if isinstance(one, str | os.PathLike) else [one]
         if not items:
             problems.append(Problem("", f"the folder has no {', '.join(files.SUFFIXES)} file", str(one)))
@@ -132,7 +134,7 @@ def _collecting(problems: list[Problem], file: str) -> Iterator[None]:
 
 
 def _files_in(path: Path) -> list[Path]:
-    if not path.is_dir():
+    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
         return [path]
     visible = (one for one in path.rglob("*") if not any(part.startswith(".") for part in one.relative_to(path).parts))
     return sorted(one for one in visible if one.suffix.lower() in files.SUFFIXES and one.is_file())

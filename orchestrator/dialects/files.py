@@ -29,8 +29,8 @@ def read_text(path: Path, limit: str = "max_definition_bytes") -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise refusal("the file is not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise refusal(error.strerror or str(error)) from None
+    except (OSError, ValueError) as error:
+        raise refusal(getattr(error, "strerror", None) or str(error)) from None
 
 
 def parse_json(text: str) -> Json:

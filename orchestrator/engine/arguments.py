@@ -5,7 +5,7 @@ from uuid import UUID
 
 from celery.result import AsyncResult
 
-from orchestrator.errors import Refused
+from orchestrator.errors import NotFound, Refused
 from orchestrator.store.fields import SEPARATOR
 from orchestrator.values import Json, NotJson, from_python, serialize
 
@@ -34,7 +34,9 @@ def optional_text(given: Any, what: str) -> str | None:
 
 def run_id(given: Any) -> str:
     """The id of a run or a child run, or a run's handle."""
-    return text(given.id if isinstance(given, AsyncResult) else given, "a run's id")
+    if written := text(given.id if isinstance(given, AsyncResult) else given, "a run's id"):
+        return written
+    raise NotFound("there is no run ''")
 
 
 def new_run_id(given: Any) -> str:

@@ -219,7 +219,7 @@ class History:
         }
 
     def _implied_row(self, id: str, lane: Lane | None, stopped_at: int, opened: int) -> Row | None:
-        if lane and lane.state in ("done", "failed"):
+        if lane and lane.state in ("done", "failed") and not lane.interrupted:
             return None
         cursor = self.scope.cursor if id == fields.MAIN_LANE else forks.sprout(self.ledger, id, self.definitions.plan)
         scope, spot = RunScope(self.engine, self.ledger, id, cursor), cursor.spot

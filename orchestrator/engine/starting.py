@@ -1,5 +1,6 @@
 """Recording a run."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,8 +15,22 @@ from orchestrator.plan.source import decode_source
 from orchestrator.values import NotJson
 
 
-def launch_of(workflow: Any, input: Any = None, *, version: Any = None, correlation_id: Any = None) -> Launch:
-    """The arguments of `start_workflow`."""
+class WrongArguments(Refused, TypeError):
+    """A TypeError too, as Celery raises for a call that does not fit its task."""
+
+
+def launch_of(args: Any, kwargs: Any) -> Launch:
+    """What a call of `start_workflow` asks for."""
+    if not (isinstance(args, list | tuple | None) and isinstance(kwargs, Mapping | None)):
+        raise WrongArguments("start_workflow's args should be a tuple, as in (name, input), and its kwargs a dict")
+    try:
+        _SIGNATURE.bind(*args or (), **kwargs or {})
+    except TypeError as error:
+        raise WrongArguments(f"start_workflow() {error}") from None
+    return _launch(*args or (), **kwargs or {})
+
+
+def _launch(workflow: Any, input: Any = None, *, version: Any = None, correlation_id: Any = None) -> Launch:
     return Launch(
         workflow=arguments.text(workflow, "the name") if isinstance(workflow, str) else dialects.source_of(workflow),
         version=arguments.optional_text(str(version) if isinstance(version, float) else version, "version"),
@@ -24,7 +39,7 @@ def launch_of(workflow: Any, input: Any = None, *, version: Any = None, correlat
     )
 
 
-launch_of.__qualname__ = "start_workflow"  # as a TypeError about its arguments should call it
+_SIGNATURE = inspect.signature(_launch)
 
 
 class Start:

@@ -7,13 +7,14 @@ from uuid import uuid4
 from celery import Task, states
 
 from orchestrator import celery_internals
-from orchestrator.engine import prefork, start_options, starting
+from orchestrator.engine import arguments, prefork, start_options, starting
 from orchestrator.engine.core import Engine
 from orchestrator.engine.driver import dispatch
 from orchestrator.engine.results import RunResult
 from orchestrator.engine.routing import JOIN_TASK, PROBE_TASK, START_TASK, STEP_TASK, options_of
 from orchestrator.engine.visit import Visit
 from orchestrator.errors import OrchestratorError, Refused
+from orchestrator.plan import Launch
 from orchestrator.settings import settings
 from orchestrator.store import fields
 
@@ -58,7 +59,7 @@ class _Start(_Own):
         engine: Engine = self.app.orchestrator
         if self.app.conf.task_always_eager:
             raise Refused("workflows do not run with task_always_eager; test them with orchestrator.testing")
-        options, launch = start_options.read(given), starting.launch_of(*args or (), **kwargs or {})
+        options, launch = start_options.read(given), starting.launch_of(args, kwargs)
         route = engine.router.configured(START_TASK, **options.routing) if options.routing else engine.router.route()
         start = starting.Start(engine, uuid4() if task_id is None else task_id, launch, options, route)
 
@@ -73,13 +74,15 @@ class _Start(_Own):
             with celery_internals.intercepted(self.app, sent, record):
                 super().apply_async((start.plan.name,), {"is_recorded": True}, start.run_id, **sent)
         except Exception as error:
+            if isinstance(error, TypeError | AttributeError | ValueError) and not start.is_recorded:
+                raise Refused(f"Celery cannot use one of the options {', '.join(given)}: {error}") from error
             if not start.is_recorded:
                 raise
             logger.warning("Run %s is recorded, and the sweep will send its first message: %s", start.run_id, error)
         return self.AsyncResult(start.run_id)
 
     def AsyncResult(self, task_id: str, **_: Any) -> RunResult:
-        return RunResult(task_id, backend=self.app.orchestrator.backend, app=self.app)
+        return RunResult(arguments.run_id(task_id), backend=self.app.orchestrator.backend, app=self.app)
 
 
 def step(self: Any, run: str, at: str) -> celery_internals.StepFailed | None:
@@ -109,15 +112,15 @@ def start_workflow(self: Any, *args: Any, is_recorded: bool = False, **kwargs: A
         return self.apply_async(args, kwargs)
     if not is_recorded:  # sent by name, from a process without our code
         try:
-            _record_message(self.app.orchestrator, request, starting.launch_of(*args, **kwargs))
-        except (OrchestratorError, TypeError) as error:
+            _record_message(self.app.orchestrator, request, starting.launch_of(args, kwargs))
+        except OrchestratorError as error:
             if not self.app.orchestrator.store.inspect(request.id, fields.MAIN_LANE):
                 self.backend.store_result(request.id, error, states.FAILURE)
             raise
     return step(self, request.id, fields.MAIN_LANE)
 
 
-def _record_message(engine: Engine, request: Any, launch: Any) -> None:
+def _record_message(engine: Engine, request: Any, launch: Launch) -> None:
     canvas = {"link": request.callbacks, "chain": request.chain, "chord": request.chord, "link_error": request.errbacks}
     limits = {"time_limit": request.time_limit, "soft_time_limit": request.soft_time_limit}
     start_options.refuse_unsupported(canvas | limits)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.own_app.team import Team
+from tests.own_app.team import APPS, Team
 from tests.support.conductor import fan_out, fork, simple, wait, work, workflow
 from tests.support.fleet import QUICK, free_port
 from tests.support.programs import require
@@ -76,3 +76,11 @@ def test_a_run_outlives_a_killed_worker_and_a_purged_queue(team):
     team.hire()
     assert (run.get(timeout=60), late.get(timeout=60)) == ({"key": "after"}, {"key": "late"})
     assert team.starts() == {"a": 2, "b": 2, "after": 1, "late": 1}
+
+
+def test_a_queue_object_keeps_its_arguments(team):
+    senders = team.start_worker("threads", 2, "-Q", "declared", app=f"{APPS}.declared")
+    consumer = team.start_worker("threads", 2, app=f"{APPS}.declared", env={"SHOP_IS_URGENT": "1"})
+    record = team.finish(team.start(workflow(simple("count", parts=[1])), queue="declared"))
+    assert (record["output"], record["tasks"][0]["workerId"]) == ({"count": 1}, consumer.name)
+    assert "PRECONDITION_FAILED" not in senders.log.read_text() + consumer.log.read_text()

@@ -2,8 +2,9 @@
 
 import pytest
 
+import orchestrator
 from tests.own_app.team import APPS, Team
-from tests.support.conductor import fan_out, fork, latest, simple, sub, task, wait, workflow
+from tests.support.conductor import fan_out, fork, latest, simple, sub, task, wait, work, workflow
 from tests.support.waiting import until
 
 ROUTES = {"billing.*": {"queue": "billing"}, "orchestrator.*": {"queue": "workflows"}}
@@ -72,3 +73,28 @@ def test_a_router_that_reads_arguments_does_not_stop_the_engine(tmp_path):
         worker = team.hire()
         assert team.start(workflow(wait("pause", "1s"), simple("echo", n=1))).get(timeout=20) == {"n": 1}
         assert "Traceback" not in worker.log.read_text()
+
+
+def test_a_router_function_gets_the_arguments_of_a_step(tmp_path):
+    with Team(tmp_path, {"task_routes": [f"{APPS}.shop.by_tenant"]}) as team:
+        team.hire()
+        workers = {tenant: team.hire("-Q", tenant).name for tenant in ("eu", "us")}
+        record = team.run(workflow(simple("echo", "eu", tenant="eu"), fork(simple("echo", "us", tenant="us"))))
+        assert {tenant: latest(record)[tenant]["workerId"] for tenant in workers} == workers
+        assert "task_routes raised KeyError('tenant')" in team.run(workflow(simple("echo")))["reasonForIncompletion"]
+
+
+def test_a_route_by_exchange_uses_every_slot_and_no_other_worker(tmp_path):
+    routes = {name: {"exchange": name, "routing_key": name} for name in ("work", "echo")}
+    with Team(tmp_path, {"task_routes": routes}) as team:
+        team.hire("-Q", "celery,work", slots=6)
+        echoes = team.hire("-Q", "echo")
+        orchestrator.register(workflow(work("item", hold="go"), simple("echo"), name="pair"))
+        run = team.start(
+            workflow(fan_out("work", [{"key": "k", "hold": "go"}] * 120), fan_out(workflow="pair", ref="pairs")),
+            {"items": [{}] * 101},
+        )
+        until(lambda: team.starts().total() == 6)
+        team.release("go")
+        children = [one["subWorkflowId"] for one in team.finish(run)["tasks"] if "subWorkflowId" in one]
+        assert {latest(team.record(child))["echo"]["workerId"] for child in children} == {echoes.name}

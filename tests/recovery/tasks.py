@@ -1,6 +1,9 @@
 """Tasks that only the tests of recovery need."""
 
 import ctypes
+import os
+import signal
+import time
 
 from celery import shared_task
 
@@ -19,3 +22,12 @@ def hold_gil(key, seconds):
 def other_work(self, key, hold=None):
     """`work` under another name, since limits go by the name."""
     return work.run.__func__(self, key, hold=hold)
+
+
+@shared_task(name="risky")
+def risky(key, is_poison):
+    """The poisoned one ends its process while the others are running."""
+    log("start", key)
+    time.sleep(0.5 if is_poison else 1.5)
+    if is_poison:
+        os.kill(os.getpid(), signal.SIGKILL)

@@ -26,3 +26,7 @@ def create():
     app.task(total, name="shop.total", shared=False)
     app.task(delivery, name="shop.delivery", shared=False, bind=True)
     return app
+
+
+def by_tenant(name, args, kwargs, options, task=None, **_):
+    return {"queue": kwargs["tenant"]} if name == "echo" else None

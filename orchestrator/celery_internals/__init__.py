@@ -1,0 +1,50 @@
+"""Every place where we reach past Celery's and kombu's public interfaces. tests/test_celery_internals.py pins each."""
+
+from orchestrator.celery_internals.publishing import batch, custom_headers, intercepted, publish_signature
+from orchestrator.celery_internals.results import (
+    StepFailed,
+    StepRequest,
+    UncachedResult,
+    registered_decoder,
+    use_result_backend,
+)
+from orchestrator.celery_internals.routes import (
+    ROUTING_OPTIONS,
+    has_router_function,
+    portable_route,
+    route_options,
+    routing_options,
+)
+from orchestrator.celery_internals.tracing import owns_process, run_message, tracer_for
+from orchestrator.celery_internals.workers import (
+    call_in_spawned_children,
+    on_new_limits,
+    on_revoke,
+    survive_reconnects,
+    was_left_default,
+)
+
+__all__ = [
+    "ROUTING_OPTIONS",
+    "StepFailed",
+    "StepRequest",
+    "UncachedResult",
+    "batch",
+    "call_in_spawned_children",
+    "custom_headers",
+    "has_router_function",
+    "intercepted",
+    "on_new_limits",
+    "on_revoke",
+    "owns_process",
+    "portable_route",
+    "publish_signature",
+    "registered_decoder",
+    "route_options",
+    "routing_options",
+    "run_message",
+    "survive_reconnects",
+    "tracer_for",
+    "use_result_backend",
+    "was_left_default",
+]

@@ -1,0 +1,107 @@
+"""Running a task in place."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from billiard.common import terminate_handler_fired
+from billiard.process import current_process
+from celery import Task, signals, states
+from celery._state import _task_stack
+from celery.app import trace as tracing
+from celery.app.task import Context
+from celery.exceptions import Ignore, ImproperlyConfigured, Reject, Retry, WorkerShutdown, WorkerTerminate
+from celery.loaders.base import BaseLoader
+
+Tracer = Callable[[tuple[Any, ...], Mapping[str, Any], dict[str, Any]], tuple[Any, BaseException | None]]
+_HOOKS = ("__call__", "before_start", "on_success", "after_return")
+_LOADER_HOOKS = ("on_task_init", "on_process_cleanup")
+_SIGNALS = (signals.task_prerun, signals.task_postrun, signals.task_success)
+
+
+def tracer_for(task: Any) -> Tracer:
+    """Run a task in place as a worker would, with its hooks, signals and clean-up, but hand a retry back to us."""
+    trace = tracing.build_tracer(task.name, task, app=task.app)
+    has_hooks = any(hook in vars(task) or getattr(type(task), hook) is not getattr(Task, hook) for hook in _HOOKS)
+    has_hooks |= any(getattr(type(task.app.loader), hook) is not getattr(BaseLoader, hook) for hook in _LOADER_HOOKS)
+    _refuse_replacement(task)
+    _keep_retries(task)
+
+    def run(args: tuple[Any, ...], kwargs: Mapping[str, Any], request: dict[str, Any]) -> tuple[Any, Any]:
+        retries: list[Retry] = []
+        request = request | {"ignore_result": True, "workflow_retries": retries}
+        try:
+            if has_hooks or any(signal.receivers for signal in _SIGNALS):
+                result, info, _, _ = trace(request["id"], args, kwargs, request)
+                error = info and info.retval
+            else:
+                result, error = _run_bare(task, Context(request, args=args, kwargs=kwargs, called_directly=False))
+        except BaseException as raised:
+            if _ends_process(raised):
+                raise
+            error = raised
+        if error is None and retries:  # `retry(throw=False)`
+            error = retries[-1]
+        return (result, None) if error is None else (None, error)
+
+    return run
+
+
+def _run_bare(task: Any, context: Any) -> tuple[Any, BaseException | None]:
+    """With nobody to tell of a success, this is all that the tracer does, in a third of the time."""
+    _task_stack.push(task)
+    task.request_stack.push(context)
+    try:
+        return task.run(*context.args, **context.kwargs), None
+    except (Ignore, Reject) as raised:
+        return None, raised
+    except Exception as raised:
+        state = states.RETRY if isinstance(raised, Retry) else states.FAILURE
+        tracing.TraceInfo(state, raised).handle_error_state(task, context)
+        return None, raised
+    finally:
+        task.request_stack.pop()
+        _task_stack.pop()
+
+
+def _ends_process(error: BaseException) -> bool:
+    """Whether the pool raised it to stop the task, rather than the task itself, as by `sys.exit()`."""
+    is_greenlet_killed = type(error).__name__ == "GreenletExit"
+    return is_greenlet_killed or terminate_handler_fired() or isinstance(error, WorkerShutdown | WorkerTerminate)
+
+
+def _keep_retries(task: Any) -> None:
+    """`retry()` sends the signature that this makes. In a step the engine does the retry, so nothing may be sent."""
+    stock = task.signature_from_request
+
+    def signature_from_request(*args: Any, **options: Any) -> Any:
+        made, retries = stock(*args, **options), task.request.get("workflow_retries")
+        if retries is not None:
+            when = made.options.get("eta") or made.options.get("countdown")
+            made.apply_async = lambda *_, **__: retries.append(Retry(when=when, sig=made))
+        return made
+
+    task.signature_from_request = signature_from_request
+
+
+def _refuse_replacement(task: Any) -> None:
+    stock = task.on_replace
+
+    def on_replace(replacement: Any) -> Any:
+        if task.request.get("workflow_step"):
+            raise ImproperlyConfigured("self.replace() cannot work in a workflow step; put the fork in the workflow")
+        return stock(replacement)
+
+    task.on_replace = on_replace
+
+
+def run_message(app: Any, message: Any) -> None:
+    """Run a task message on this thread, canvas and all, as a worker's pool would."""
+    args, kwargs, canvas = message.payload
+    request = {**message.headers, **canvas, "hostname": "test", "delivery_info": message.delivery_info}
+    tracing.trace_task(app.tasks[request["task"]], request["id"], args, kwargs, request, app=app)
+
+
+def owns_process(thread: threading.Thread) -> bool:
+    """Whether this is a prefork child's only thread, where a signal interrupts the task and nothing else."""
+    return thread is threading.main_thread() and getattr(current_process(), "index", None) is not None
