@@ -206,3 +206,10 @@ def test_a_failure_workflow_may_be_named_by_the_input(workflows, pay):
     workflows.register(workflow(simple("pay"), name="refund"))
     workflows.run(workflow(simple("ship"), failureWorkflow="${workflow.input.undo}"), {"undo": "refund"})
     assert len(pay.calls) == 1
+
+
+def test_a_secret_in_a_template_is_not_handed_to_a_child_as_its_reference(workflows):
+    call = sub("child", workflow(simple("echo"))) | {
+        "taskDefinition": {"inputTemplate": {"key": "${workflow.secrets.KEY}"}}
+    }
+    assert "a secret is never stored" in workflows.run(workflow(call))["reasonForIncompletion"]

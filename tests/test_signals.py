@@ -2,6 +2,7 @@
 
 import pytest
 
+import orchestrator
 from orchestrator import NotFound, Refused, signal
 from tests.support.conductor import fork, latest, loop, wait, work, workflow
 from tests.support.waiting import until
@@ -57,3 +58,16 @@ def test_a_second_signal_is_refused_while_the_first_is_on_its_way(bare_fleet):
     for name in ("approve", "approve__1"):
         with pytest.raises(Refused, match="has not taken yet"):
             signal(run.id, name)
+
+
+@pytest.mark.parametrize("steps", [wait("approve"), fork(fork(wait("approve"), ref="inner"))])
+def test_a_signal_may_follow_a_retry_at_once(bare_fleet, steps):
+    fleet, worker = bare_fleet.use(), bare_fleet.start_worker()
+    run = fleet.start(workflow(steps, work("pay")))
+    until(lambda: fleet.client.hexists(f"orchestrator:run:{run.id}", "n::approve"))
+    fleet.kill(worker)
+    orchestrator.cancel(run.id)
+    orchestrator.retry(run.id)
+    signal(run.id, "approve")
+    fleet.start_worker()
+    assert run.get(timeout=30) == {"key": "pay"}

@@ -8,7 +8,7 @@ from orchestrator.engine.core import Engine
 from orchestrator.engine.cursor import StepFrame, decode_cursor
 from orchestrator.engine.driver import dispatch
 from orchestrator.engine.history import History, open_history
-from orchestrator.engine.scope import RunScope, StoredStep
+from orchestrator.engine.scope import StoredStep
 from orchestrator.errors import NotFound, Refused, did_you_mean
 from orchestrator.plan import Call, Fork, Loop, Node, RunStatus, Step, Wait, Workflow
 from orchestrator.store import fields
@@ -50,7 +50,10 @@ def _open_step(history: History, name: str, step: StoredStep) -> _Target | None:
     ledger, entry = history.ledger, step.stored
     lane_id = fields.parent_of(entry.place)
     lane = history.engine.store.inspect(ledger.root, lane_id)
-    if not entry.status.is_open or lane is None or lane.is_over:
+    is_open = entry.status.is_open and lane is not None and not lane.is_over
+    if not is_open and (entry.status.is_successful or not _is_being_retried(history, lane_id)):
+        if history.scope.step(name) != step and not entry.status.is_successful:
+            return None
         status = entry.status if not entry.status.is_open else "CANCELED"
         later = f"; its next pass can be signalled once it is waiting, and the last was {entry.name!r}"
         raise Refused(f"the step {name!r} is already {status}{later if entry.name != name else ''}")
@@ -61,10 +64,24 @@ def _open_step(history: History, name: str, step: StoredStep) -> _Target | None:
         node = history.scope.plan_of(cursor.spot.plan).nodes[top.node]
         if top.awaits_signal or _takes_signal(node):
             where = history.scope.signal_fields(entry.name.removesuffix(cursor.spot.suffix), entry.name, entry.place)
-            return _Target(lane_id, where[-1], where)
-    elif (now := ledger.entry(step.key)) and not now.status.is_open:
+            return _Target(lane_id if is_open else None, where[-1], where)
+    elif history.scope.step(name) != step:
         return None
     raise Refused(f"the step {name!r} does not wait for a signal")
+
+
+def _is_being_retried(history: History, lane_id: str) -> bool:
+    """Whether a retry that is under way has yet to reach this lane, whose last step it will open again."""
+    place = fields.parent_of(lane_id)
+    # Outermost first, as a retry travels, so that it cannot slip by between two reads.
+    is_above = bool(place) and _is_being_retried(history, fields.parent_of(place))
+    fork = history.ledger.fork(place) if place else None
+    lane = history.engine.store.inspect(history.ledger.root, lane_id)
+    if lane is None or lane.state == "done" or (fork and fork.compete and fork.closed and fork.done):
+        return False
+    if not lane.is_over:
+        return any(event.kind == "retry" for event in lane.events)
+    return is_above or (lane.state == "cancelled" and fork is not None and fork.redo is not None and not fork.closed)
 
 
 def _future_step(history: History, name: str) -> _Target:
@@ -75,7 +92,7 @@ def _future_step(history: History, name: str) -> _Target:
         raise NotFound(f"run {history.id} has no step {name!r}{did_you_mean(name, waits)}")
     if not _takes_signal(node):
         raise Refused(f"the step {name!r} does not wait for a signal")
-    if passed := _ended_around(scope, node):
+    if passed := _ended_around(history, node):
         raise Refused(f"the step {name!r} will not be reached, since {passed!r} has ended")
     field = scope.field(fields.SIGNAL, name)
     return _Target(None, field, [field])
@@ -96,13 +113,13 @@ def _by_pass(plan: Workflow, name: str) -> Step | None:
     return None
 
 
-def _ended_around(scope: RunScope, node: Node) -> str | None:
-    """The name of the outermost fork or loop around a node, if it has ended with nothing left running in it."""
+def _ended_around(history: History, node: Node) -> str | None:
+    """The name of the outermost fork or loop around a node, if it has completed with nothing left running in it."""
     outer = next((one for one in _around(node) if isinstance(one, Fork | Loop)), None)
-    step = scope.step(outer.name) if outer and outer.name else None
-    if step is None or step.stored.status.is_open:
+    step = history.scope.step(outer.name) if outer and outer.name else None
+    if step is None or not step.stored.status.is_successful:
         return None
-    fork = scope.ledger.fork(step.stored.place)
+    fork = history.ledger.fork(step.stored.place)
     return None if fork and not fork.closed else step.stored.name
 
 

@@ -10,7 +10,7 @@ from orchestrator.engine.routing import with_priority
 from orchestrator.engine.scope import RunScope
 from orchestrator.engine.stretches import Link, label_for
 from orchestrator.errors import shortened
-from orchestrator.plan import BRANCH_NAME, Call, Fault, Node, RunStatus, Step, StepStatus, Task, Workflow
+from orchestrator.plan import BRANCH_NAME, Call, Child, Fault, Node, RunStatus, Step, StepStatus, Task, Wait, Workflow
 from orchestrator.settings import past_limit, settings
 from orchestrator.store import fields, records
 from orchestrator.store.records import Entry
@@ -123,6 +123,9 @@ class Walk(RunScope):
         self.touched_secret = False
         given = node.input(self)
         frame.has_secret = self.touched_secret
+        if frame.has_secret and isinstance(node, Wait | Child):  # as from a task definition, which is not known at load
+            cause = "a secret is never stored, so only a worker, HTTP or script task can read one"
+            raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
         if frame.key:
             self.ledger.writes[fields.INPUT + frame.key] = serialize(given)
         if node.rules:

@@ -87,6 +87,7 @@ class ForkState(Shape):
     flawed: bool = False
     released: bool = False
     closed: bool = False
+    redo: str | None = None  # how far a retry has got with admitting its stopped branches again
     decider: int | None = None  # the branch that closed it early
     broken: bool = False  # and that branch failed
 

@@ -152,16 +152,16 @@ def test_an_output_that_the_apps_serializer_refuses_still_completes_its_run(work
 
     workflows.task("echo", lambda **given: given)
     register("picky", encode, json.loads, "application/x-picky")
-    app = orchestrator.start_workflow.app
-    app.conf.update(result_serializer="picky", result_accept_content=["picky"])
+    backend = orchestrator.start_workflow.app.orchestrator.backend
+    backend.serializer = "picky"
     try:
         exact, big = (workflows.run(workflow(simple("echo", **given))) for given in ({"n": Decimal("0.5")}, {"big": 1}))
         assert [orchestrator.start_workflow.AsyncResult(one["workflowId"]).get() for one in (exact, big)] == [
             {"n": Decimal("0.5")},
             {"big": 1},
         ]
-        assert app.backend.get_task_meta(exact["workflowId"])["result"] == {"n": 0.5}
-        assert "cannot write its output" in str(app.backend.get_task_meta(big["workflowId"])["result"])
+        assert repr(backend.get_task_meta(exact["workflowId"])["result"]) == "{'n': 0.5}"
+        assert "cannot write its output" in str(backend.get_task_meta(big["workflowId"])["result"])
     finally:
         unregister("picky")
 
