@@ -246,7 +246,7 @@ def test_no_key_is_accepted_without_being_accounted_for():
         for model in descendants(models.Model)
         for name, field in model.model_fields.items()
         if not field.is_required()
-        and (key := field.alias or name) not in {*shown, *SHOWN_OTHERWISE, *INERT.get(model.PLACE, ())}
+        and (key := field.alias or name) not in {*shown, *SHOWN_OTHERWISE, *INERT.get(model.PART, ())}
     ]
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from orchestrator.actions import javascript
 from orchestrator.dialects import files
 from orchestrator.dialects.dialect import SCRIPT, Dialect, Document, is_stored
-from orchestrator.dialects.files import refusal
+from orchestrator.dialects.refusals import refusal
 from orchestrator.errors import InvalidDefinition, Problem, did_you_mean
 from orchestrator.plan import Source, Workflow
 from orchestrator.settings import past_limit, settings
@@ -122,7 +122,7 @@ def load(given: Iterable[str | os.PathLike[str] | Mapping[str, Any]], dialect: s
 
 def warnings_of(loaded: Iterable[Loaded]) -> list[Problem]:
     workflows = (one for one in loaded if isinstance(one, LoadedWorkflow))
-    return [Problem(place, cause, one.file) for one in workflows for place, cause in one.plan.warnings]
+    return [Problem(location, cause, one.file) for one in workflows for location, cause in one.plan.warnings]
 
 
 @contextmanager

@@ -67,13 +67,13 @@ class Problems:
         self.found: list[Problem] = []
         self.warnings: list[tuple[str, str]] = []
 
-    def add(self, place: str, cause: str) -> None:
-        self.found.append(Problem(place, cause))
+    def add(self, location: str, cause: str) -> None:
+        self.found.append(Problem(location, cause))
 
-    def add_unless_stored(self, place: str, cause: str) -> None:
+    def add_unless_stored(self, location: str, cause: str) -> None:
         """For a problem that some release let pass."""
         if not is_stored.get():
-            self.add(place, cause)
+            self.add(location, cause)
 
     @contextmanager
     def unless_stored(self) -> Iterator[None]:
@@ -83,7 +83,7 @@ class Problems:
         if is_stored.get():
             del self.found[before:]
 
-    def parse(self, model: type[Model], value: Json, place: str) -> Model | None:
+    def parse(self, model: type[Model], value: Json, location: str) -> Model | None:
         try:
             return model.model_validate(value)
         except ValidationError as error:
@@ -91,7 +91,7 @@ class Problems:
                 cause = entry["msg"].removeprefix("Value error, ")
                 if entry["type"] in ("model_type", "dict_type"):
                     cause = "should be an object"
-                self.add(within(place, entry["loc"]), "is required" if entry["type"] == "missing" else cause)
+                self.add(within(location, entry["loc"]), "is required" if entry["type"] == "missing" else cause)
             return None
 
     def raise_any(self) -> None:
@@ -99,6 +99,6 @@ class Problems:
             raise InvalidDefinition(dict.fromkeys(self.found))
 
 
-def within(place: str, path: Iterable[str | int]) -> str:
-    """A place further inside a document, such as `tasks[0].inputParameters.uri`."""
-    return (place + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)).removeprefix(".")
+def within(location: str, path: Iterable[str | int]) -> str:
+    """A location further inside a document, such as `tasks[0].inputParameters.uri`."""
+    return (location + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)).removeprefix(".")

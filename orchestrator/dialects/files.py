@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pyjson5
 
-from orchestrator.errors import InvalidDefinition
+from orchestrator.dialects.refusals import refusal
 from orchestrator.settings import past_limit, settings
 from orchestrator.values import Json, loads
 
@@ -16,10 +16,6 @@ SCRIPT_SUFFIXES = (".js", ".mjs")
 SUFFIXES = (".json", ".json5", ".jsonc", *YAML_SUFFIXES, *SCRIPT_SUFFIXES)
 
 _JSON_DEPTH = 400  # well within Python's stack, and more than the deepest nesting that is allowed needs
-
-
-def refusal(cause: str, place: str = "") -> InvalidDefinition:
-    return InvalidDefinition([(place, cause)])
 
 
 def read_text(path: Path, limit: str = "max_definition_bytes") -> str:
@@ -46,11 +42,11 @@ def parse_json(text: str) -> Json:
     except pyjson5.Json5Exception as error:
         position = re.search(r"near (\d+)", error.message or "")
         offset = len(text) if isinstance(error, pyjson5.Json5EOF) or not position else max(0, int(position[1]) - 1)
-        place = f"line {text.count(chr(10), 0, offset) + 1}, column {offset - text.rfind(chr(10), 0, offset)}"
+        location = f"line {text.count(chr(10), 0, offset) + 1}, column {offset - text.rfind(chr(10), 0, offset)}"
         cause = (
             f"unexpected {text[offset]!r}" if offset < len(text) else "it ends before a bracket or a quote is closed"
         )
-        raise refusal(f"not valid JSON: {cause}", place) from None
+        raise refusal(f"not valid JSON: {cause}", location) from None
 
 
 def read_document(path: Path, limit: str = "max_definition_bytes") -> Json:

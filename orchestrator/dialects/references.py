@@ -72,26 +72,30 @@ class References:
     def __post_init__(self) -> None:
         self.seen: list[tuple[str, Path | None]] = []  # None for a path that is made at run time
 
-    def compile(self, value: Json, place: str, url_keys: Collection[str] = ()) -> Expr[Json]:
-        """`url_keys` are the places, such as `request.uri`, whose text is a URL. `encode: false` beside one
+    def compile(self, value: Json, location: str, url_keys: Collection[str] = ()) -> Expr[Json]:
+        """`url_keys` are the locations, such as `request.uri`, whose text is a URL. `encode: false` beside one
         says that its values are encoded already."""
-        url_places = {
-            within(place, [int(one) if one.isdecimal() else one for one in key.split(".")]) for key in url_keys
+        url_locations = {
+            within(location, [int(one) if one.isdecimal() else one for one in key.split(".")]) for key in url_keys
         }
-        expr = self._compile(value, place, url_places)
+        expr = self._compile(value, location, url_locations)
         return (lambda scope: _or_null(expr(scope))) if expr else lambda scope: value
 
     def _compile(
-        self, value: Json, place: str, url_places: Collection[str], is_encoded: bool = False
+        self, value: Json, location: str, url_locations: Collection[str], is_encoded: bool = False
     ) -> Expr[Json] | None:
         """None for a constant."""
         if isinstance(value, str):
-            return self._text(_pieces(value), place, place in url_places, is_encoded) if "${" in value else None
+            return (
+                self._text(_pieces(value), location, location in url_locations, is_encoded) if "${" in value else None
+            )
         if not isinstance(value, dict | list):
             return None
         items = value.items() if isinstance(value, dict) else enumerate(value)
         is_encoded = isinstance(value, dict) and value.get("encode") is False
-        compiled = ((key, self._compile(item, within(place, [key]), url_places, is_encoded)) for key, item in items)
+        compiled = (
+            (key, self._compile(item, within(location, [key]), url_locations, is_encoded)) for key, item in items
+        )
         live = [(key, expr) for key, expr in compiled if expr]
 
         def evaluate(scope: Scope) -> Json:
@@ -105,8 +109,8 @@ class References:
 
         return evaluate if live else None
 
-    def _text(self, pieces: list[Piece], place: str, is_url: bool = False, is_encoded: bool = False) -> Expr[Json]:
-        parts = [piece if isinstance(piece, str) else self._reference(piece, place) for piece in pieces]
+    def _text(self, pieces: list[Piece], location: str, is_url: bool = False, is_encoded: bool = False) -> Expr[Json]:
+        parts = [piece if isinstance(piece, str) else self._reference(piece, location) for piece in pieces]
         if len(parts) == 1 and callable(parts[0]):
             return parts[0]
 
@@ -118,11 +122,11 @@ class References:
 
         return evaluate
 
-    def _reference(self, pieces: list[Piece], place: str) -> Expr[Json]:
+    def _reference(self, pieces: list[Piece], location: str) -> Expr[Json]:
         lookup = self.lookup
         if any(isinstance(piece, list) for piece in pieces):
-            self.seen.append((place, None))
-            written = self._text(pieces, place)
+            self.seen.append((location, None))
+            written = self._text(pieces, location)
             return lambda scope: paths.parse(as_text(_or_null(written(scope)))).resolve(partial(lookup, scope))
         text = "".join(map(str, pieces))
         if not text.strip():
@@ -130,11 +134,11 @@ class References:
         try:
             path = paths.parse(text)
         except BadPath as error:
-            self.problems.add(place, str(error))
+            self.problems.add(location, str(error))
             return lambda scope: None
         if path.objection:
-            self.problems.add_unless_stored(place, path.objection)
-        self.seen += [(place, one) for one in (path, *path.inner)]
+            self.problems.add_unless_stored(location, path.objection)
+        self.seen += [(location, one) for one in (path, *path.inner)]
         if path.inner:
             return lambda scope: path.resolve(partial(lookup, scope))
         return lambda scope: lookup(scope, path)

@@ -36,8 +36,8 @@ def checker(schema: Json, what: str) -> Callable[[Json], None]:
         if error:
             # The message begins with the value, which may be long, and ends with what is wrong.
             message = error.message if len(error.message) <= _SHOWN else f"...{error.message[-_SHOWN:]}"
-            place = within(what, error.absolute_path)
-            raise Fault(f"{place} does not fit the schema: {message}", kind="validation")
+            location = within(what, error.absolute_path)
+            raise Fault(f"{location} does not fit the schema: {message}", kind="validation")
 
     return check
 

@@ -7,7 +7,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from orchestrator.dialects.files import refusal
+from orchestrator.dialects.refusals import refusal
 from orchestrator.settings import past_limit, settings
 from orchestrator.values import Json, exact_number
 
@@ -78,9 +78,9 @@ def parse_yaml(text: str) -> Json:
         documents = [document for document in yaml.load_all(text) if document is not None]
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        location = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         hint = _hint(text.split("\n")[: mark.line + 1]) if mark else ""
-        raise refusal(f"not valid YAML: {error.problem or error.context}{hint}", place) from None
+        raise refusal(f"not valid YAML: {error.problem or error.context}{hint}", location) from None
     except (YAMLError, ValueError) as error:
         raise refusal(f"not valid YAML: {error}") from None
     except RecursionError:

@@ -35,11 +35,11 @@ def contents(name: str, document: Json) -> Sequence[str | Document]:
     problems = Problems()
     found: list[str | Document] = []
     for entry, item in enumerate(document) if isinstance(document, list) else [("", document)]:
-        place = f"[{entry}]" if entry != "" else ""
+        location = f"[{entry}]" if entry != "" else ""
         if not _is_task_definition(item):
             found.append(str(entry))
-        elif definition := problems.parse(TaskDefinition, item, place):
-            task_definitions.check(problems, definition, place)
+        elif definition := problems.parse(TaskDefinition, item, location):
+            task_definitions.check(problems, definition, location)
             found.append(Document(TASK_DEFINITION, definition.name or "", item))
             if not definition.name:
                 problems.add("name", "is required in a task definition")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from orchestrator.actions import jq
 from orchestrator.dialects.conductor import inputs, scripts
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.task_definitions import Governed
 from orchestrator.plan import Call, Expr, Fault, Scope, StepStatus, Task
 from orchestrator.values import Json, as_text
@@ -17,7 +17,7 @@ _TERMINAL = StepStatus.FAILED_WITH_TERMINAL_ERROR
 
 
 def call(
-    site: Site,
+    builder: TaskBuilder,
     url_keys: tuple[str, ...] = (),
     *,
     work: Callable[[Scope, Json], Any],
@@ -26,28 +26,30 @@ def call(
     **fields: Any,
 ) -> Call:
     """`name_key` is the input that names the task, if one does."""
-    governed = Governed(site.task, name_key, site.context.is_generated)
+    governed = Governed(builder.task, name_key, builder.context.is_generated)
 
     def checked_work(scope: Scope, recorded: Json) -> Any:
-        given = inputs.unabridged(scope, recorded) if site.context.is_generated else recorded
+        given = inputs.unabridged(scope, recorded) if builder.context.is_generated else recorded
         governed.check_input(scope, given)
         return work(scope, given)
 
-    defined = site.defined(own or site.input(url_keys=url_keys, is_call=True), governed)
-    return Call(**defined | fields, work=checked_work, steady=site.is_steady, awaits_signal=site.task.async_complete)
+    defined = builder.defined(own or builder.input(url_keys=url_keys, is_call=True), governed)
+    return Call(
+        **defined | fields, work=checked_work, steady=builder.is_steady, awaits_signal=builder.task.async_complete
+    )
 
 
-def _action(site: Site, perform: Callable[[Json], Json]) -> Call:
-    return call(site, work=lambda scope, given: partial(perform, given))
+def _action(builder: TaskBuilder, perform: Callable[[Json], Json]) -> Call:
+    return call(builder, work=lambda scope, given: partial(perform, given))
 
 
 def as_object(result: Json) -> Json:
     return result if isinstance(result, dict) else {"result": result}
 
 
-def simple(site: Site) -> Call:
-    name = site.task.name
-    return call(site, kind=name, task=name, work=lambda scope, given: Task(name, given), output=as_object)
+def simple(builder: TaskBuilder) -> Call:
+    name = builder.task.name
+    return call(builder, kind=name, task=name, work=lambda scope, given: Task(name, given), output=as_object)
 
 
 def _reporting(perform: Callable[[Json], Json], own_error: StepStatus = StepStatus.FAILED) -> Callable[[Json], Json]:
@@ -69,40 +71,40 @@ def _text(given: Json, key: str) -> str:
     return text
 
 
-def inline(site: Site) -> Call:
-    site.require_input("expression")
-    evaluator, expression = site.literal_input("evaluatorType") or "javascript", site.literal_input("expression")
-    scripts.check(site, evaluator, expression, "inputParameters", "expression")
+def inline(builder: TaskBuilder) -> Call:
+    builder.require_input("expression")
+    evaluator, expression = builder.literal_input("evaluatorType") or "javascript", builder.literal_input("expression")
+    scripts.check(builder, evaluator, expression, "inputParameters", "expression")
 
     def perform(given: Json) -> Json:
         return scripts.output_of(given.get("evaluatorType") or "javascript", _text(given, "expression"), given)
 
-    return _action(site, _reporting(perform, _TERMINAL))
+    return _action(builder, _reporting(perform, _TERMINAL))
 
 
 def _function_call(body: str) -> str:
     return f"(function () {{ {body}\n}})()"
 
 
-def lambda_(site: Site) -> Call:
-    site.require_input("scriptExpression")
-    body = site.literal_input("scriptExpression")
-    scripts.check(site, "javascript", body and _function_call(body), "inputParameters", "scriptExpression")
+def lambda_(builder: TaskBuilder) -> Call:
+    builder.require_input("scriptExpression")
+    body = builder.literal_input("scriptExpression")
+    scripts.check(builder, "javascript", body and _function_call(body), "inputParameters", "scriptExpression")
 
     def perform(given: Json) -> Json:
         return scripts.output_of("javascript", _function_call(_text(given, "scriptExpression")), given)
 
-    return _action(site, _reporting(perform))
+    return _action(builder, _reporting(perform))
 
 
-def jq_transform(site: Site) -> Call:
-    site.require_input("queryExpression")
-    query = site.literal_input("queryExpression")
+def jq_transform(builder: TaskBuilder) -> Call:
+    builder.require_input("queryExpression")
+    query = builder.literal_input("queryExpression")
     if isinstance(query, str) and (error := jq.syntax_error(query)):
-        site.problem(f"not valid jq: {error}", "inputParameters", "queryExpression")
+        builder.problem(f"not valid jq: {error}", "inputParameters", "queryExpression")
 
     def perform(given: Json) -> Json:
         results = jq.evaluate(_text(given, "queryExpression"), given)
         return {"result": results[0] if results else None, "resultList": results}
 
-    return _action(site, _reporting(perform))
+    return _action(builder, _reporting(perform))

@@ -33,39 +33,39 @@ class Context:
     requires: set[tuple[str, str | None]] = field(default_factory=set)  # for `Workflow.requires`
     declared: list[str] = field(default_factory=list)
     enclosing_loops: dict[str, list[str]] = field(default_factory=dict)
-    # The reference names in use: the place, the name, and whether an unknown one is a problem or only a warning.
+    # The reference names in use: the location, the name, and whether an unknown one is a problem or only a warning.
     uses: list[tuple[str, str, bool]] = field(default_factory=list)
 
     def expression(
-        self, value: Json, place: str, url_keys: Collection[str] = ()
+        self, value: Json, location: str, url_keys: Collection[str] = ()
     ) -> tuple[Expr[Json], list[Path | None]]:
         references = References(facts.lookup, self.problems)
-        expr = references.compile(value, place, url_keys)
+        expr = references.compile(value, location, url_keys)
         for where, path in references.seen:
             if path and not self.after_dynamic_fork:
                 self._note_use(where, path)
         return expr, [path for _, path in references.seen]
 
-    def _note_use(self, place: str, path: Path) -> None:
+    def _note_use(self, location: str, path: Path) -> None:
         head = path.step(0)
         if head == facts.WORKFLOW:
             if path.step(1) not in (None, *facts.WORKFLOW_KEYS):
                 hint = did_you_mean(str(path.step(1)), facts.WORKFLOW_KEYS)
-                self.problems.warnings.append((place, f"workflow has no {path.step(1)!r}{hint}"))
+                self.problems.warnings.append((location, f"workflow has no {path.step(1)!r}{hint}"))
         elif head != facts.TASK_ID and head is not None:
             # Conductor checks only the inputs of top-level tasks, so only those can be refused.
-            is_binding = self.depth == 1 and ".inputParameters" in place and not self.is_inline
+            is_binding = self.depth == 1 and ".inputParameters" in location and not self.is_inline
             is_binding &= not (path.is_inner and is_stored.get())
-            self.uses.append((place, str(head), is_binding))
+            self.uses.append((location, str(head), is_binding))
 
 
 @dataclass
-class Site:
+class TaskBuilder:
     """One task, and where the file has it."""
 
     context: Context
     task: Task
-    place: str
+    location: str
     is_steady: bool = False  # known once its input is compiled
 
     @property
@@ -78,7 +78,7 @@ class Site:
         return self.context.is_generated or bool(self.selection)
 
     def at(self, *path: str | int) -> str:
-        return within(self.place, path)
+        return within(self.location, path)
 
     def problem(self, cause: str, *path: str | int) -> None:
         self.context.problems.add(self.at(*path), f"{cause} (task {self.ref!r})")
@@ -107,9 +107,9 @@ class Site:
     @cached_property
     def selection(self) -> str:
         """The path that `inputExpression` selects the whole input by, if any."""
-        problems, place = self.context.problems, self.at("inputExpression")
+        problems, location = self.context.problems, self.at("inputExpression")
         with problems.unless_stored():
-            written = problems.parse(InputExpression, self.task.input_expression or {}, place)
+            written = problems.parse(InputExpression, self.task.input_expression or {}, location)
             if written and written.expression and self.task.input_parameters:
                 self.problem("a task takes inputParameters or inputExpression, not both", "inputExpression")
         return written.expression if written and not self.task.input_parameters else ""

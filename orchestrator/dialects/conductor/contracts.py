@@ -21,23 +21,23 @@ class Contract(NamedTuple):
     output: Check | None = None
 
 
-def read(problems: Problems, definition: Definition | TaskDefinition, place: str) -> Contract:
+def read(problems: Problems, definition: Definition | TaskDefinition, location: str) -> Contract:
     if definition.enforce_schema not in (True, "true"):
         return Contract()
     return Contract(
-        _check(problems, definition.input_schema, "input", place),
-        _check(problems, definition.output_schema, "output", place),
+        _check(problems, definition.input_schema, "input", location),
+        _check(problems, definition.output_schema, "output", location),
     )
 
 
-def _check(problems: Problems, written: Json, what: str, place: str) -> Check | None:
+def _check(problems: Problems, written: Json, what: str, location: str) -> Check | None:
     try:
         schema = _schema_in(written)
         if schema is None:
             return None
         fits = schemas.checker(schema, what)
     except ValueError as error:
-        problems.add_unless_stored(within(place, [f"{what}Schema"]), str(error))
+        problems.add_unless_stored(within(location, [f"{what}Schema"]), str(error))
         return None
     declared = schema.get("properties", {})
 

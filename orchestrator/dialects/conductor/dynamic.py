@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from orchestrator.dialects.conductor import calls, facts, subworkflows, web
-from orchestrator.dialects.conductor.context import Context, Site
+from orchestrator.dialects.conductor.context import Context, TaskBuilder
 from orchestrator.dialects.conductor.task_types import COMPOUND_TYPES, HTTP_TYPES, SYSTEM_TYPES
 from orchestrator.plan import Call, ChildEnd, Compute, Fault, Node, Scope, StepStatus, Stop, Task, Wait
 from orchestrator.values import Json, as_text
@@ -15,12 +15,12 @@ def _unrunnable(cause: str) -> Fault:
     return Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
 
 
-def dynamic(site: Site, builders: Mapping[str, Callable[[Site], Node]]) -> Call:
-    key = site.task.dynamic_task_name_param
+def dynamic(builder: TaskBuilder, by_kind: Mapping[str, Callable[[TaskBuilder], Node]]) -> Call:
+    key = builder.task.dynamic_task_name_param
     if not key:
-        site.problem("DYNAMIC needs dynamicTaskNameParam")
-    reads_secret = any(map(facts.is_secret, facts.paths_in(site.task.input_parameters)))
-    as_worker, as_http = site.input(is_call=True), site.input(url_keys=web.URL_KEYS, is_call=True)
+        builder.problem("DYNAMIC needs dynamicTaskNameParam")
+    reads_secret = any(map(facts.is_secret, facts.paths_in(builder.task.input_parameters)))
+    as_worker, as_http = builder.input(is_call=True), builder.input(url_keys=web.URL_KEYS, is_call=True)
 
     def own_input(scope: Scope) -> Json:
         given = as_worker(scope)
@@ -29,9 +29,13 @@ def dynamic(site: Site, builders: Mapping[str, Callable[[Site], Node]]) -> Call:
     @cache
     def written_as(kind: str) -> Node:
         """What is wrong with it shows when it runs, so its problems are dropped."""
-        context = Context(site.context.sequence, is_generated=site.context.is_generated, tasks=site.context.tasks)
-        context.contract = site.context.contract
-        return builders[kind](Site(context, site.task.model_copy(update={"type": kind}, deep=True), site.place))
+        context = Context(
+            builder.context.sequence, is_generated=builder.context.is_generated, tasks=builder.context.tasks
+        )
+        context.contract = builder.context.contract
+        return by_kind[kind](
+            TaskBuilder(context, builder.task.model_copy(update={"type": kind}, deep=True), builder.location)
+        )
 
     def work(scope: Scope, given: Json) -> Any:
         if not (isinstance(name := given.get(key), str) and name):
@@ -63,5 +67,5 @@ def dynamic(site: Site, builders: Mapping[str, Callable[[Site], Node]]) -> Call:
         return str(name) if isinstance(name := given.get(key), str) else ""
 
     return calls.call(
-        site, own=own_input, name_key=key, kind="", kind_of=kind_of, work=work, output=output, again=again
+        builder, own=own_input, name_key=key, kind="", kind_of=kind_of, work=work, output=output, again=again
     )

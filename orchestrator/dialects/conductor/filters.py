@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from orchestrator.dialects.conductor import facts
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.dialect import Problems
 from orchestrator.dialects.paths import Path
 from orchestrator.dialects.references import References, with_texts
@@ -11,7 +11,7 @@ from orchestrator.plan import Fault, Scope, StepStatus
 from orchestrator.values import Json, as_text
 
 
-def output_filter(site: Site, scope: Scope, written: Json, resolved: Json) -> Callable[[Json], Json]:
+def output_filter(builder: TaskBuilder, scope: Scope, written: Json, resolved: Json) -> Callable[[Json], Json]:
     """One that is written out is resolved once, as it was written. One that came as data can read only the response."""
     is_written = isinstance(written, dict)
     template = with_texts(written, lambda text: text.replace("$${", "${")) if is_written else resolved
@@ -19,7 +19,7 @@ def output_filter(site: Site, scope: Scope, written: Json, resolved: Json) -> Ca
         return lambda output: output
     if not isinstance(template, dict):
         raise _invalid(f"it should be an object, and is {as_text(template)[:100]}")
-    own_name = scope.branch.name if site.context.is_generated else site.ref
+    own_name = scope.branch.name if builder.context.is_generated else builder.ref
     own: dict[str, Json] = {}
 
     def lookup(scope: Scope, path: Path) -> Json:

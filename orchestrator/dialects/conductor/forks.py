@@ -3,7 +3,7 @@
 from typing import Any
 
 from orchestrator.dialects.conductor import facts, generated, policies
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.join_scripts import JoinScript
 from orchestrator.plan import (
     Choice,
@@ -27,7 +27,7 @@ def _view(scope: Scope, memo: Json) -> Json:
     return outputs | memo.get("added", {})
 
 
-def _script(fork: Site, join: Site) -> JoinScript | None:
+def _script(fork: TaskBuilder, join: TaskBuilder) -> JoinScript | None:
     if not join.task.expression.strip():
         return None
     if fork.task.compete:
@@ -35,12 +35,12 @@ def _script(fork: Site, join: Site) -> JoinScript | None:
     return JoinScript(join)
 
 
-def _fields(fork: Site, join: Site) -> dict[str, Any]:
+def _fields(fork: TaskBuilder, join: TaskBuilder) -> dict[str, Any]:
     opener = Step(name=fork.ref, kind="FORK", title=fork.task.name)
     return {"name": join.ref, "kind": "JOIN", "title": join.task.name, "opener": opener, "view": _view}
 
 
-def static(fork: Site, join: Site) -> Fork:
+def static(fork: TaskBuilder, join: TaskBuilder) -> Fork:
     context, join_on = fork.context, list(dict.fromkeys(join.task.join_on))
     if not fork.task.fork_tasks:
         fork.problem("FORK_JOIN needs forkTasks")
@@ -109,7 +109,7 @@ def _last_names(branch: Node) -> list[str]:
 
 
 def _released_by(
-    fork: Site, join_on: list[str], branches: list[Node], members: list[list[str]]
+    fork: TaskBuilder, join_on: list[str], branches: list[Node], members: list[list[str]]
 ) -> frozenset[str] | None:
     """None when the JOIN names the end of every branch, which is the same as waiting for the branches."""
     joined = set(join_on)
@@ -120,7 +120,7 @@ def _released_by(
     return _awaited(fork, joined, members)
 
 
-def _awaited(fork: Site, joined: set[str], members: list[list[str]]) -> frozenset[str]:
+def _awaited(fork: TaskBuilder, joined: set[str], members: list[list[str]]) -> frozenset[str]:
     context = fork.context
     inside, depth = {name for names in members for name in names}, len(context.loops)
     # A task inside a loop counts once its loop has ended.
@@ -133,7 +133,7 @@ def _may_outlast_its_join(node: Node) -> bool:
     return (isinstance(node, Fork) and node.released_by is not None) or any(map(_may_outlast_its_join, node.children()))
 
 
-def dynamic(fork: Site, join: Site) -> Fork:
+def dynamic(fork: TaskBuilder, join: TaskBuilder) -> Fork:
     policy, (inputs, generate) = policies.policy(fork), generated.generator(fork)
     fork.context.after_dynamic_fork = True
     script = _script(fork, join)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import count
 
 from orchestrator.dialects.conductor import facts, inputs, keys, web
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.models import Task
 from orchestrator.dialects.conductor.task_types import HTTP_TYPES, SYSTEM_TYPES
 from orchestrator.dialects.references import with_texts
@@ -23,41 +23,41 @@ _OWN_INPUTS = (_ITEMS, "forkTaskName", "forkTaskType", "forkTaskWorkflow", "fork
 Generated = tuple[list[Branch], Json]  # and the JOIN's memo
 
 
-def generator(site: Site) -> tuple[Expr[Json], Callable[[Scope, Json], Generated]]:
+def generator(builder: TaskBuilder) -> tuple[Expr[Json], Callable[[Scope, Json], Generated]]:
     """The fork's input, and what makes its branches from that."""
-    task = site.task
+    task = builder.task
     listed, legacy = task.dynamic_fork_tasks_param, task.dynamic_fork_join_tasks_param
     written = task.input_parameters
-    if not (listed or legacy or _ITEMS in written or site.selection):
-        site.problem(
+    if not (listed or legacy or _ITEMS in written or builder.selection):
+        builder.problem(
             "FORK_JOIN_DYNAMIC needs the input forkTaskInputs, or dynamicForkTasksParam, or dynamicForkJoinTasksParam"
         )
     elif not (listed or legacy):
-        site.require_input("forkTaskName", "forkTaskWorkflow", "forkTaskType")
+        builder.require_input("forkTaskName", "forkTaskWorkflow", "forkTaskType")
     elif listed and not task.dynamic_fork_tasks_input_param_name:
-        site.problem("dynamicForkTasksParam needs dynamicForkTasksInputParamName beside it")
+        builder.problem("dynamicForkTasksParam needs dynamicForkTasksInputParamName beside it")
     if isinstance(written.get(listed), list):
         written[listed] = list(map(_with_inputs_escaped, written[listed]))
 
-    may_be_first = not site.context.beside_dynamic_fork  # or a race between branches would decide the names
+    may_be_first = not builder.context.beside_dynamic_fork  # or a race between branches would decide the names
     own = {*_OWN_INPUTS, listed, legacy, task.dynamic_fork_tasks_input_param_name}
     late = {key: value for key, value in written.items() if key not in own and _is_resolved_by_branch(key, value)}
 
     def generate(scope: Scope, given: Json) -> Generated:
         others = {key: value for key, value in given.items() if key not in own and key not in late}
-        inputs.share(scope, site.ref, others)
+        inputs.share(scope, builder.ref, others)
         is_first = may_be_first and not scope.reserve([_FIRST_FORK])
         if isinstance(given.get(_ITEMS), list):
-            return _per_item(site, scope, given, late, is_first)
+            return _per_item(builder, scope, given, late, is_first)
         if listed:
             overlays = _input(given, task.dynamic_fork_tasks_input_param_name, dict)
-            return _per_task(site, scope, _input(given, listed, list), overlays, late)
+            return _per_task(builder, scope, _input(given, listed, list), overlays, late)
         if legacy:
-            return _per_task(site, scope, *_from_legacy(_input(given, legacy, dict)), late)
+            return _per_task(builder, scope, *_from_legacy(_input(given, legacy, dict)), late)
         found = as_text(given.get(_ITEMS))[:100]
         raise Fault(f"the input {_ITEMS!r} should be a list, and {as_text(written[_ITEMS])[:100]} is {found}")
 
-    return site.input(url_keys=_url_keys(task), passed_on=() if written.get("forkTaskWorkflow") else late), generate
+    return builder.input(url_keys=_url_keys(task), passed_on=() if written.get("forkTaskWorkflow") else late), generate
 
 
 def _is_resolved_by_branch(key: str, value: Json) -> bool:
@@ -68,16 +68,16 @@ def _is_resolved_by_branch(key: str, value: Json) -> bool:
 
 def _url_keys(task: Task) -> list[str]:
     """The fork fills in the URLs of HTTP inputs that are written out, so it must guard them as the task would."""
-    written, places = task.input_parameters, []
+    written, locations = task.input_parameters, []
     items, listed = written.get(_ITEMS), written.get(task.dynamic_fork_tasks_param)
     if isinstance(items, list) and any(written.get(key) in HTTP_TYPES for key in ("forkTaskName", "forkTaskType")):
-        places = [f"{_ITEMS}.{index}" for index in range(len(items))]
+        locations = [f"{_ITEMS}.{index}" for index in range(len(items))]
     elif isinstance(listed, list):
         refs = (
             one.get("taskReferenceName") for one in listed if isinstance(one, dict) and one.get("type") in HTTP_TYPES
         )
-        places = [f"{task.dynamic_fork_tasks_input_param_name}.{ref}" for ref in refs]
-    return [f"{one}.{key}" for one in places for key in web.URL_KEYS]
+        locations = [f"{task.dynamic_fork_tasks_input_param_name}.{ref}" for ref in refs]
+    return [f"{one}.{key}" for one in locations for key in web.URL_KEYS]
 
 
 def _escaped(value: Json) -> Json:
@@ -112,7 +112,7 @@ def _source(task: dict[str, Json], late: dict[str, Json]) -> Source:
     return Source("conductor", task | {"taskReferenceName": PLACEHOLDER}, ENTRY)
 
 
-def _per_item(site: Site, scope: Scope, given: Json, late: dict[str, Json], is_first: bool) -> Generated:
+def _per_item(builder: TaskBuilder, scope: Scope, given: Json, late: dict[str, Json], is_first: bool) -> Generated:
     items, name, kind, workflow = (
         given.get(key) for key in (_ITEMS, "forkTaskName", "forkTaskType", "forkTaskWorkflow")
     )
@@ -125,9 +125,9 @@ def _per_item(site: Site, scope: Scope, given: Json, late: dict[str, Json], is_f
         task = {"name": name or workflow, "type": "SUB_WORKFLOW", "subWorkflowParam": target}
     elif not name and kind not in SYSTEM_TYPES:
         raise Fault("one of the inputs forkTaskName and forkTaskWorkflow must name what to run")
-    source = _source(task | {"optional": site.task.optional, "permissive": site.task.permissive}, late)
-    stem = name or (kind if kind in SYSTEM_TYPES and not workflow else site.ref)
-    prefix = _free_prefix(site, scope, f"_{stem}_" if is_first else f"_{site.ref}_{stem}_")
+    source = _source(task | {"optional": builder.task.optional, "permissive": builder.task.permissive}, late)
+    stem = name or (kind if kind in SYSTEM_TYPES and not workflow else builder.ref)
+    prefix = _free_prefix(builder, scope, f"_{stem}_" if is_first else f"_{builder.ref}_{stem}_")
     branches = [
         Branch(
             source,
@@ -145,8 +145,8 @@ def _pattern_of(name: str) -> str:
     return f"{stem}*" if stem != name and stem.startswith("_") and stem.endswith("_") else ""
 
 
-def _free_prefix(site: Site, scope: Scope, wanted: str) -> str:
-    written = {_pattern_of(name) for name in site.context.tasks}
+def _free_prefix(builder: TaskBuilder, scope: Scope, wanted: str) -> str:
+    written = {_pattern_of(name) for name in builder.context.tasks}
     candidates = (f"{wanted}{'_' * extra}" for extra in count())
     return next(one for one in candidates if f"{one}*" not in written and not scope.reserve([f"{one}*{scope.suffix}"]))
 
@@ -163,7 +163,7 @@ def _from_legacy(given: Json) -> tuple[list[Json], dict[str, Json]]:
 
 
 def _per_task(
-    site: Site, scope: Scope, tasks: list[Json], overlays: dict[str, Json], late: dict[str, Json]
+    builder: TaskBuilder, scope: Scope, tasks: list[Json], overlays: dict[str, Json], late: dict[str, Json]
 ) -> Generated:
     sources: dict[bytes, Source] = {}
     branches = []
@@ -178,7 +178,7 @@ def _per_task(
         branches.append(Branch(sources.setdefault(serialize(source.document), source), ref, overlay))
     refs = [branch.name for branch in branches]
     names = [ref + scope.suffix for ref in refs]
-    taken = [ref for ref, uses in Counter(refs).items() if uses > 1 or ref in site.context.tasks]
+    taken = [ref for ref, uses in Counter(refs).items() if uses > 1 or ref in builder.context.tasks]
     patterns = sorted({_pattern_of(ref) + scope.suffix for ref in refs if _pattern_of(ref)})
     if taken := taken or scope.reserve(names + patterns):
         raise Fault(f"the generated task {taken[0]!r} has the reference name of another task")

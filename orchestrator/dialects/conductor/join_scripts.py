@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from orchestrator.dialects.conductor import scripts
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.plan import Fault, Gathered, Scope, StepStatus
 from orchestrator.values import Json, as_text
 
@@ -27,7 +27,7 @@ def _verdict_of(result: Json) -> _Verdict:
 
 
 class JoinScript:
-    def __init__(self, join: Site) -> None:
+    def __init__(self, join: TaskBuilder) -> None:
         written = join.task.evaluator_type
         self._evaluator = "javascript" if written in ("", "js") else written  # Orkes's editor writes js here
         scripts.check(join, self._evaluator, join.task.expression, "expression")

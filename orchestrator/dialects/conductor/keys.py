@@ -64,18 +64,18 @@ def refusals(part: str, written: Mapping[str, Json]) -> Iterator[tuple[str, str]
             yield key, f"we do not run {key}; {advice}"
 
 
-def refuse(problems: Problems, part: str, written: Mapping[str, Json], place: str) -> None:
+def refuse(problems: Problems, part: str, written: Mapping[str, Json], location: str) -> None:
     for key, cause in refusals(part, written):
-        problems.add_unless_stored(within(place, [key]), cause)
+        problems.add_unless_stored(within(location, [key]), cause)
 
 
-def check(problems: Problems, part: str, model: Model, place: str) -> None:
+def check(problems: Problems, part: str, model: Model, location: str) -> None:
     """Conductor ignores unknown keys, so a near miss is a warning. One of our policies is too costly to miss."""
     extra = model.model_extra or {}
-    refuse(problems, part, extra, place)
+    refuse(problems, part, extra, location)
     known = [field.alias or name for name, field in type(model).model_fields.items()]
     for key, value in extra.items():
-        at = within(place, [key])
+        at = within(location, [key])
         if key in (*INERT[part], *REFUSED.get(part, ()), *_EXPORTED):
             if value and key in _WARNINGS:
                 problems.warnings.append((at, f"has no effect: {_WARNINGS[key]}"))

@@ -3,7 +3,7 @@
 import re
 
 from orchestrator.dialects.conductor import facts, scripts
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.plan import Loop, LoopEnd, Pass, Scope
 from orchestrator.values import Json
 
@@ -12,8 +12,8 @@ _SHOWN = ("iteration", "loopIndex", "loopItem")
 _USES_ALL_OF_INPUT = re.compile(r"\$(?!\.\w|\[['\"])|\$\.(?:get|keySet|size)\(")
 
 
-def do_while(site: Site) -> Loop:
-    task, context, ref = site.task, site.context, site.ref
+def do_while(builder: TaskBuilder) -> Loop:
+    task, context, ref = builder.task, builder.context, builder.ref
     condition = (task.loop_condition or "").strip()
     written = task.input_parameters
     listed = written.get("_items") if task.items is None else task.items
@@ -21,18 +21,18 @@ def do_while(site: Site) -> Loop:
     reads_item = any(path and path.steps[:3] == (ref, "output", "item") for path in facts.paths_in(task.loop_over))
     has_input_items = listed is None and written.get("items") is not None and (reads_item or not condition)
     listed = written["items"] if has_input_items else listed
-    items, paths = (None, []) if listed is None else context.expression(listed, site.at("items"))
+    items, paths = (None, []) if listed is None else context.expression(listed, builder.at("items"))
     # The list is read again for every pass, unless it comes from what the loop cannot change.
     earlier = context.tasks.keys() - {ref}
     is_fixed = bool(items) and all(path and (facts.is_steady(path) or path.step(0) in earlier) for path in paths)
     is_fixed = is_fixed and not (has_input_items and condition)  # a stored run of such a loop has no list
     if not task.loop_over or (task.loop_condition is None and items is None):
-        site.problem("DO_WHILE needs loopOver, and loopCondition or items")
-    is_name = _names_an_input(site, condition)
-    inputs = site.input()
+        builder.problem("DO_WHILE needs loopOver, and loopCondition or items")
+    is_name = _names_an_input(builder, condition)
+    inputs = builder.input()
     before = len(context.declared)
     context.loops.append(ref)
-    body = site.children(task.loop_over, "loopOver")
+    body = builder.children(task.loop_over, "loopOver")
     context.loops.pop()
     inside = context.declared[before:]
     # The script gets only what it can name, so that a pass costs the same however long the loop or its list is.
@@ -70,7 +70,7 @@ def do_while(site: Site) -> Loop:
             memo |= {"loopIndex": index, "loopItem": found[index]}
         if index and not holds(scope):
             return False
-        if site.selection or "keepLastN" in written or "captureOutput" in written:
+        if builder.selection or "keepLastN" in written or "captureOutput" in written:
             given = inputs(scope)
             memo |= {"keep": given.get("keepLastN"), "bare": given.get("captureOutput") in (False, "false")}
         scope.note(memo)
@@ -94,7 +94,7 @@ def do_while(site: Site) -> Loop:
         return _shown(memo, has_input_items) | {number: outputs for number, outputs in passes.items() if outputs}
 
     return Loop(
-        **site.identity(),
+        **builder.identity(),
         input=inputs,
         body=body,
         items=read_items if is_fixed else None,
@@ -105,17 +105,17 @@ def do_while(site: Site) -> Loop:
     )
 
 
-def _names_an_input(site: Site, condition: str) -> bool:
+def _names_an_input(builder: TaskBuilder, condition: str) -> bool:
     """Orkes's editor writes `value-param` over scripts too, so a condition is a name only where it can be one."""
-    task = site.task
+    task = builder.task
     if task.evaluator_type == "value-param" and condition in task.input_parameters:
         return True
-    scripts.check(site, "javascript", condition, "loopCondition")
+    scripts.check(builder, "javascript", condition, "loopCondition")
     is_name = task.evaluator_type == "value-param" and condition.isidentifier() and condition not in ("true", "false")
-    with site.context.problems.unless_stored():
-        scripts.check(site, task.evaluator_type or "javascript", None, "loopCondition")
-        if is_name and not site.selection:
-            site.problem(f"there is no input {condition!r}", "loopCondition")
+    with builder.context.problems.unless_stored():
+        scripts.check(builder, task.evaluator_type or "javascript", None, "loopCondition")
+        if is_name and not builder.selection:
+            builder.problem(f"there is no input {condition!r}", "loopCondition")
     return is_name
 
 

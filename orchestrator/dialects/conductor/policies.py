@@ -2,7 +2,7 @@
 
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.keys import POLICIES
 from orchestrator.dialects.references import has_reference
 from orchestrator.plan import Expr, Fault, ForkPolicy
@@ -27,14 +27,16 @@ def _policy(given: dict[str, Json]) -> ForkPolicy:
     return ForkPolicy(min(read.get("maxParallelism", 0), 2**31), compete, "cancel" if fail_fast else "finish")
 
 
-def policy(site: Site) -> Expr[ForkPolicy]:
-    written = dict(zip(POLICIES, (site.task.max_parallelism, site.task.compete, site.task.fail_fast), strict=True))
+def policy(builder: TaskBuilder) -> Expr[ForkPolicy]:
+    written = dict(
+        zip(POLICIES, (builder.task.max_parallelism, builder.task.compete, builder.task.fail_fast), strict=True)
+    )
     try:
         known = _policy({key: value for key, value in written.items() if not has_reference(value)})
     except Fault as fault:
-        site.problem(str(fault))
+        builder.problem(str(fault))
         known = ForkPolicy()
     if not any(map(has_reference, written.values())):
         return lambda scope: known
-    given = site.expression(written)
+    given = builder.expression(written)
     return lambda scope: _policy(given(scope))

@@ -11,19 +11,19 @@ from orchestrator.plan import Expr, RunLimit, Scope
 from orchestrator.values import Json, as_text
 
 
-def read(context: Context, definition: Definition, place: str) -> dict[str, Any]:
+def read(context: Context, definition: Definition, location: str) -> dict[str, Any]:
     """The fields of its Workflow."""
-    keys.check(context.problems, "workflow", definition, place)
-    context.contract = contracts.read(context.problems, definition, place)
+    keys.check(context.problems, "workflow", definition, location)
+    context.contract = contracts.read(context.problems, definition, location)
     written = definition.output_parameters
-    output = context.expression(written, within(place, ["outputParameters"]))[0] if written else None
+    output = context.expression(written, within(location, ["outputParameters"]))[0] if written else None
     on_failure = None
     if definition.failure_workflow:
-        on_failure = subworkflows.failure_handler(context, definition, within(place, ["failureWorkflow"]))
+        on_failure = subworkflows.failure_handler(context, definition, within(location, ["failureWorkflow"]))
     with context.problems.unless_stored():
-        limit = _limit(context, definition.rate_limit_config, within(place, ["rateLimitConfig"]))
+        limit = _limit(context, definition.rate_limit_config, within(location, ["rateLimitConfig"]))
     if definition.masked_fields and list(_names(definition.masked_fields)) != definition.masked_fields:
-        context.problems.add_unless_stored(within(place, ["maskedFields"]), "should be a list of keys")
+        context.problems.add_unless_stored(within(location, ["maskedFields"]), "should be a list of keys")
     return {
         "name": definition.name,
         "version": str(definition.version),
@@ -68,11 +68,11 @@ def _checked(output: Expr[Json], check: contracts.Check | None) -> Expr[Json]:
     return checked
 
 
-def _limit(context: Context, written: Json, place: str) -> Expr[RunLimit] | None:
-    config = context.problems.parse(RateLimit, written or {}, place)
+def _limit(context: Context, written: Json, location: str) -> Expr[RunLimit] | None:
+    config = context.problems.parse(RateLimit, written or {}, location)
     if not (config and config.concurrent_exec_limit):
         return None
     if config.policy != "QUEUE":
-        context.problems.add(within(place, ["policy"]), f"we do not run the policy {config.policy!r}, only QUEUE")
-    key = context.expression(config.rate_limit_key, within(place, ["rateLimitKey"]))[0]
+        context.problems.add(within(location, ["policy"]), f"we do not run the policy {config.policy!r}, only QUEUE")
+    key = context.expression(config.rate_limit_key, within(location, ["rateLimitKey"]))[0]
     return lambda scope: RunLimit(as_text(key(scope)), min(config.concurrent_exec_limit, 2**31))

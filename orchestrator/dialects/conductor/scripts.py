@@ -3,7 +3,7 @@
 import re
 
 from orchestrator.actions import javascript
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Fault, StepStatus
 from orchestrator.values import Json, find_key, with_missing_keys
@@ -40,11 +40,11 @@ def _unknown(evaluator: Json) -> str:
     return f"we do not run the evaluatorType {evaluator!r}{hint}"
 
 
-def check(site: Site, evaluator: Json, expression: Json, *path: str) -> None:
+def check(builder: TaskBuilder, evaluator: Json, expression: Json, *path: str) -> None:
     if evaluator not in _EVALUATORS:
-        site.problem(_unknown(evaluator), *path[:-1], "evaluatorType")
+        builder.problem(_unknown(evaluator), *path[:-1], "evaluatorType")
     elif evaluator != "value-param" and isinstance(expression, str) and (error := javascript.syntax_error(expression)):
-        site.problem(f"not valid JavaScript: {error}", *path)
+        builder.problem(f"not valid JavaScript: {error}", *path)
 
 
 def evaluate(evaluator: Json, expression: str, given: Json, *, exact: bool = False) -> Json:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from orchestrator.dialects.conductor import keys
-from orchestrator.dialects.conductor.context import Context, Site
+from orchestrator.dialects.conductor.context import Context, TaskBuilder
 from orchestrator.dialects.conductor.models import Definition, SubWorkflowParam
 from orchestrator.dialects.references import has_reference
 from orchestrator.errors import NotFound
@@ -30,20 +30,20 @@ def _target(name: Json, definition: Json, entry: str = HANDED_OVER) -> str | Sou
     return name
 
 
-def sub_workflow(site: Site, check: Callable[[Json, str], None]) -> Child:
-    param = site.task.sub_workflow_param or SubWorkflowParam()
+def sub_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> Child:
+    param = builder.task.sub_workflow_param or SubWorkflowParam()
     written = param.workflow_definition
     if not (param.name or written):
-        site.problem("SUB_WORKFLOW needs subWorkflowParam, with a name or a workflowDefinition")
-    keys.check(site.context.problems, "subWorkflowParam", param, site.at("subWorkflowParam"))
+        builder.problem("SUB_WORKFLOW needs subWorkflowParam, with a name or a workflowDefinition")
+    keys.check(builder.context.problems, "subWorkflowParam", param, builder.at("subWorkflowParam"))
     if isinstance(written, dict):  # its references are its own
-        check({"name": param.name} | written, site.at("subWorkflowParam", "workflowDefinition"))
+        check({"name": param.name} | written, builder.at("subWorkflowParam", "workflowDefinition"))
     named = {
         "name": param.name,
         "version": param.version,
         "workflowDefinition": written if isinstance(written, str) else None,
     }
-    resolve = site.expression(named, "subWorkflowParam")
+    resolve = builder.expression(named, "subWorkflowParam")
 
     def launch(scope: Scope, given: Json) -> Launch:
         found = resolve(scope)
@@ -56,7 +56,7 @@ def sub_workflow(site: Site, check: Callable[[Json, str], None]) -> Child:
 
     is_plain = not (written or _version(param.version) or has_reference(param.name))
     return Child(
-        **site.defined(site.input()), launch=launch, output=output_of, workflow=param.name if is_plain else None
+        **builder.defined(builder.input()), launch=launch, output=output_of, workflow=param.name if is_plain else None
     )
 
 
@@ -81,21 +81,23 @@ def _refuse(part: str, given: dict[str, Json]) -> None:
         raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
 
 
-def start_workflow(site: Site, check: Callable[[Json, str], None]) -> Compute:
-    site.require_input("startWorkflow")
-    request = site.task.input_parameters.get("startWorkflow")
+def start_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> Compute:
+    builder.require_input("startWorkflow")
+    request = builder.task.input_parameters.get("startWorkflow")
     written = (
         request.pop("workflowDef", None)
         if isinstance(request, dict) and isinstance(request.get("workflowDef"), dict)
         else None
     )
-    is_checked = isinstance(request, dict) and not (site.context.is_generated or site.task.dynamic_task_name_param)
+    is_checked = isinstance(request, dict) and not (
+        builder.context.is_generated or builder.task.dynamic_task_name_param
+    )
     if isinstance(request, dict):
-        place = site.at("inputParameters", "startWorkflow")
-        keys.refuse(site.context.problems, "startWorkflow", request, place)
+        location = builder.at("inputParameters", "startWorkflow")
+        keys.refuse(builder.context.problems, "startWorkflow", request, location)
         if written:
-            with site.context.problems.unless_stored():
-                check(written | ({"name": request["name"]} if request.get("name") else {}), f"{place}.workflowDef")
+            with builder.context.problems.unless_stored():
+                check(written | ({"name": request["name"]} if request.get("name") else {}), f"{location}.workflowDef")
 
     def output(scope: Scope, given: Json) -> Json:
         asked = given.get("startWorkflow")
@@ -116,7 +118,7 @@ def start_workflow(site: Site, check: Callable[[Json, str], None]) -> Compute:
         )
         return {"workflowId": scope.launch(launch)}
 
-    return Compute(**site.identity(), input=site.input(), output=output)
+    return Compute(**builder.identity(), input=builder.input(), output=output)
 
 
 def _has_handled(given: Json, name: str) -> bool:
@@ -125,10 +127,10 @@ def _has_handled(given: Json, name: str) -> bool:
     return isinstance(failed, dict) and (failed.get("workflowName") == name or _has_handled(failed.get("input"), name))
 
 
-def failure_handler(context: Context, definition: Definition, place: str) -> Callable[[Scope, Json], Json]:
+def failure_handler(context: Context, definition: Definition, location: str) -> Callable[[Scope, Json], Json]:
     version = _version(definition.failure_workflow_version)
     with context.problems.unless_stored():
-        name = context.expression(definition.failure_workflow, place)[0]
+        name = context.expression(definition.failure_workflow, location)[0]
     if not has_reference(definition.failure_workflow):
         context.requires.add((definition.failure_workflow, version))
 

@@ -21,9 +21,9 @@ _BACKOFFS: dict[str, Literal["fixed", "linear", "exponential"]] = {
 _ON_TIMEOUT = {"TIME_OUT_WF": OnTimeout.END_RUN, "RETRY": OnTimeout.FAIL_STEP, "ALERT_ONLY": OnTimeout.ALERT}
 
 
-def check(problems: Problems, definition: TaskDefinition, place: str) -> None:
-    keys.check(problems, "task definition", definition, place)
-    contracts.read(problems, definition, place)
+def check(problems: Problems, definition: TaskDefinition, location: str) -> None:
+    keys.check(problems, "task definition", definition, location)
+    contracts.read(problems, definition, location)
 
 
 @dataclass

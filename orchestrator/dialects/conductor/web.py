@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
 
 from orchestrator.actions import http
 from orchestrator.dialects.conductor import calls, filters, inputs, scripts
-from orchestrator.dialects.conductor.context import Site
+from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.models import Model, Seconds
 from orchestrator.dialects.references import has_reference
 from orchestrator.plan import Call, Fault, Scope, StepStatus
@@ -105,20 +105,20 @@ def _field(given: Json, key: str) -> Json:
     return request.get(key) if isinstance(request, dict) else None
 
 
-def _output_filter(site: Site, scope: Scope, given: Json) -> Callable[[Json], Json]:
-    is_replaced = site.context.is_generated and _field(scope.branch.item, "outputFilter") is not None
-    written = None if is_replaced else _field(site.task.input_parameters, "outputFilter")
-    return filters.output_filter(site, scope, written, _field(given, "outputFilter"))
+def _output_filter(builder: TaskBuilder, scope: Scope, given: Json) -> Callable[[Json], Json]:
+    is_replaced = builder.context.is_generated and _field(scope.branch.item, "outputFilter") is not None
+    written = None if is_replaced else _field(builder.task.input_parameters, "outputFilter")
+    return filters.output_filter(builder, scope, written, _field(given, "outputFilter"))
 
 
-def http_call(site: Site) -> Call:
-    site.require_input("uri", "http_request")
+def http_call(builder: TaskBuilder) -> Call:
+    builder.require_input("uri", "http_request")
 
     def perform(scope: Scope, given: Json) -> Json:
-        asked, filtered = _parse(Request, given), _output_filter(site, scope, given)
+        asked, filtered = _parse(Request, given), _output_filter(builder, scope, given)
         return filtered(_exchange(asked))
 
-    return calls.call(site, URL_KEYS, work=lambda scope, given: partial(perform, scope, given))
+    return calls.call(builder, URL_KEYS, work=lambda scope, given: partial(perform, scope, given))
 
 
 def _for_condition(output: Json) -> Json:
@@ -127,18 +127,18 @@ def _for_condition(output: Json) -> Json:
     return response | (response["body"] if isinstance(response["body"], dict) else {}) | output
 
 
-def http_poll(site: Site) -> Call:
-    site.require_input("uri", "http_request")
-    condition = _field(site.task.input_parameters, "terminationCondition")
+def http_poll(builder: TaskBuilder) -> Call:
+    builder.require_input("uri", "http_request")
+    condition = _field(builder.task.input_parameters, "terminationCondition")
     if condition and not has_reference(condition):
-        scripts.check(site, "javascript", condition, "inputParameters", "terminationCondition")
-    elif not condition and _field(site.task.input_parameters, "uri") and not site.context.is_generated:
-        site.problem("HTTP_POLL needs a terminationCondition", "inputParameters")
+        scripts.check(builder, "javascript", condition, "inputParameters", "terminationCondition")
+    elif not condition and _field(builder.task.input_parameters, "uri") and not builder.context.is_generated:
+        builder.problem("HTTP_POLL needs a terminationCondition", "inputParameters")
 
     def perform(scope: Scope, given: Json) -> Json:
-        asked, filtered = _parse(Poll, given), _output_filter(site, scope, given)
+        asked, filtered = _parse(Poll, given), _output_filter(builder, scope, given)
         output, script = _exchange(asked), asked.termination_condition
-        named = {name: step for name in site.context.tasks if name in script and (step := scope.step(name))}
+        named = {name: step for name in builder.context.tasks if name in script and (step := scope.step(name))}
         seen = {name: {"input": step.input, "output": step.output} for name, step in named.items()}
         verdict = scripts.evaluate_or_end(script, seen | {"input": given, "output": _for_condition(output)})
         if isinstance(verdict, int | float) and verdict < 0:
@@ -148,10 +148,10 @@ def http_poll(site: Site) -> Call:
     def again(scope: Scope, given: Json, output: Json, polls: int) -> float | None:
         if _POLLING not in output:
             return None
-        asked = _parse(Poll, inputs.unabridged(scope, given) if site.context.is_generated else given)
+        asked = _parse(Poll, inputs.unabridged(scope, given) if builder.context.is_generated else given)
         if polls >= asked.max_poll_count:
             last = {key: value for key, value in output.items() if key != _POLLING}
             raise Fault(f"the terminationCondition was not met in {polls:,} polls (maxPollCount)", output=last)
         return asked.delay_after(polls)
 
-    return calls.call(site, URL_KEYS, work=lambda scope, given: partial(perform, scope, given), again=again)
+    return calls.call(builder, URL_KEYS, work=lambda scope, given: partial(perform, scope, given), again=again)

@@ -15,7 +15,7 @@ from orchestrator.dialects.conductor import (
     task_definitions,
     web,
 )
-from orchestrator.dialects.conductor.context import Context, Site
+from orchestrator.dialects.conductor.context import Context, TaskBuilder
 from orchestrator.dialects.conductor.models import Definition, Task
 from orchestrator.dialects.conductor.task_types import COMPOUND_TYPES, FORK_TYPES, SYSTEM_TYPES, WORKER_TYPES
 from orchestrator.dialects.dialect import limit, within
@@ -25,25 +25,27 @@ from orchestrator.settings import past_limit
 from orchestrator.values import Json
 
 
-def _with_inline_child(builder: Callable[[Site, Callable[[Json, str], None]], Node]) -> Callable[[Site], Node]:
-    def build_task(site: Site) -> Node:
-        def check(definition: Json, place: str) -> None:
+def _with_inline_child(
+    make: Callable[[TaskBuilder, Callable[[Json, str], None]], Node],
+) -> Callable[[TaskBuilder], Node]:
+    def build_task(builder: TaskBuilder) -> Node:
+        def check(definition: Json, location: str) -> None:
             try:
-                child = build(definition, place, is_inline=True)
+                child = build(definition, location, is_inline=True)
             except InvalidDefinition as error:
-                site.context.problems.found += error.problems
+                builder.context.problems.found += error.problems
             else:
-                site.context.requires |= child.requires
-                site.context.problems.warnings += child.warnings
+                builder.context.requires |= child.requires
+                builder.context.problems.warnings += child.warnings
 
-        return builder(site, check)
+        return make(builder, check)
 
     return build_task
 
 
-_BUILDERS: dict[str, Callable[[Site], Node]] = {
+_BY_TYPE: dict[str, Callable[[TaskBuilder], Node]] = {
     **dict.fromkeys(WORKER_TYPES, calls.simple),
-    "DYNAMIC": lambda site: dynamic.dynamic(site, _BUILDERS),
+    "DYNAMIC": lambda builder: dynamic.dynamic(builder, _BY_TYPE),
     "HTTP": web.http_call,
     "HTTP_POLL": web.http_poll,
     "INLINE": calls.inline,
@@ -64,13 +66,13 @@ _BUILDERS: dict[str, Callable[[Site], Node]] = {
 _UNGOVERNED_TYPES = (*COMPOUND_TYPES, "START_WORKFLOW", "SET_VARIABLE", "NOOP", "TERMINATE")
 
 
-def build(document: Json, place: str, *, is_inline: bool = False) -> Workflow:
+def build(document: Json, location: str, *, is_inline: bool = False) -> Workflow:
     context = Context(_sequence, is_inline=is_inline)
     document = deepcopy(document)  # the builders rewrite parts of it
-    definition = context.problems.parse(Definition, document, place)
+    definition = context.problems.parse(Definition, document, location)
     tasks = document.get("tasks") if isinstance(document, dict) else None
-    body = _sequence(context, tasks if isinstance(tasks, list) else [], within(place, ["tasks"]))
-    fields = run_keys.read(context, definition, place) if definition else {}
+    body = _sequence(context, tasks if isinstance(tasks, list) else [], within(location, ["tasks"]))
+    fields = run_keys.read(context, definition, location) if definition else {}
     _check_uses(context)
     context.problems.raise_any()
     return Workflow(
@@ -82,34 +84,36 @@ def build_branch(task: Json) -> Workflow:
     context = Context(_sequence, is_generated=True, after_dynamic_fork=True)
     body = _sequence(context, [deepcopy(task)], "a generated task")
     if context.problems.found:
-        raise InvalidDefinition((place.replace("[0]", "", 1), cause) for place, cause, _ in context.problems.found)
+        raise InvalidDefinition(
+            (location.replace("[0]", "", 1), cause) for location, cause, _ in context.problems.found
+        )
     return Workflow(name=task["name"], body=body.steps[0], output=run_keys.last_output)
 
 
-def _sequence(context: Context, written: list[Json], place: str) -> Sequence:
+def _sequence(context: Context, written: list[Json], location: str) -> Sequence:
     if context.depth > limit("max_nesting"):
-        context.problems.add(place, past_limit("the nesting of tasks", "max_nesting"))
+        context.problems.add(location, past_limit("the nesting of tasks", "max_nesting"))
         return Sequence(steps=[])
     context.depth += 1
-    sites = [_parse(context, task, within(place, [index])) for index, task in enumerate(written)]
+    builders = [_parse(context, task, within(location, [index])) for index, task in enumerate(written)]
     steps: list[Node] = []
     joins: set[int] = set()
-    for index, site in enumerate(sites):
-        if site is None:
+    for index, builder in enumerate(builders):
+        if builder is None:
             continue
-        _declare(site)
-        kind = site.task.type
+        _declare(builder)
+        kind = builder.task.type
         if context.is_generated and kind in COMPOUND_TYPES:
-            site.problem(f"a dynamic fork cannot generate a {kind}; put it in a sub-workflow")
+            builder.problem(f"a dynamic fork cannot generate a {kind}; put it in a sub-workflow")
         elif kind in FORK_TYPES:
             joins.add(index + 1)
-            steps += _delayed(site, _fork(site, sites[index + 1 : index + 2]))
-        elif kind in _BUILDERS:
-            steps += _delayed(site, _BUILDERS[kind](site))
+            steps += _delayed(builder, _fork(builder, builders[index + 1 : index + 2]))
+        elif kind in _BY_TYPE:
+            steps += _delayed(builder, _BY_TYPE[kind](builder))
         elif kind != "JOIN":
-            site.problem(f"we do not run the task type {kind!r}{_hint(kind)}", "type")
-        elif index not in joins and not (index and _is_unreadable(sites[index - 1])):
-            site.problem("a JOIN must come right after a FORK_JOIN or a FORK_JOIN_DYNAMIC")
+            builder.problem(f"we do not run the task type {kind!r}{_hint(kind)}", "type")
+        elif index not in joins and not (index and _is_unreadable(builders[index - 1])):
+            builder.problem("a JOIN must come right after a FORK_JOIN or a FORK_JOIN_DYNAMIC")
     context.depth -= 1
     return Sequence(steps=steps)
 
@@ -121,68 +125,68 @@ def _hint(kind: str) -> str:
     return did_you_mean(meant, (*WORKER_TYPES, *COMPOUND_TYPES, *SYSTEM_TYPES))
 
 
-def _is_unreadable(site: Site | None) -> bool:
+def _is_unreadable(builder: TaskBuilder | None) -> bool:
     """Such a task has been reported, and its neighbours are not blamed for it."""
-    return site is None or site.task.type not in (*_BUILDERS, *COMPOUND_TYPES)
+    return builder is None or builder.task.type not in (*_BY_TYPE, *COMPOUND_TYPES)
 
 
-def _parse(context: Context, written: Json, place: str) -> Site | None:
-    task = context.problems.parse(Task, written, place)
+def _parse(context: Context, written: Json, location: str) -> TaskBuilder | None:
+    task = context.problems.parse(Task, written, location)
     if task is None:
         context.after_dynamic_fork = True  # its name is unknown, so no later reference can be judged
         return None
-    keys.check(context.problems, "task", task, place)
-    site = Site(context, task, place)
+    keys.check(context.problems, "task", task, location)
+    builder = TaskBuilder(context, task, location)
     if task.task_definition:
-        task_definitions.check(context.problems, task.task_definition, site.at("taskDefinition"))
+        task_definitions.check(context.problems, task.task_definition, builder.at("taskDefinition"))
     if task.type not in FORK_TYPES:
         for key in keys.POLICIES:
             if written.get(key) is not None:
-                site.problem(f"{key} belongs on a FORK_JOIN or a FORK_JOIN_DYNAMIC", key)
+                builder.problem(f"{key} belongs on a FORK_JOIN or a FORK_JOIN_DYNAMIC", key)
     else:
         for key in task.input_parameters.keys() & keys.POLICIES:
-            site.warn(f"has no effect among the inputs; write {key} on the task itself", "inputParameters", key)
+            builder.warn(f"has no effect among the inputs; write {key} on the task itself", "inputParameters", key)
     if task.type in _UNGOVERNED_TYPES and (task.task_definition or task.retry_count):
         hint = "; register one for the task of its branches" if task.type == "FORK_JOIN_DYNAMIC" else ""
-        site.warn(f"a task definition and retries have no effect on a {task.type}{hint}")
+        builder.warn(f"a task definition and retries have no effect on a {task.type}{hint}")
     if written.get("timeoutSeconds"):
-        site.warn("has no effect here; it belongs in a taskDefinition, or on the workflow", "timeoutSeconds")
+        builder.warn("has no effect here; it belongs in a taskDefinition, or on the workflow", "timeoutSeconds")
     if task.async_complete and task.type in ("SUB_WORKFLOW", "START_WORKFLOW"):
-        site.problem(f"we do not run asyncComplete on a {task.type}", "asyncComplete")
-    return site
+        builder.problem(f"we do not run asyncComplete on a {task.type}", "asyncComplete")
+    return builder
 
 
-def _declare(site: Site) -> None:
-    context = site.context
-    if site.ref in context.tasks:
-        context.problems.add(site.at("taskReferenceName"), f"the reference name {site.ref!r} is used twice")
-    context.tasks[site.ref] = site.task
-    context.declared.append(site.ref)
-    context.enclosing_loops[site.ref] = list(context.loops)
+def _declare(builder: TaskBuilder) -> None:
+    context = builder.context
+    if builder.ref in context.tasks:
+        context.problems.add(builder.at("taskReferenceName"), f"the reference name {builder.ref!r} is used twice")
+    context.tasks[builder.ref] = builder.task
+    context.declared.append(builder.ref)
+    context.enclosing_loops[builder.ref] = list(context.loops)
 
 
-def _fork(site: Site, following: list[Site | None]) -> Node:
+def _fork(builder: TaskBuilder, following: list[TaskBuilder | None]) -> Node:
     join = following[0] if following else None
     if join is None or join.task.type != "JOIN":
         if not (following and _is_unreadable(join)):
-            site.problem(f"a {site.task.type} must be followed by a JOIN")
+            builder.problem(f"a {builder.task.type} must be followed by a JOIN")
         stand_in = {"name": "join", "taskReferenceName": "join", "type": "JOIN"}
-        join = Site(site.context, Task.model_validate(stand_in), site.place)
-    return (forks.static if site.task.type == "FORK_JOIN" else forks.dynamic)(site, join)
+        join = TaskBuilder(builder.context, Task.model_validate(stand_in), builder.location)
+    return (forks.static if builder.task.type == "FORK_JOIN" else forks.dynamic)(builder, join)
 
 
-def _delayed(site: Site, node: Node) -> list[Node]:
-    seconds = site.task.start_delay
+def _delayed(builder: TaskBuilder, node: Node) -> list[Node]:
+    seconds = builder.task.start_delay
     if not seconds:
         return [node]
     return [Sequence(steps=[Wait(pause=lambda scope, given: Pause(scope.now + seconds)), node])]
 
 
 def _check_uses(context: Context) -> None:
-    for place, name, is_binding in context.uses:
+    for location, name, is_binding in context.uses:
         if name not in context.tasks:
             cause = f"there is no task {name!r}{did_you_mean(name, [*context.tasks, 'workflow'])}"
             if is_binding:
-                context.problems.add(place, cause)
+                context.problems.add(location, cause)
             else:
-                context.problems.warnings.append((place, cause))
+                context.problems.warnings.append((location, cause))

@@ -55,7 +55,7 @@ class Structure:
         problems.raise_any()
 
     def _refuse(self, node: GraphNode, cause: str) -> None:
-        self._problems.add(node.place, cause)
+        self._problems.add(node.location, cause)
 
     def _visit(self, node: GraphNode, block: Block) -> None:
         if node.type != JOIN:
@@ -83,7 +83,7 @@ class Structure:
             self._refuse(node, f"{node} is a trigger, so nothing may lead to it")
         elif node.type == LOOP and block.fork:
             cause = f"{node} runs its passes one by one, and holds {block} open until the last"
-            self._problems.warnings.append((node.place, cause))
+            self._problems.warnings.append((node.location, cause))
 
     def _open(self, node: GraphNode, outer: Block) -> None:
         if len(outer.lanes) + len(outer.loops) >= limit("max_nesting"):
@@ -159,7 +159,7 @@ def _in_order(graph: Graph, problems: Problems) -> list[GraphNode]:
         cause = f"a run starts at the one node that nothing leads to, and nothing leads to {_names(starts)}"
         for node in starts:
             if node.type == JOIN:
-                problems.add(node.place, f"no lane reaches {node}{_fork_names(nodes)}")
+                problems.add(node.location, f"no lane reaches {node}{_fork_names(nodes)}")
         problems.add("nodes", cause)
     problems.raise_any()
     return list(reversed(ended))
@@ -185,4 +185,4 @@ def _search(start: GraphNode, ended: dict[GraphNode, None], problems: Problems) 
             stack.append((target, _wires_from(target)))
             left_by[target] = ""
         elif target in left_by and left_by[target] != BODY:
-            problems.add(node.place, f"the wire from {node} back to {target} makes a cycle; repeat with a {LOOP}")
+            problems.add(node.location, f"the wire from {node} back to {target} makes a cycle; repeat with a {LOOP}")

@@ -34,46 +34,46 @@ class Reader:
         self._problems = problems
         self._variables = variables | _PROVIDED
 
-    def compile(self, node: GraphNode, text: str, place: str) -> Expr[Json]:
+    def compile(self, node: GraphNode, text: str, location: str) -> Expr[Json]:
         written = _PATH.fullmatch(text)
         if not written:
             cause = f"we do not run the expression {text[:80]!r}; only a path is allowed, such as $json.order.id"
-            self._problems.add(place, cause)
+            self._problems.add(location, cause)
             return _nothing
         root, rest = written.groups()
         steps = list(paths.parse(rest).steps) if rest else []
         if root in ("json", "input"):
             return _following(lambda scope: scope.input, steps[text.startswith("$input.current") :])
         if root in ("var", "vars") and steps:
-            return _following(self._variable(node, str(steps[0]), place), steps[1:])
+            return _following(self._variable(node, str(steps[0]), location), steps[1:])
         if (root == "output" and steps) or (root == "nodes" and steps[1:2] == ["output"]):
-            return _following(self._output(node, str(steps[0]), place), steps[1 if root == "output" else 2 :])
+            return _following(self._output(node, str(steps[0]), location), steps[1 if root == "output" else 2 :])
         close = "" if f"${root}" in _ROOTS else did_you_mean(f"${root}", _ROOTS)
-        self._problems.add(place, f"we cannot read {text!r}{close or '; use $json, $output.<node> or $var.<name>'}")
+        self._problems.add(location, f"we cannot read {text!r}{close or '; use $json, $output.<node> or $var.<name>'}")
         return _nothing
 
     def is_variable(self, name: str) -> bool:
         prefix = _LANE_VARIABLE.match(name)
         return name in self._variables or bool(prefix and name[prefix.end() :] in self._variables)
 
-    def _variable(self, node: GraphNode, name: str, place: str) -> Expr[Json]:
+    def _variable(self, node: GraphNode, name: str, location: str) -> Expr[Json]:
         lanes = list(self._block_of[node].lanes.values())
         of_lane = {"parallel_lane_index": lanes[-1] if lanes else None, "IsParallelExecutionActive": bool(lanes)}
         if name in of_lane:
             return lambda scope: of_lane[name]
         if not self.is_variable(name):
             close = hint(self._problems, name, self._variables)
-            self._problems.warnings.append((place, f"no {ASSIGNMENT} sets {name!r}, so it is null{close}"))
+            self._problems.warnings.append((location, f"no {ASSIGNMENT} sets {name!r}, so it is null{close}"))
         return lambda scope: memory.read(scope, name)
 
-    def _output(self, node: GraphNode, id: str, place: str) -> Expr[Json]:
+    def _output(self, node: GraphNode, id: str, location: str) -> Expr[Json]:
         target = self._nodes.get(id)
         if target is None:
-            self._problems.add(place, f"there is no node {id!r}{hint(self._problems, id, self._nodes)}")
+            self._problems.add(location, f"there is no node {id!r}{hint(self._problems, id, self._nodes)}")
             return _nothing
         here, there = self._block_of[node], self._block_of[target]
         if any(here.lanes.get(fork, lane) != lane for fork, lane in there.lanes.items()):
-            self._problems.warnings.append((place, f"{target} is in another lane, so its output is null here"))
+            self._problems.warnings.append((location, f"{target} is in another lane, so its output is null here"))
             return _nothing
         if target in here.loops:
             depth = here.loops.index(target) + 1

@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import BeforeValidator, NonNegativeInt
 
 from orchestrator.dialects.parallelfork import memory, outputs
+from orchestrator.dialects.parallelfork.builder import Config, NodeBuilder
 from orchestrator.dialects.parallelfork.node_types import NEXT
-from orchestrator.dialects.parallelfork.site import Config, Site
 from orchestrator.plan import BranchEnd, Fanout, Fork, ForkPolicy, Gathered, Joined, Node, Scope, Step
 from orchestrator.values import Json
 
@@ -25,8 +25,8 @@ class _Fork(Config):
     max_parallelism: Annotated[NonNegativeInt, BeforeValidator(_not_boolean)] = 0
 
 
-def fork(site: Site, join: Site, lanes: list[Node]) -> Fork:
-    keys = [first.id for first in site.node.wires[NEXT]]
+def fork(builder: NodeBuilder, join: NodeBuilder, lanes: list[Node]) -> Fork:
+    keys = [first.id for first in builder.node.wires[NEXT]]
     join.settings(Config)
 
     def gather(scope: Scope, joined: Joined) -> Gathered:
@@ -49,8 +49,8 @@ def fork(site: Site, join: Site, lanes: list[Node]) -> Fork:
 
     return Fork(
         **join.step(),
-        opener=Step(**site.step()),
-        input=site.input(site.settings(_Fork)),
+        opener=Step(**builder.step()),
+        input=builder.input(builder.settings(_Fork)),
         branches=lanes,
         fanout=_fanout,
         result=lambda scope: {"output": outputs.of_last_node(scope), "assigned": memory.assignments(scope)},

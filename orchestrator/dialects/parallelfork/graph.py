@@ -70,7 +70,7 @@ class GraphNode:
     id: str
     type: str
     config: dict[str, Json]
-    place: str
+    location: str
     wires: dict[str, list[GraphNode]] = field(default_factory=dict, repr=False)  # by port
 
     def target(self, port: str) -> GraphNode | None:
@@ -106,29 +106,29 @@ def read(document: Json, problems: Problems) -> Graph:
     for index, written in enumerate(file.nodes):
         node = _node(written, f"nodes[{index}]", problems)
         if (first := nodes.setdefault(node.id, node)) is not node:
-            problems.add(node.place, f"the id {node.id!r} is also that of {first.place}")
-    for place, source, port, target in _wires(file, nodes):
-        _connect(nodes, source, port, target, place, problems)
+            problems.add(node.location, f"the id {node.id!r} is also that of {first.location}")
+    for location, source, port, target in _wires(file, nodes):
+        _connect(nodes, source, port, target, location, problems)
     for node in nodes.values():
         _check_wires(node, problems)
     problems.raise_any()
     return Graph(file.name, file.version, nodes)
 
 
-def _node(written: _Node, place: str, problems: Problems) -> GraphNode:
-    node = GraphNode(written.id, node_types.SLUGS.get(written.type, written.type), written.config or {}, place)
+def _node(written: _Node, location: str, problems: Problems) -> GraphNode:
+    node = GraphNode(written.id, node_types.SLUGS.get(written.type, written.type), written.config or {}, location)
     if node.type in node_types.NOT_RUN:
-        problems.add(place, f"we do not run the node type {node.type!r} of {node.id!r}")
+        problems.add(location, f"we do not run the node type {node.type!r} of {node.id!r}")
     for key, value in (written.model_extra or {}).items():
         if close := hint(problems, key, {"config", "connections"} - written.model_fields_set):
-            problems.add(within(place, [key]), f"unknown key{close}")
+            problems.add(within(location, [key]), f"unknown key{close}")
         else:
-            refuse_unknown(problems, place, {key: value}, _INERT_IN_NODE, ())
+            refuse_unknown(problems, location, {key: value}, _INERT_IN_NODE, ())
     return node
 
 
 def _wires(file: _File, nodes: dict[str, GraphNode]) -> Iterator[tuple[str, str, str, str]]:
-    """The place, source, port and target of each."""
+    """The location, source, port and target of each."""
     for index, node in enumerate(file.nodes):
         for port, targets in (node.connections or {}).items():
             yield from ((f"nodes[{index}].connections.{port}", node.id, port, target) for target in targets)
@@ -139,24 +139,26 @@ def _wires(file: _File, nodes: dict[str, GraphNode]) -> Iterator[tuple[str, str,
         yield f"connections[{index}]", wire.source, port, wire.to
 
 
-def _connect(nodes: dict[str, GraphNode], source: str, port: str, target: str, place: str, problems: Problems) -> None:
+def _connect(
+    nodes: dict[str, GraphNode], source: str, port: str, target: str, location: str, problems: Problems
+) -> None:
     for id in (source, target):
         if id not in nodes:
-            problems.add(place, f"there is no node {id!r}{hint(problems, id, nodes)}")
+            problems.add(location, f"there is no node {id!r}{hint(problems, id, nodes)}")
             return
     node = nodes[source]
     ports = node_types.ports_of(node.type)
     if port.lower() in ports:
         node.wires.setdefault(ports[port.lower()], []).append(nodes[target])
     elif not ports:
-        problems.add(place, f"nothing may follow {node}")
+        problems.add(location, f"nothing may follow {node}")
     elif node.type not in node_types.NOT_RUN:
         choices = hint(problems, port, ports) or f"; use {', '.join(ports)}"
-        problems.add(place, f"we do not run the port {port!r} of {node}{choices}")
+        problems.add(location, f"we do not run the port {port!r} of {node}{choices}")
 
 
 def _check_wires(node: GraphNode, problems: Problems) -> None:
     if node.type == LOOP and BODY not in node.wires:
-        problems.add(node.place, f"{node} needs a node on its body port")
+        problems.add(node.location, f"{node} needs a node on its body port")
     if any(len(set(targets)) < len(targets) for targets in node.wires.values()):
-        problems.add(node.place, f"{node} is wired to the same node twice")
+        problems.add(node.location, f"{node} is wired to the same node twice")

@@ -12,7 +12,7 @@ from requests.structures import CaseInsensitiveDict
 
 from orchestrator.actions import http
 from orchestrator.dialects.parallelfork import templates
-from orchestrator.dialects.parallelfork.site import Config, Site
+from orchestrator.dialects.parallelfork.builder import Config, NodeBuilder
 from orchestrator.plan import Call, Fault
 from orchestrator.values import Json, as_text
 
@@ -58,13 +58,13 @@ class _Http(Config):
     parse_response: bool = True
 
 
-def http_request(site: Site) -> Call:
-    settings = site.settings(_Http)
+def http_request(builder: NodeBuilder) -> Call:
+    settings = builder.settings(_Http)
     credentials = settings.get("auth_credentials", {})
     if isinstance(credentials, dict) and (cause := _credentials_error(settings.get("auth_type"), credentials)):
-        site.problem(cause, "auth_credentials")
-    given = site.input(settings, {"url": templates.as_url, "body": _body_filler(settings)})
-    return Call(**site.step(), input=given, work=lambda scope, given: partial(_perform, given))
+        builder.problem(cause, "auth_credentials")
+    given = builder.input(settings, {"url": templates.as_url, "body": _body_filler(settings)})
+    return Call(**builder.step(), input=given, work=lambda scope, given: partial(_perform, given))
 
 
 def _body_filler(settings: dict[str, Json]) -> templates.Filler:

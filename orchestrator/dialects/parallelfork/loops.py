@@ -1,10 +1,10 @@
 """Loop and Break. A Break sets a flag, so that nodes wired after it still run before the loop ends."""
 
 from orchestrator.dialects.parallelfork import memory
+from orchestrator.dialects.parallelfork.builder import Config, NodeBuilder
 from orchestrator.dialects.parallelfork.expressions import PASS_VARIABLES
 from orchestrator.dialects.parallelfork.node_types import ERROR
 from orchestrator.dialects.parallelfork.outputs import PASS_MARK
-from orchestrator.dialects.parallelfork.site import Config, Site
 from orchestrator.dialects.parallelfork.templates import has_expression
 from orchestrator.plan import Compute, Fault, Loop, LoopEnd, Node, Pass, Scope
 from orchestrator.values import Json, TypedObject, as_text
@@ -16,17 +16,19 @@ class _Loop(Config):
     items: Json
 
 
-def _source(site: Site) -> Json:
+def _source(builder: NodeBuilder) -> Json:
     """A bare name is a variable, or if no node assigns one of that name, a field of the run's input."""
-    items = site.settings(_Loop).get("items", [])
+    items = builder.settings(_Loop).get("items", [])
     if isinstance(items, list) or has_expression(items):
         return items
     if not (isinstance(items, str) and items.strip()):
-        site.problem("items should name a list, such as {{ $json.orders }}", "items")
+        builder.problem("items should name a list, such as {{ $json.orders }}", "items")
         return []
     path = items.strip()
     if not path.startswith("$"):
-        path = f"$var.{path}" if site.reader.is_variable(path.partition(".")[0].partition("[")[0]) else f"$json.{path}"
+        path = (
+            f"$var.{path}" if builder.reader.is_variable(path.partition(".")[0].partition("[")[0]) else f"$json.{path}"
+        )
     return f"{{{{ {path} }}}}"
 
 
@@ -34,8 +36,8 @@ def _listed(given: Json) -> Json:
     return given["items"].content if isinstance(given["items"], TypedObject) else given["items"]
 
 
-def loop(site: Site, body: Node, *, is_nested: bool) -> Loop:
-    id, has_error_port = site.node.id, ERROR in site.node.wires
+def loop(builder: NodeBuilder, body: Node, *, is_nested: bool) -> Loop:
+    id, has_error_port = builder.node.id, ERROR in builder.node.wires
 
     def items(scope: Scope, given: Json) -> list[Json]:
         found = _listed(given)
@@ -58,8 +60,8 @@ def loop(site: Site, body: Node, *, is_nested: bool) -> Loop:
         return {"collection_size": len(listed), "current_index": index, "items": listed, **ending, "_loop": summary}
 
     return Loop(
-        **site.step(),
-        input=site.input({"items": _source(site)}),
+        **builder.step(),
+        input=builder.input({"items": _source(builder)}),
         body=body,
         items=items,
         proceed=_proceed,
@@ -79,11 +81,11 @@ def _proceed(scope: Scope, this: Pass) -> bool:
     return True
 
 
-def break_(site: Site) -> Compute:
-    site.settings(Config)
+def break_(builder: NodeBuilder) -> Compute:
+    builder.settings(Config)
 
     def output(scope: Scope, given: Json) -> Json:
         _set(scope, {_BROKEN: True})
         return {}
 
-    return Compute(**site.step(), output=output)
+    return Compute(**builder.step(), output=output)

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from orchestrator.dialects.parallelfork import memory, node_types, outputs, templates
+from orchestrator.dialects.parallelfork.builder import Config, NodeBuilder, folded
 from orchestrator.dialects.parallelfork.graph import GraphNode
-from orchestrator.dialects.parallelfork.site import Config, Site, folded
 from orchestrator.plan import Call, Compute, Fault, Pause, Scope, Task, Wait
 from orchestrator.values import Json, find_key
 
@@ -21,24 +21,26 @@ _FILLERS = {
 }
 
 
-def end(site: Site) -> Compute:
-    site.settings(Config)
-    return Compute(**site.step(), output=lambda scope, given: outputs.of_last_node(scope))
+def end(builder: NodeBuilder) -> Compute:
+    builder.settings(Config)
+    return Compute(**builder.step(), output=lambda scope, given: outputs.of_last_node(scope))
 
 
-def continue_(site: Site) -> Compute:
+def continue_(builder: NodeBuilder) -> Compute:
     """A pass ends wherever its wires do, so there is nothing to skip."""
-    site.settings(Config)
-    return Compute(**site.step(), output=lambda scope, given: {})
+    builder.settings(Config)
+    return Compute(**builder.step(), output=lambda scope, given: {})
 
 
-def worker_task(site: Site) -> Call:
-    task, config = site.node.type, site.node.config
+def worker_task(builder: NodeBuilder) -> Call:
+    task, config = builder.node.type, builder.node.config
     if built_in := _BUILT_IN.get(task.lower()):
-        site.problems.warnings.append((site.node.place, f"{task!r} names a Celery task; did you mean {built_in!r}?"))
+        builder.problems.warnings.append(
+            (builder.node.location, f"{task!r} names a Celery task; did you mean {built_in!r}?")
+        )
     fillers = {key: _FILLERS[task, folded(key)] for key in config if (task, folded(key)) in _FILLERS}
     return Call(
-        **site.step(), input=site.input(config, fillers), task=task, work=lambda scope, given: Task(task, given)
+        **builder.step(), input=builder.input(config, fillers), task=task, work=lambda scope, given: Task(task, given)
     )
 
 
@@ -75,11 +77,11 @@ def _deciding_key(settings: Json) -> str:
     return expression if expression in settings else literal
 
 
-def delay(site: Site) -> Wait:
-    settings = site.settings(_Delay)
+def delay(builder: NodeBuilder) -> Wait:
+    settings = builder.settings(_Delay)
     if (key := _deciding_key(settings)) not in settings:
-        site.problem(f"{key} is required")
-    return Wait(**site.step(), input=site.input(settings), pause=_pause)
+        builder.problem(f"{key} is required")
+    return Wait(**builder.step(), input=builder.input(settings), pause=_pause)
 
 
 def _pause(scope: Scope, given: Json) -> Pause:
@@ -103,10 +105,10 @@ def variable_of(node: GraphNode) -> str:
     return str(node.config.get(_Assignment.spelt(node.config).get("variable_name", ""), ""))
 
 
-def assignment(site: Site) -> Compute:
-    settings, id, name = site.settings(_Assignment), site.node.id, variable_of(site.node)
+def assignment(builder: NodeBuilder) -> Compute:
+    settings, id, name = builder.settings(_Assignment), builder.node.id, variable_of(builder.node)
     if "variable_name" in settings and not name.isidentifier():
-        site.problem(f"variable_name should be letters, digits and underscores, and is {name!r}", "variable_name")
+        builder.problem(f"variable_name should be letters, digits and underscores, and is {name!r}", "variable_name")
     expression = settings.get("value_expression")
     if isinstance(expression, str) and expression.strip() and not templates.has_expression(expression):
         expression = f"{{{{ {expression} }}}}"
@@ -117,4 +119,4 @@ def assignment(site: Site) -> Compute:
         memory.bind(scope, {name: binding}, local=settings.get("scope") == "local")
         return {}
 
-    return Compute(**site.step(), input=site.input({"variable_name": name, "value": value}), output=output)
+    return Compute(**builder.step(), input=builder.input({"variable_name": name, "value": value}), output=output)

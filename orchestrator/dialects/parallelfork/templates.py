@@ -54,20 +54,20 @@ def has_expression(value: Json) -> bool:
 
 @dataclass
 class Templates:
-    reader: Callable[[str, str], Expr[Json]]  # compiles what stands between the braces, given its place
+    reader: Callable[[str, str], Expr[Json]]  # compiles what stands between the braces, given its location
     problems: Problems
 
-    def compile(self, config: dict[str, Json], place: str, fillers: Mapping[str, Filler]) -> Expr[Json]:
+    def compile(self, config: dict[str, Json], location: str, fillers: Mapping[str, Filler]) -> Expr[Json]:
         """`fillers` are for the text of those of the config's own keys that are not plain."""
-        return self._value(config, place, fillers) or (lambda scope: config)
+        return self._value(config, location, fillers) or (lambda scope: config)
 
-    def _value(self, value: Json, place: str, fillers: Mapping[str, Filler]) -> Expr[Json] | None:
+    def _value(self, value: Json, location: str, fillers: Mapping[str, Filler]) -> Expr[Json] | None:
         """None for a constant."""
         live = {}
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if has_expression(item):
-                live[key] = self._text(item, within(place, [key]), fillers.get(str(key), as_plain))
-            elif isinstance(item, dict | list) and (inner := self._value(item, within(place, [key]), {})):
+                live[key] = self._text(item, within(location, [key]), fillers.get(str(key), as_plain))
+            elif isinstance(item, dict | list) and (inner := self._value(item, within(location, [key]), {})):
                 live[key] = inner
 
         def evaluate(scope: Scope) -> Json:
@@ -78,18 +78,18 @@ class Templates:
 
         return evaluate if live else None
 
-    def _text(self, text: str, place: str, fill: Filler) -> Expr[Json]:
+    def _text(self, text: str, location: str, fill: Filler) -> Expr[Json]:
         parts: list[str | Expr[Json]] = []
         position = 0
         for found in _MARKED.finditer(text):
             parts.append(text[position : found.start()])
             position, inside = found.end(), (found[1] or found[3] or "").strip()
             if not (found[2] or found[4]):
-                self.problems.add(place, f"{found[0][:40]!r} is never closed")
+                self.problems.add(location, f"{found[0][:40]!r} is never closed")
             elif quoted := _QUOTED.fullmatch(inside):
                 parts.append(quoted[1] or quoted[2] or "")
             else:
-                parts.append(self.reader(inside, place))
+                parts.append(self.reader(inside, location))
         parts = [part for part in (*parts, text[position:]) if part != ""]
         live = [part for part in parts if callable(part)]
         # A YAML block ends with a line break, which must not turn a lone value into text.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from orchestrator.dialects.dialect import within
-from orchestrator.dialects.parallelfork.site import Site, folded
+from orchestrator.dialects.parallelfork.builder import NodeBuilder, folded
 from orchestrator.plan import Compute
 from orchestrator.values import Json
 
@@ -11,13 +11,13 @@ _SCHEMA_KEYS = ("inputschema", "formschema")  # a trigger's other settings say o
 _DRAFT = {"$schema": "http://json-schema.org/draft-07/schema#"}
 
 
-def trigger(site: Site) -> Compute:
-    return Compute(**site.step(), output=lambda scope, given: scope.input)
+def trigger(builder: NodeBuilder) -> Compute:
+    return Compute(**builder.step(), output=lambda scope, given: scope.input)
 
 
-def declared_input(site: Site) -> dict[str, Any]:
+def declared_input(builder: NodeBuilder) -> dict[str, Any]:
     """The fields of the Workflow that a trigger's schema gives."""
-    config = site.node.config
+    config = builder.node.config
     key = next((key for key in config if folded(key) in _SCHEMA_KEYS and config[key]), None)
     if key is None:
         return {}
@@ -28,7 +28,7 @@ def declared_input(site: Site) -> dict[str, Any]:
     try:
         check = checker(schema, "input")
     except ValueError as error:
-        site.problems.add_unless_stored(within(site.node.place, ["config", key]), str(error))
+        builder.problems.add_unless_stored(within(builder.node.location, ["config", key]), str(error))
         return {}
 
     def checked(given: Json) -> Json:

@@ -7,15 +7,15 @@ from itertools import zip_longest
 from orchestrator.dialects.dialect import Problems
 from orchestrator.dialects.parallelfork import forks, loops, memory, node_types, outputs, steps, triggers
 from orchestrator.dialects.parallelfork.blocks import Block, Structure
+from orchestrator.dialects.parallelfork.builder import NodeBuilder
 from orchestrator.dialects.parallelfork.expressions import Reader
 from orchestrator.dialects.parallelfork.graph import Graph, GraphNode, read
 from orchestrator.dialects.parallelfork.http_request import http_request
 from orchestrator.dialects.parallelfork.node_types import ASSIGNMENT, ERROR, FORK, LOOP, NEXT
-from orchestrator.dialects.parallelfork.site import Site
 from orchestrator.plan import Catch, Failure, Jump, Node, Scope, Sequence, Try, Workflow
 from orchestrator.values import Json
 
-_BUILDERS: dict[str, Callable[[Site], Node]] = {
+_BY_TYPE: dict[str, Callable[[NodeBuilder], Node]] = {
     node_types.HTTP: http_request,
     node_types.DELAY: steps.delay,
     node_types.ASSIGNMENT: steps.assignment,
@@ -34,9 +34,11 @@ def build(document: Json) -> Workflow:
     _check_shared_writes(variables, structure, problems)
     _check_pass_names(graph, structure, problems)
     reader = Reader(graph, structure, problems, set(variables.values()))
-    body = _Builder(structure, reader, problems).block(structure.top)
+    body = _Blocks(structure, reader, problems).block(structure.top)
     first = structure.top.first
-    declared = triggers.declared_input(Site(first, reader, problems)) if node_types.is_trigger(first.type) else {}
+    declared = (
+        triggers.declared_input(NodeBuilder(first, reader, problems)) if node_types.is_trigger(first.type) else {}
+    )
     problems.raise_any()
     return Workflow(
         name=graph.name,
@@ -55,17 +57,17 @@ def _check_shared_writes(variables: dict[GraphNode, str], structure: Structure, 
             other_lane, other = writers.setdefault((fork, name), (lane, node))
             if name and other_lane != lane:
                 cause = f"{other.id!r} and {node.id!r} write the variable {name!r} from two lanes of {fork}"
-                problems.add(node.place, f"{cause}; give each lane a variable of its own")
+                problems.add(node.location, f"{cause}; give each lane a variable of its own")
 
 
 def _check_pass_names(graph: Graph, structure: Structure, problems: Problems) -> None:
     for node in graph.nodes.values():
         other = graph.nodes.get(found[1]) if (found := _PASS_NAME.fullmatch(node.id)) else None
         if other and structure.block_of[other].loops:
-            problems.add(node.place, f"{node.id!r} is what the record calls a pass of {other}; use another id")
+            problems.add(node.location, f"{node.id!r} is what the record calls a pass of {other}; use another id")
 
 
-class _Builder:
+class _Blocks:
     def __init__(self, structure: Structure, reader: Reader, problems: Problems) -> None:
         self._structure = structure
         self._reader = reader
@@ -91,7 +93,7 @@ class _Builder:
             return step
 
         def catch(scope: Scope, failure: Failure, retries: int, seconds: float) -> Catch | None:
-            if node.type == LOOP and failure.origin != node.place:
+            if node.type == LOOP and failure.origin != node.location:
                 return None  # a loop's error port is for its items, not for its body
             memory.ran(scope, node.id)
             return Catch()
@@ -99,18 +101,18 @@ class _Builder:
         return Try(body=step, catch=catch, handler=_jump(block, self._inside(block, handler)))
 
     def _step(self, node: GraphNode, block: Block) -> Node:
-        site = self._site(node)
+        builder = self._builder(node)
         inside: list[Node] = [self.block(one) for one in self._structure.inside.get(node, ())]
         if node.type == FORK:
-            return forks.fork(site, self._site(self._structure.join_of[node]), inside)
+            return forks.fork(builder, self._builder(self._structure.join_of[node]), inside)
         if node.type == LOOP:
-            return loops.loop(site, inside[0], is_nested=bool(block.loops))
+            return loops.loop(builder, inside[0], is_nested=bool(block.loops))
         if node_types.is_trigger(node.type):
-            return triggers.trigger(site)
-        return _BUILDERS.get(node.type, steps.worker_task)(site)
+            return triggers.trigger(builder)
+        return _BY_TYPE.get(node.type, steps.worker_task)(builder)
 
-    def _site(self, node: GraphNode) -> Site:
-        return Site(node, self._reader, self._problems)
+    def _builder(self, node: GraphNode) -> NodeBuilder:
+        return NodeBuilder(node, self._reader, self._problems)
 
 
 def _label(block: Block) -> str:

@@ -5,10 +5,11 @@ Every file is offered to this module, so it imports a flavour only once it has o
 
 from collections.abc import Sequence
 
+from orchestrator.dialects.serverless.flavours import SPECIFICATION, ZIGFLOW
 from orchestrator.plan import Workflow
 from orchestrator.values import Json
 
-SPECIFICATION, ZIGFLOW = NAMES = ("serverless", "zigflow")
+NAMES = (SPECIFICATION, ZIGFLOW)
 
 
 def recognise(document: Json) -> str | None:

@@ -1,6 +1,6 @@
 """The one list of keys that are accepted although they cannot change a result. Any other is run or refused by name."""
 
-# By the name of the place that holds them, which is a model's PLACE.
+# By the name of the part that holds them, which is a model's PART.
 INERT = {
     # They describe the file. Workflows share one catalog, and tasks follow Celery's routing.
     "document": ("namespace", "taskQueue", "title", "summary", "tags", "metadata"),

@@ -31,7 +31,7 @@ def _one_key(item: dict[str, Any]) -> dict[str, Any]:
 class Model(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True)
     REFUSED: ClassVar[tuple[str, ...]] = ()  # keys of the DSL for things that we do not run
-    PLACE: ClassVar[str] = ""  # in INERT
+    PART: ClassVar[str] = ""  # in INERT
     IS_OPEN: ClassVar[bool] = False  # it may have other keys, unless they look like misspellings
 
     @model_validator(mode="before")
@@ -39,7 +39,7 @@ class Model(BaseModel):
     def _known_keys(cls, value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        known = [*(field.alias or name for name, field in cls.model_fields.items()), *INERT.get(cls.PLACE, ())]
+        known = [*(field.alias or name for name, field in cls.model_fields.items()), *INERT.get(cls.PART, ())]
         causes = [
             unsupported(repr(key)) if key in cls.REFUSED else f"unknown key {key!r}{did_you_mean(key, known)}"
             for key in value
@@ -85,7 +85,7 @@ class Timeout(Model):
 
 
 class Task(Model):
-    PLACE = "task"
+    PART = "task"
     if_: Json = Field(default=None, alias="if")
     input: Input = Field(default_factory=Input)
     output: Output = Field(default_factory=Output)
@@ -274,7 +274,7 @@ def kind_of(task: Json) -> str | None:
 
 
 class Header(Model):
-    PLACE = "document"
+    PART = "document"
     dsl: str
     namespace: str | None = None
     name: Name | None = None
@@ -293,7 +293,7 @@ class Header(Model):
 
 
 class Components(Model):
-    PLACE = "use"
+    PART = "use"
     REFUSED = ("extensions",)
     authentications: dict[str, Json] = Field(default_factory=dict)
     errors: dict[str, Json] = Field(default_factory=dict)
@@ -308,7 +308,7 @@ class Evaluation(Model):
 
 
 class Definition(Model):
-    PLACE = "workflow"
+    PART = "workflow"
     IS_OPEN = True  # people keep their YAML anchors under a key of their own
     document: Header
     do: Tasks

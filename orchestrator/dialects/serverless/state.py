@@ -48,16 +48,16 @@ def read(scope: Scope, slot: str) -> Json:
     return unpack(scope, cell(scope, slot))
 
 
-def place(scope: Scope, cells: Mapping[str, Cell]) -> None:
+def put(scope: Scope, cells: Mapping[str, Cell]) -> None:
     scope.data = {**(scope.data or {}), **cells}
 
 
 def write(scope: Scope, slot: str, value: Json) -> None:
-    place(scope, {slot: pack(scope, value)})
+    put(scope, {slot: pack(scope, value)})
 
 
 def copy(scope: Scope, source: str, target: str) -> None:
-    place(scope, {target: cell(scope, source)})
+    put(scope, {target: cell(scope, source)})
 
 
 def flowing(scope: Scope) -> Json:

@@ -26,14 +26,14 @@ def lookup(scope: Scope, path: Path) -> Json:
     return path.find(step.output if step and part == _OUTPUT_KEY else NOTHING, 2)
 
 
-def check(problems: Problems, place: str, path: Path, reader: Position, tasks: Mapping[str, Position]) -> None:
+def check(problems: Problems, location: str, path: Path, reader: Position, tasks: Mapping[str, Position]) -> None:
     """An unknown task is refused. A path that is sure or likely to find nothing is a warning."""
     if not path.reads_value:
         return
     name, part = str(path.step(0) if path.steps else path.text), path.step(1)
     if name != WORKFLOW and name not in tasks:
         refuse = problems.add_unless_stored if path.is_inner else problems.add
-        refuse(place, f"there is no task {name!r}{did_you_mean(name, [*tasks, WORKFLOW])}")
+        refuse(location, f"there is no task {name!r}{did_you_mean(name, [*tasks, WORKFLOW])}")
         return
     known = _INPUT_KEYS if name == WORKFLOW else (_OUTPUT_KEY, *_INPUT_KEYS)
     inner = str(path.step(2) if part == _OUTPUT_KEY else part)
@@ -45,7 +45,7 @@ def check(problems: Problems, place: str, path: Path, reader: Position, tasks: M
         cause = f"{name!r} is not sure to have ended when this task starts"
     else:
         return
-    problems.warnings.append((place, cause))
+    problems.warnings.append((location, cause))
 
 
 def _ends_before(task: Position, reader: Position) -> bool:

@@ -19,7 +19,7 @@ _SCRIPT, _FORK = "SCRIPT_EXECUTION", "FORK_JOIN"
 
 class _Placed(NamedTuple):
     task: Task
-    place: str
+    location: str
 
 
 def build(document: Json) -> Workflow:
@@ -44,9 +44,9 @@ def build(document: Json) -> Workflow:
     )
 
 
-def _check_keys(problems: Problems, model: Model, place: str) -> None:
+def _check_keys(problems: Problems, model: Model, location: str) -> None:
     absent = [str(field.alias) for name, field in type(model).model_fields.items() if getattr(model, name) is None]
-    refuse_unknown(problems, place, model.model_extra or {}, INERT, absent)
+    refuse_unknown(problems, location, model.model_extra or {}, INERT, absent)
 
 
 class _Builder:
@@ -56,8 +56,8 @@ class _Builder:
         self._reads: list[tuple[str, Path, Position]] = []
         self._knows_every_task = True
 
-    def sequence(self, written: list[Json], place: str, outer: Position) -> Sequence:
-        parsed = [self._parse(task, within(place, [index])) for index, task in enumerate(written)]
+    def sequence(self, written: list[Json], location: str, outer: Position) -> Sequence:
+        parsed = [self._parse(task, within(location, [index])) for index, task in enumerate(written)]
         tasks = [one for one in parsed if one]
         if len(tasks) == len(parsed):
             self._check_numbers(tasks, is_branch=bool(outer))
@@ -66,13 +66,13 @@ class _Builder:
         return Sequence(steps=[node for node in nodes if node])
 
     def check_references(self) -> None:
-        for place, path, reader in self._reads if self._knows_every_task else ():
-            lookups.check(self._problems, place, path, reader, self._positions)
+        for location, path, reader in self._reads if self._knows_every_task else ():
+            lookups.check(self._problems, location, path, reader, self._positions)
 
-    def _parse(self, written: Json, place: str) -> _Placed | None:
-        if task := self._problems.parse(Task, written, place):
-            _check_keys(self._problems, task, place)
-            return _Placed(task, place)
+    def _parse(self, written: Json, location: str) -> _Placed | None:
+        if task := self._problems.parse(Task, written, location):
+            _check_keys(self._problems, task, location)
+            return _Placed(task, location)
         self._knows_every_task = False
         return None
 
@@ -84,63 +84,67 @@ class _Builder:
         for one in tasks:
             name, number = one.task.name, one.task.sequenceno
             if number is None:
-                self._problems.add(one.place, f"{name!r} needs a _sequenceno; {rule}")
+                self._problems.add(one.location, f"{name!r} needs a _sequenceno; {rule}")
             elif (first := numbered.setdefault(number, one)) is not one:
-                self._problems.add(one.place, f"{first.task.name!r} and {name!r} share _sequenceno {number}; {rule}")
+                self._problems.add(one.location, f"{first.task.name!r} and {name!r} share _sequenceno {number}; {rule}")
         if is_branch and len(numbered) == len(tasks) and (lowest := min(numbered, default=1)) != 1:
-            task, place = numbered[lowest]
-            self._problems.add(place, f"{task.name!r} starts its branch with _sequenceno {lowest}; {rule}")
+            task, location = numbered[lowest]
+            self._problems.add(location, f"{task.name!r} starts its branch with _sequenceno {lowest}; {rule}")
 
-    def _node(self, task: Task, place: str, position: Position) -> Node | None:
+    def _node(self, task: Task, location: str, position: Position) -> Node | None:
         if task.name == lookups.WORKFLOW:
-            self._problems.add(f"{place}._name", "in references 'workflow' means the run; give the task another name")
+            self._problems.add(
+                f"{location}._name", "in references 'workflow' means the run; give the task another name"
+            )
         elif self._positions.setdefault(task.name, position) != position:
-            self._problems.add(f"{place}._name", f"{task.name!r} is used twice; names are unique across all branches")
+            self._problems.add(
+                f"{location}._name", f"{task.name!r} is used twice; names are unique across all branches"
+            )
         if task.type == _SCRIPT:
-            return self._script(task, place, position)
+            return self._script(task, location, position)
         if task.type == _FORK:
-            return self._fork(task, place, position)
+            return self._fork(task, location, position)
         hint = did_you_mean(task.type, (_SCRIPT, _FORK)) or f"; we run {_SCRIPT} and {_FORK}"
-        self._problems.add(f"{place}._type", f"we do not run the type {task.type!r} of {task.name!r}{hint}")
+        self._problems.add(f"{location}._type", f"we do not run the type {task.type!r} of {task.name!r}{hint}")
         self._knows_every_task = False  # it may hold others
         return None
 
-    def _input(self, task: Task, place: str, position: Position) -> Expr[Json]:
+    def _input(self, task: Task, location: str, position: Position) -> Expr[Json]:
         references = References(lookups.lookup, self._problems)
-        expression = references.compile(task.input_params or {}, f"{place}._inputParams")
+        expression = references.compile(task.input_params or {}, f"{location}._inputParams")
         self._reads += [(at, path, position) for at, path in references.seen if path]
         return expression
 
-    def _script(self, task: Task, place: str, position: Position) -> Call:
+    def _script(self, task: Task, location: str, position: Position) -> Call:
         params = task.input_params or {}
         if cause := scripts.selection_error(params):
-            self._problems.add(f"{place}._inputParams", f"{task.name!r} {cause}")
+            self._problems.add(f"{location}._inputParams", f"{task.name!r} {cause}")
         if task.fork_tasks:
-            self._problems.add(f"{place}._forkTasks", f"belongs on a {_FORK}, and {task.name!r} is a {_SCRIPT}")
+            self._problems.add(f"{location}._forkTasks", f"belongs on a {_FORK}, and {task.name!r} is a {_SCRIPT}")
         name = params.get(scripts.FUNCTION)
         return Call(
             name=task.name,
             kind=_SCRIPT,
             title=str(name),
-            origin=place,
-            input=self._input(task, place, position),
+            origin=location,
+            input=self._input(task, location, position),
             task=None if params.get(scripts.FILE) or has_reference(name) else name,
             work=scripts.work,
             output=lambda result: {"scriptOutput": result},
         )
 
-    def _fork(self, task: Task, place: str, position: Position) -> Fork | None:
+    def _fork(self, task: Task, location: str, position: Position) -> Fork | None:
         if task.input_params is None:
-            self._problems.add(place, f'the {_FORK} {task.name!r} needs _inputParams; add "_inputParams": {{}}')
+            self._problems.add(location, f'the {_FORK} {task.name!r} needs _inputParams; add "_inputParams": {{}}')
         if not task.fork_tasks:
-            self._problems.add(place, f"the {_FORK} {task.name!r} needs _forkTasks, a list of branches")
+            self._problems.add(location, f"the {_FORK} {task.name!r} needs _forkTasks, a list of branches")
         if len(position) // 2 >= limit("max_nesting"):
-            self._problems.add(place, past_limit("the nesting of forks", "max_nesting"))
+            self._problems.add(location, past_limit("the nesting of forks", "max_nesting"))
             self._knows_every_task = False
             return None
         branches: list[Node] = []
         for index, written in enumerate(task.fork_tasks or ()):
-            at = within(place, ["_forkTasks", index])
+            at = within(location, ["_forkTasks", index])
             if not isinstance(written, list):
                 self._problems.add(at, "a branch is a list of tasks; put [ ] around a single one")
                 self._knows_every_task = False
@@ -152,8 +156,8 @@ class _Builder:
             name=task.name,
             kind=_FORK,
             title=task.name,
-            origin=place,
-            input=self._input(task, place, position),
+            origin=location,
+            input=self._input(task, location, position),
             branches=branches,
             fanout=lambda scope, given: Fanout(),
             gather=lambda scope, joined: Gathered({}),

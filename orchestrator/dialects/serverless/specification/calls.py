@@ -8,8 +8,8 @@ from orchestrator.dialects.dialect import limit
 from orchestrator.dialects.files import refusal
 from orchestrator.dialects.serverless import expressions, models, state, web
 from orchestrator.dialects.serverless.specification import credentials, uris
+from orchestrator.dialects.serverless.specification.builder import SpecificationBuilder
 from orchestrator.dialects.serverless.specification.secrets import Secrets
-from orchestrator.dialects.serverless.specification.site import Site
 from orchestrator.errors import did_you_mean
 from orchestrator.masking import MASK, without_secrets
 from orchestrator.plan import Call, Child, Compute, Expr, Launch, Node, Scope, Task
@@ -20,24 +20,24 @@ _PATIENCE_SECONDS = 60  # with a silent server, unless the task has a timeout
 
 
 class _Target(models.Model):
-    PLACE = "run.workflow"
+    PART = "run.workflow"
     name: models.Name
     version: models.Name = "latest"
     input: Json = None
 
 
-def call(site: Site) -> list[Node]:
-    name = site.task.call
+def call(builder: SpecificationBuilder) -> list[Node]:
+    name = builder.task.call
     if name == "http":
-        return _http(site)
-    if name in site.file.definition.use.functions:
-        return _function(site, name)
+        return _http(builder)
+    if name in builder.file.definition.use.functions:
+        return _function(builder, name)
     if name in models.REFUSED_CALLS:
-        site.problem(models.unsupported(f"'call: {name}'"))
+        builder.problem(models.unsupported(f"'call: {name}'"))
     elif "@" in name or "://" in name:
-        site.problem(f"{models.unsupported(f'the catalog function {name!r}')}; define it in use.functions", "call")
+        builder.problem(f"{models.unsupported(f'the catalog function {name!r}')}; define it in use.functions", "call")
     else:
-        return _worker_task(site, name)
+        return _worker_task(builder, name)
     return []
 
 
@@ -47,12 +47,12 @@ def _as_arguments(value: Json) -> Json:
     return value or {}
 
 
-def _worker_task(site: Site, name: str) -> list[Node]:
-    hint = did_you_mean(name, ["http", *site.file.definition.use.functions]).removeprefix("; ")
-    arguments = site.converted(Secrets().data(site, site.task.with_, "with"), _as_arguments, "with")
+def _worker_task(builder: SpecificationBuilder, name: str) -> list[Node]:
+    hint = did_you_mean(name, ["http", *builder.file.definition.use.functions]).removeprefix("; ")
+    arguments = builder.converted(Secrets().data(builder, builder.task.with_, "with"), _as_arguments, "with")
     return [
         Call(
-            **site.step(name),
+            **builder.step(name),
             task=name,
             input=arguments,
             work=lambda scope, given: Task(name, given, hint=hint),
@@ -61,36 +61,36 @@ def _worker_task(site: Site, name: str) -> list[Node]:
     ]
 
 
-def _function(site: Site, name: str) -> list[Node]:
+def _function(builder: SpecificationBuilder, name: str) -> list[Node]:
     """The function's task, in the place and under the name of its caller."""
-    if name in site.functions:
-        site.problem(f"the function {name!r} calls itself: {' > '.join((*site.functions, name))}", "call")
+    if name in builder.functions:
+        builder.problem(f"the function {name!r} calls itself: {' > '.join((*builder.functions, name))}", "call")
         return []
-    written = site.file.definition.use.functions[name]
-    site.file.inlined_bytes += len(dumps(written))
-    if site.file.inlined_bytes > limit("max_definition_bytes"):
+    written = builder.file.definition.use.functions[name]
+    builder.file.inlined_bytes += len(dumps(written))
+    if builder.file.inlined_bytes > limit("max_definition_bytes"):
         raise refusal(past_limit("the definition, with its functions expanded,", "max_definition_bytes"))
-    inner = site.inner(site.name, written, ())
-    body = replace(inner, place=f"use.functions.{name}", bound={}, functions=(*site.functions, name)).build()
-    if site.task.with_ is None:
+    inner = builder.inner(builder.name, written, ())
+    body = replace(inner, location=f"use.functions.{name}", bound={}, functions=(*builder.functions, name)).build()
+    if builder.task.with_ is None:
         return body
-    arguments = site.data(site.task.with_, "with")
-    return [site.aside(lambda scope: state.hand_on(scope, arguments(scope))), *body]
+    arguments = builder.data(builder.task.with_, "with")
+    return [builder.aside(lambda scope: state.hand_on(scope, arguments(scope))), *body]
 
 
-def _http(site: Site) -> list[Node]:
-    written = site.parse(models.Http, site.task.with_ or {}, "with")
+def _http(builder: SpecificationBuilder) -> list[Node]:
+    written = builder.parse(models.Http, builder.task.with_ or {}, "with")
     if written is None:
         return []
     secrets, uri = Secrets(), written.endpoint.uri
     authorization = credentials.header(
-        site, secrets, written.endpoint.authentication, "with", "endpoint", "authentication"
+        builder, secrets, written.endpoint.authentication, "with", "endpoint", "authentication"
     )
-    parts = site.converted(secrets.data(site, web.parts_of(written), "with"), web.checked, "with")
+    parts = builder.converted(secrets.data(builder, web.parts_of(written), "with"), web.checked, "with")
     is_template = expressions.program_in(uri) is None and uris.has_variables(uri)
     if is_template and (cause := uris.problem_in(uri)):
-        site.problem_unless_stored(cause, "with", "endpoint")
-    timeout = site.timeout()
+        builder.problem_unless_stored(cause, "with", "endpoint")
+    timeout = builder.timeout()
 
     def describe(scope: Scope) -> Json:
         given = parts(scope)
@@ -114,18 +114,20 @@ def _http(site: Site) -> list[Node]:
     def work(scope: Scope, given: Json) -> partial[Json]:
         return partial(exchange, given, timeout(scope) + 1 if timeout else _PATIENCE_SECONDS, secrets.texts(scope))
 
-    return [Call(**site.step("HTTP"), input=describe, work=work, after=state.hand_on)]
+    return [Call(**builder.step("HTTP"), input=describe, work=work, after=state.hand_on)]
 
 
-def run(site: Site) -> list[Node]:
-    target = site.parse(_Target, site.task.run.workflow, "run", "workflow")
+def run(builder: SpecificationBuilder) -> list[Node]:
+    target = builder.parse(_Target, builder.task.run.workflow, "run", "workflow")
     if target is None:
         return []
-    returned = site.task.run.return_
+    returned = builder.task.run.return_
     if returned not in (None, "stdout", "none"):
-        site.problem_unless_stored(f"{models.unsupported(repr(returned))} for a workflow", "run", "return")
+        builder.problem_unless_stored(f"{models.unsupported(repr(returned))} for a workflow", "run", "return")
     version = None if target.version == "latest" else target.version
-    passed: Expr[Json] = state.flowing if target.input is None else site.data(target.input, "run", "workflow", "input")
+    passed: Expr[Json] = (
+        state.flowing if target.input is None else builder.data(target.input, "run", "workflow", "input")
+    )
 
     def launch(scope: Scope, given: Json) -> Launch:
         return Launch(workflow=target.name, version=version, input=given)
@@ -133,11 +135,11 @@ def run(site: Site) -> list[Node]:
     def detach(scope: Scope, given: Json) -> Json:
         return {"workflowId": scope.launch(launch(scope, given))}
 
-    if not site.task.run.await_:
-        return [Compute(**site.step("START_WORKFLOW"), input=passed, output=detach)]
+    if not builder.task.run.await_:
+        return [Compute(**builder.step("START_WORKFLOW"), input=passed, output=detach)]
     return [
         Child(
-            **site.step("SUB_WORKFLOW"),
+            **builder.step("SUB_WORKFLOW"),
             workflow=target.name,
             input=passed,
             launch=launch,

@@ -1,8 +1,8 @@
 """The Authorization header of an endpoint."""
 
 from orchestrator.dialects.serverless import models, web
+from orchestrator.dialects.serverless.specification.builder import SpecificationBuilder
 from orchestrator.dialects.serverless.specification.secrets import Secrets
-from orchestrator.dialects.serverless.specification.site import Site
 from orchestrator.plan import Expr, Fault, Scope
 from orchestrator.values import Json, as_text
 
@@ -24,21 +24,21 @@ class _Policy(models.Model):
     bearer: _Bearer | None = None
 
 
-def header(caller: Site, secrets: Secrets, written: Json, *path: str | int) -> Expr[str] | None:
+def header(caller: SpecificationBuilder, secrets: Secrets, written: Json, *path: str | int) -> Expr[str] | None:
     is_reference = isinstance(written, dict) and written.keys() == {"use"}
-    site, value, path = caller.component("authentications", written["use"] if is_reference else written, *path)
-    if value is None or not (policy := site.parse(_Policy, value, *path)):
+    builder, value, path = caller.component("authentications", written["use"] if is_reference else written, *path)
+    if value is None or not (policy := builder.parse(_Policy, value, *path)):
         return None
     given = policy.basic or policy.bearer
     if given is None or (policy.basic and policy.bearer):
-        site.problem("should have either 'basic' or 'bearer'", *path)
+        builder.problem("should have either 'basic' or 'bearer'", *path)
         return None
     scheme, keys = ("basic", ["username", "password"]) if policy.basic else ("bearer", ["token"])
     fields = given.model_dump(exclude_none=True)
     if list(fields) not in (keys, ["use"]):
-        site.problem(f"should have {' and '.join(keys)}, or else 'use' with the name of a secret", *path, scheme)
+        builder.problem(f"should have {' and '.join(keys)}, or else 'use' with the name of a secret", *path, scheme)
     caller.scheme = scheme.capitalize()
-    evaluate = secrets.credential(given.use, keys) if given.use else secrets.data(site, fields, *path, scheme)
+    evaluate = secrets.credential(given.use, keys) if given.use else secrets.data(builder, fields, *path, scheme)
 
     def authorization(scope: Scope) -> str:
         found = evaluate(scope)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from orchestrator.dialects.serverless import durations, expressions, models, raising, state
 from orchestrator.dialects.serverless.specification import secrets
-from orchestrator.dialects.serverless.specification.site import Site
+from orchestrator.dialects.serverless.specification.builder import SpecificationBuilder
 from orchestrator.plan import Catch, Expr, Failure, Node, Rules, Scope, Try
 from orchestrator.values import Json
 
@@ -38,17 +38,17 @@ def types_for(document: Json) -> str:
     return (_HOST if any(text.startswith(_HOST) for text in texts) else _FIRST_HOST) + _TYPES
 
 
-def raise_(site: Site) -> list[Node]:
-    source, value, path = site.component("errors", site.task.raise_.error, "raise", "error")
+def raise_(builder: SpecificationBuilder) -> list[Node]:
+    source, value, path = builder.component("errors", builder.task.raise_.error, "raise", "error")
     if value is None or not (error := source.parse(models.Error, value, *path)):
         return []
     evaluate = source.data(error.model_dump(exclude_none=True), *path)
 
     def located(scope: Scope) -> Json:
         raised = evaluate(scope)
-        return raised | {"instance": raised.get("instance") or site.pointer}
+        return raised | {"instance": raised.get("instance") or builder.pointer}
 
-    return [raising.step(site, located)]
+    return [raising.step(builder, located)]
 
 
 def _error_of(failure: Failure, types: str) -> Json:
@@ -72,12 +72,12 @@ def _comparable(error: Json) -> dict[str, Json]:
     return fields
 
 
-def _conditions(site: Site, given: models.Conditional, *path: str | int) -> Expr[bool]:
+def _conditions(builder: SpecificationBuilder, given: models.Conditional, *path: str | int) -> Expr[bool]:
     def error(scope: Scope) -> Json:
-        return state.read(scope, site.bound[site.task.catch.as_])
+        return state.read(scope, builder.bound[builder.task.catch.as_])
 
-    when = site.condition(True if given.when is None else given.when, *path, "when", dot=error)
-    except_when = site.condition(
+    when = builder.condition(True if given.when is None else given.when, *path, "when", dot=error)
+    except_when = builder.condition(
         False if given.except_when is None else given.except_when, *path, "exceptWhen", dot=error
     )
     return lambda scope: when(scope) and not except_when(scope)
@@ -89,24 +89,24 @@ class _Retrying(NamedTuple):
     timeout: Expr[float] | None
 
 
-def _retrying(catching: Site, written: Json) -> _Retrying | None:
-    site, value, path = catching.component("retries", written, "catch", "retry")
-    if value is None or not (retry := site.parse(models.Retry, value, *path)):
+def _retrying(catching: SpecificationBuilder, written: Json) -> _Retrying | None:
+    builder, value, path = catching.component("retries", written, "catch", "retry")
+    if value is None or not (retry := builder.parse(models.Retry, value, *path)):
         return None
 
     def seconds(duration: Json, *inside: str, default: float = 0) -> Expr[float]:
         if duration is None:
             return lambda scope: default
-        return site.duration(site.data(duration, *path, *inside), *path, *inside)
+        return builder.duration(builder.data(duration, *path, *inside), *path, *inside)
 
-    applies, base = _conditions(site, retry, *path), seconds(retry.delay, "delay")
+    applies, base = _conditions(builder, retry, *path), seconds(retry.delay, "delay")
     least = seconds(retry.jitter and retry.jitter.from_, "jitter", "from")
     most = seconds(retry.jitter and retry.jitter.to, "jitter", "to")
     budget = seconds(retry.limit.duration, "limit", "duration", default=float("inf"))
     attempt, growth = retry.limit.attempt, _BACKOFFS[next(iter(retry.backoff), "constant")]
     for name, options in retry.backoff.items():
         if options:
-            site.warn("the DSL gives a backoff no options, so these have no effect", *path, "backoff", name)
+            builder.warn("the DSL gives a backoff no options, so these have no effect", *path, "backoff", name)
     each = seconds(attempt.duration, "limit", "attempt", "duration")
 
     def delay(scope: Scope, failure: Failure, retries: int, elapsed: float) -> float | None:
@@ -121,14 +121,14 @@ def _retrying(catching: Site, written: Json) -> _Retrying | None:
     return _Retrying(delay, lambda scope: max(each(scope), durations.SHORTEST_TIMEOUT))
 
 
-def try_(site: Site) -> list[Node]:
-    catch, given, caught = site.task.catch, site.slot("tried"), site.slot("caught")
-    catching = site.binding(catch.as_)
+def try_(builder: SpecificationBuilder) -> list[Node]:
+    catch, given, caught = builder.task.catch, builder.slot("tried"), builder.slot("caught")
+    catching = builder.binding(catch.as_)
     wanted = _comparable(catch.errors.with_.model_dump(exclude_none=True))
     applies, retrying = _conditions(catching, catch, "catch"), _retrying(catching, catch.retry)
 
     def answer(scope: Scope, failure: Failure, retries: int, elapsed: float) -> Catch | None:
-        error = _error_of(failure, site.error_types)
+        error = _error_of(failure, builder.error_types)
         if not wanted.items() <= _comparable(error).items():
             return None
         state.copy(scope, given, state.VALUE)
@@ -146,10 +146,10 @@ def try_(site: Site) -> list[Node]:
             state.write(scope, caught, False)
 
     return [
-        site.aside(begin),
+        builder.aside(begin),
         Try(
-            **site.step("TRY"),
-            body=site.sequence(site.task.try_, "try"),
+            **builder.step("TRY"),
+            body=builder.sequence(builder.task.try_, "try"),
             catch=answer,
             handler=catch.do and catching.sequence(catch.do, "catch", "do"),
             timeout=retrying.timeout if retrying else None,

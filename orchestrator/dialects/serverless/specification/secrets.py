@@ -11,7 +11,7 @@ from orchestrator.actions import jq_text
 from orchestrator.dialects.dialect import within
 from orchestrator.dialects.serverless import plain_paths
 from orchestrator.dialects.serverless.expressions import Keys, Template, strings
-from orchestrator.dialects.serverless.specification.site import Site
+from orchestrator.dialects.serverless.specification.builder import SpecificationBuilder
 from orchestrator.masking import MASK
 from orchestrator.plan import Expr, Fault, Scope
 from orchestrator.values import NOTHING, Json, loads
@@ -34,8 +34,8 @@ class Secrets:
     def texts(self, scope: Scope) -> list[str]:
         return [text for read in self._readers for _, text in strings(read(scope))]
 
-    def data(self, site: Site, value: Json, *path: str | int) -> Template:
-        """Like `site.data`, with `$secrets`."""
+    def data(self, builder: SpecificationBuilder, value: Json, *path: str | int) -> Template:
+        """Like `builder.data`, with `$secrets`."""
         readers: dict[str, Expr[Json]] = {}
 
         def variable(scope: Scope, keys: Keys) -> Json:
@@ -49,7 +49,7 @@ class Secrets:
             readers[key] = self._reader(str(name), partial(_field, name, tuple(steps)) if steps else str)
             return f"$secrets.{key}"
 
-        template = site.data(value, *path, secrets=variable)
+        template = builder.data(value, *path, secrets=variable)
         if "secrets" not in template.named:
             return template
         leaves = [

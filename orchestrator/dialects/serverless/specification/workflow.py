@@ -3,9 +3,9 @@
 import re
 
 from orchestrator.dialects.serverless import inputs, models, state
-from orchestrator.dialects.serverless.sites import File
+from orchestrator.dialects.serverless.builder import File
 from orchestrator.dialects.serverless.specification import calls, errors
-from orchestrator.dialects.serverless.specification.site import Site
+from orchestrator.dialects.serverless.specification.builder import SpecificationBuilder
 from orchestrator.plan import (
     Compute,
     Fanout,
@@ -28,8 +28,8 @@ _SHOWN = 80
 
 
 def build(document: Json) -> Workflow:
-    file = File.read(document, _BUILDERS)
-    definition, root = file.definition, Site(file, error_types=errors.types_for(document))
+    file = File.read(document, _BY_TYPE)
+    definition, root = file.definition, SpecificationBuilder(file, error_types=errors.types_for(document))
     reshape = root.reshaping(definition.input)
     root.workflow_output = root.result(definition.output, "output") or state.flowing
 
@@ -39,9 +39,9 @@ def build(document: Json) -> Workflow:
             reshape(scope)
 
     body = root.whole([root.aside(begin), root.sequence(definition.do, "do")])
-    site, value, path = root.component("timeouts", definition.timeout, "timeout")
-    timeout = None if value is None else site.parse(models.Timeout, value, *path)
-    seconds = site.fixed_duration(timeout.after, *path, "after") if timeout else 0
+    builder, value, path = root.component("timeouts", definition.timeout, "timeout")
+    timeout = None if value is None else builder.parse(models.Timeout, value, *path)
+    seconds = builder.fixed_duration(timeout.after, *path, "after") if timeout else 0
     file.problems.raise_any()
     return Workflow(
         name=definition.name,
@@ -54,19 +54,19 @@ def build(document: Json) -> Workflow:
     )
 
 
-def _do(site: Site) -> list[Node]:
-    return [site.sequence(site.task.do, "do")]
+def _do(builder: SpecificationBuilder) -> list[Node]:
+    return [builder.sequence(builder.task.do, "do")]
 
 
-def _set(site: Site) -> list[Node]:
-    evaluate = site.data(site.task.set, "set")
+def _set(builder: SpecificationBuilder) -> list[Node]:
+    evaluate = builder.data(builder.task.set, "set")
     if not (isinstance(evaluate.value, dict) or evaluate.leaves):
-        site.problem("should be an object, or an expression in ${ }", "set")
-    return [Compute(**site.step("SET"), output=lambda scope, given: evaluate(scope), after=state.hand_on)]
+        builder.problem("should be an object, or an expression in ${ }", "set")
+    return [Compute(**builder.step("SET"), output=lambda scope, given: evaluate(scope), after=state.hand_on)]
 
 
-def _wait(site: Site) -> list[Node]:
-    seconds = site.duration(site.data(site.task.wait, "wait"), "wait")
+def _wait(builder: SpecificationBuilder) -> list[Node]:
+    seconds = builder.duration(builder.data(builder.task.wait, "wait"), "wait")
 
     def after(scope: Scope, signalled: Json) -> None:
         if signalled is not None:
@@ -74,7 +74,7 @@ def _wait(site: Site) -> list[Node]:
 
     return [
         Wait(
-            **site.step("WAIT"),
+            **builder.step("WAIT"),
             input=lambda scope: {"seconds": seconds(scope)},
             pause=lambda scope, given: Pause(scope.now + given["seconds"]),
             after=after,
@@ -82,8 +82,8 @@ def _wait(site: Site) -> list[Node]:
     ]
 
 
-def _fork(site: Site) -> list[Node]:
-    fanout = Fanout(ForkPolicy(compete=site.task.fork.compete))
+def _fork(builder: SpecificationBuilder) -> list[Node]:
+    fanout = Fanout(ForkPolicy(compete=builder.task.fork.compete))
 
     def gather(scope: Scope, joined: Joined) -> Gathered:
         results = [end.result for end in joined.ends()]
@@ -91,8 +91,8 @@ def _fork(site: Site) -> list[Node]:
 
     return [
         Fork(
-            **site.step("FORK_JOIN"),
-            branches=[Sequence(steps=branch.build()) for branch in site.branches()],
+            **builder.step("FORK_JOIN"),
+            branches=[Sequence(steps=branch.build()) for branch in builder.branches()],
             fanout=lambda scope, given: fanout,
             result=state.flowing,
             gather=gather,
@@ -107,14 +107,14 @@ def _as_list(value: Json) -> list[Json]:
     return value
 
 
-def _for(site: Site) -> list[Node]:
-    iteration = site.task.for_
+def _for(builder: SpecificationBuilder) -> list[Node]:
+    iteration = builder.task.for_
     for key, name in {"each": iteration.each, "at": iteration.at}.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            site.problem(f"{name!r} cannot be a jq variable; use letters, digits and '_'", "for", key)
-    items = site.converted(site.filter(iteration.in_, "for", "in"), _as_list, "for", "in")
-    inside = site.binding(iteration.each, iteration.at)
-    goes_on = None if site.task.while_ is None else inside.condition(site.task.while_, "while")
+            builder.problem(f"{name!r} cannot be a jq variable; use letters, digits and '_'", "for", key)
+    items = builder.converted(builder.filter(iteration.in_, "for", "in"), _as_list, "for", "in")
+    inside = builder.binding(iteration.each, iteration.at)
+    goes_on = None if builder.task.while_ is None else inside.condition(builder.task.while_, "while")
 
     def proceed(scope: Scope, upcoming: Pass) -> bool:
         state.write(scope, inside.bound[iteration.each], upcoming.item)
@@ -123,8 +123,8 @@ def _for(site: Site) -> list[Node]:
 
     return [
         Loop(
-            **site.step("FOR"),
-            body=inside.sequence(site.task.do, "do"),
+            **builder.step("FOR"),
+            body=inside.sequence(builder.task.do, "do"),
             items=lambda scope, given: items(scope),
             proceed=proceed,
             output=lambda scope, end: state.flowing(scope),
@@ -132,14 +132,14 @@ def _for(site: Site) -> list[Node]:
     ]
 
 
-def _switch(site: Site) -> list[Node]:
-    listed = site.task.cases
+def _switch(builder: SpecificationBuilder) -> list[Node]:
+    listed = builder.task.cases
     default_last = sorted(range(len(listed)), key=lambda index: listed[index][1].when is None)
-    cases = [site.conclusion(case.then, "switch", index, name, "then") for index, (name, case) in enumerate(listed)]
-    return [site.choice(default_last, cases, site.conclusion(site.task.then, "then"))]
+    cases = [builder.conclusion(case.then, "switch", index, name, "then") for index, (name, case) in enumerate(listed)]
+    return [builder.choice(default_last, cases, builder.conclusion(builder.task.then, "then"))]
 
 
-_BUILDERS = {
+_BY_TYPE = {
     "do": _do,
     "set": _set,
     "wait": _wait,

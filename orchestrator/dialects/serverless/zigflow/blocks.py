@@ -5,7 +5,7 @@ from collections import Counter
 from orchestrator import plan
 from orchestrator.dialects.serverless import models, raising, state
 from orchestrator.dialects.serverless.zigflow import store
-from orchestrator.dialects.serverless.zigflow.site import Site
+from orchestrator.dialects.serverless.zigflow.builder import ZigflowBuilder
 from orchestrator.plan import Failure, Fault, Node, Scope, Sequence, StepStatus
 from orchestrator.settings import past_limit, settings
 from orchestrator.values import Json, as_text
@@ -13,42 +13,42 @@ from orchestrator.values import Json, as_text
 _SHOWN = 80
 
 
-def _save(site: Site, scope: Scope) -> None:
-    state.write(scope, site.slot("outside"), store.snapshot(scope))
+def _save(builder: ZigflowBuilder, scope: Scope) -> None:
+    state.write(scope, builder.slot("outside"), store.snapshot(scope))
 
 
-def _saved(site: Site, scope: Scope) -> dict[str, state.Cell]:
-    cells: dict[str, state.Cell] = state.read(scope, site.slot("outside"))
+def _saved(builder: ZigflowBuilder, scope: Scope) -> dict[str, state.Cell]:
+    cells: dict[str, state.Cell] = state.read(scope, builder.slot("outside"))
     return cells
 
 
-def _leave(site: Site, scope: Scope, result: Json) -> None:
-    state.place(scope, _saved(site, scope))
-    site.deliver(scope, result)
+def _leave(builder: ZigflowBuilder, scope: Scope, result: Json) -> None:
+    state.put(scope, _saved(builder, scope))
+    builder.deliver(scope, result)
 
 
-def _ending_in_an_object(site: Site, nodes: list[Node], what: str) -> Node:
+def _ending_in_an_object(builder: ZigflowBuilder, nodes: list[Node], what: str) -> Node:
     def check(scope: Scope) -> None:
         if not isinstance(result := state.flowing(scope), dict | None):
             cause = f"{what} must end with an object or null, and ended with {as_text(result)[:_SHOWN]}"
             raise Fault(f"{cause}; wrap that in output.as", kind="validation")
 
-    return Sequence(steps=[*nodes, site.aside(check)])
+    return Sequence(steps=[*nodes, builder.aside(check)])
 
 
-def fork(site: Site) -> list[Node]:
-    sites, competes = site.branches(), site.task.fork.compete
-    names = [branch.name for branch in sites]
+def fork(builder: ZigflowBuilder) -> list[Node]:
+    builders, competes = builder.branches(), builder.task.fork.compete
+    names = [branch.name for branch in builders]
     for name, count in Counter(names).items():
         if count > 1:
-            site.problem(f"{count} branches are named {name!r}", "fork", "branches")
+            builder.problem(f"{count} branches are named {name!r}", "fork", "branches")
 
-    def build(branch: Site) -> Node:
+    def build(branch: ZigflowBuilder) -> Node:
         nodes = branch.bare_list() if models.kind_of(branch.written) == "do" else branch.build()
         return _ending_in_an_object(branch, nodes, "a branch")
 
     def fanout(scope: Scope, given: Json) -> plan.Fanout:
-        _save(site, scope)
+        _save(builder, scope)
         state.hand_on(scope, None)
         return plan.Fanout(plan.ForkPolicy(compete=competes))
 
@@ -58,12 +58,12 @@ def fork(site: Site) -> list[Node]:
 
     return [
         plan.Fork(
-            **site.step("FORK_JOIN"),
-            branches=list(map(build, sites)),
+            **builder.step("FORK_JOIN"),
+            branches=list(map(build, builders)),
             fanout=fanout,
             result=state.flowing,
             gather=gather,
-            after=lambda scope, result: _leave(site, scope, result),
+            after=lambda scope, result: _leave(builder, scope, result),
         )
     ]
 
@@ -78,23 +78,23 @@ def _iterable(value: Json) -> Json:
     return range(int(value))
 
 
-def for_(site: Site) -> list[Node]:
-    iteration, is_keyed, key = site.task.for_, site.slot("is keyed"), site.slot("key")
-    collection = site.converted(site.data(iteration.in_, "for", "in"), _iterable, "for", "in")
-    goes_on = site.data(True if site.task.while_ is None else site.task.while_, "while")
-    if isinstance(site.task.while_, str) and not goes_on.leaves:
-        site.warn("this is plain text, which is never true; write jq inside ${ }", "while")
+def for_(builder: ZigflowBuilder) -> list[Node]:
+    iteration, is_keyed, key = builder.task.for_, builder.slot("is keyed"), builder.slot("key")
+    collection = builder.converted(builder.data(iteration.in_, "for", "in"), _iterable, "for", "in")
+    goes_on = builder.data(True if builder.task.while_ is None else builder.task.while_, "while")
+    if isinstance(builder.task.while_, str) and not goes_on.leaves:
+        builder.warn("this is plain text, which is never true; write jq inside ${ }", "while")
 
     def items(scope: Scope, given: Json) -> list[Json]:
         values = collection(scope)
-        _save(site, scope)
-        state.place(scope, {is_keyed: [isinstance(values, dict)], state.VALUE: [None]})
+        _save(builder, scope)
+        state.put(scope, {is_keyed: [isinstance(values, dict)], state.VALUE: [None]})
         return list(values.items() if isinstance(values, dict) else enumerate(values))
 
     def proceed(scope: Scope, upcoming: plan.Pass) -> bool:
         index, item = upcoming.item
-        state.place(scope, {store.DATA: _saved(site, scope)[store.DATA], key: [index]})
-        previous = {site.name: state.flowing(scope)} if upcoming.number else {}
+        state.put(scope, {store.DATA: _saved(builder, scope)[store.DATA], key: [index]})
+        previous = {builder.name: state.flowing(scope)} if upcoming.number else {}
         store.merge(scope, previous | {iteration.at: index, iteration.each: item})
         proceeds = goes_on(scope) is True
         state.hand_on(scope, None)
@@ -105,23 +105,23 @@ def for_(site: Site) -> list[Node]:
 
     return [
         plan.Loop(
-            **site.step("FOR"),
-            body=site.sequence(site.task.do, "do"),
+            **builder.step("FOR"),
+            body=builder.sequence(builder.task.do, "do"),
             items=items,
             proceed=proceed,
             collect=lambda scope: [state.read(scope, key), state.flowing(scope)],
             output=output,
-            after=lambda scope, result: _leave(site, scope, result),
+            after=lambda scope, result: _leave(builder, scope, result),
         )
     ]
 
 
-def raise_(site: Site) -> list[Node]:
-    error = site.parse(models.Error, site.task.raise_.error, "raise", "error")
+def raise_(builder: ZigflowBuilder) -> list[Node]:
+    error = builder.parse(models.Error, builder.task.raise_.error, "raise", "error")
     if error is None:
         return []
-    evaluate = site.data(error.model_dump(exclude_none=True), "raise", "error")
-    return [raising.step(site, lambda scope: evaluate(scope) | {"instance": scope.run.id})]
+    evaluate = builder.data(error.model_dump(exclude_none=True), "raise", "error")
+    return [raising.step(builder, lambda scope: evaluate(scope) | {"instance": scope.run.id})]
 
 
 def _error_of(failure: Failure) -> Json:
@@ -139,24 +139,24 @@ def _error_of(failure: Failure) -> Json:
     return error | {key: known[key] for key in ("cause", "details") if key in known}
 
 
-def try_(site: Site) -> list[Node]:
-    catch = site.task.catch
+def try_(builder: ZigflowBuilder) -> list[Node]:
+    catch = builder.task.catch
     if catch.do is None:
-        site.problem("is required", "catch", "do")
+        builder.problem("is required", "catch", "do")
 
     def answer(scope: Scope, failure: Failure, retries: int, elapsed: float) -> plan.Catch:
-        state.place(scope, _saved(site, scope))
+        state.put(scope, _saved(builder, scope))
         store.merge(scope, {catch.as_: _error_of(failure)})
         return plan.Catch()
 
     return [
-        site.aside(lambda scope: _save(site, scope)),
+        builder.aside(lambda scope: _save(builder, scope)),
         plan.Try(
-            **site.step("TRY"),
-            body=_ending_in_an_object(site, [site.sequence(site.task.try_, "try")], "'try'"),
+            **builder.step("TRY"),
+            body=_ending_in_an_object(builder, [builder.sequence(builder.task.try_, "try")], "'try'"),
             catch=answer,
-            handler=_ending_in_an_object(site, [site.sequence(catch.do or [], "catch", "do")], "'catch'"),
+            handler=_ending_in_an_object(builder, [builder.sequence(catch.do or [], "catch", "do")], "'catch'"),
             output=state.flowing,
-            after=lambda scope, result: _leave(site, scope, result),
+            after=lambda scope, result: _leave(builder, scope, result),
         ),
     ]

@@ -8,10 +8,11 @@ from msgspec import structs
 from pydantic import Field, NonNegativeInt
 
 from orchestrator.actions import http
-from orchestrator.dialects.serverless import ZIGFLOW, durations, models, web
+from orchestrator.dialects.serverless import durations, models, web
 from orchestrator.dialects.serverless.expressions import Keys, Template, filled
+from orchestrator.dialects.serverless.flavours import ZIGFLOW
 from orchestrator.dialects.serverless.zigflow import lists, store
-from orchestrator.dialects.serverless.zigflow.site import NOT_ZIGFLOW, Site
+from orchestrator.dialects.serverless.zigflow.builder import NOT_ZIGFLOW, ZigflowBuilder
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Call, Child, Compute, Fault, Launch, Node, Rules, Scope, Source, StepStatus, Task
 from orchestrator.values import NOTHING, Json
@@ -29,7 +30,7 @@ class _RetryPolicy(models.Model):
 
 
 class _ActivityOptions(models.Model):
-    PLACE = "zigflow activityOptions"
+    PART = "zigflow activityOptions"
     start_to_close_timeout: Json = None
     schedule_to_close_timeout: Json = None
     schedule_to_start_timeout: Json = None
@@ -37,35 +38,35 @@ class _ActivityOptions(models.Model):
 
 
 class _Activity(models.Model):
-    PLACE = "zigflow activity"
+    PART = "zigflow activity"
     name: models.Name
     arguments: list[Json] = Field(default_factory=list)
 
 
 class _Target(models.Model):
-    PLACE = "zigflow run.workflow"
+    PART = "zigflow run.workflow"
     REFUSED = ("input",)  # Zigflow documents it, and then gives the child its parent's input
     type: models.Name | None = None
     name: models.Name | None = None  # what older files have
 
 
-def rules_for(site: Site) -> Rules:
+def rules_for(builder: ZigflowBuilder) -> Rules:
     """Zigflow's defaults, under the file's `timeout`, the document's options and the task's own."""
-    definition, top, rules = site.file.definition, replace(site, place=""), _DEFAULT_RULES
+    definition, top, rules = builder.file.definition, replace(builder, location=""), _DEFAULT_RULES
     if definition.timeout is not None and (timeout := top.parse(models.Timeout, definition.timeout, "timeout")):
         rules = structs.replace(rules, timeout=top.fixed_duration(timeout.after, "timeout", "after"))
-    rules = _under(replace(site, place="document"), definition.document.metadata, rules)
-    return _under(site, site.task.metadata, rules) if site.task else rules
+    rules = _under(replace(builder, location="document"), definition.document.metadata, rules)
+    return _under(builder, builder.task.metadata, rules) if builder.task else rules
 
 
-def _under(site: Site, metadata: dict[str, Json], rules: Rules) -> Rules:
+def _under(builder: ZigflowBuilder, metadata: dict[str, Json], rules: Rules) -> Rules:
     path = ("metadata", "activityOptions")
-    options = site.parse(_ActivityOptions, metadata.get(path[1]) or {}, *path)
+    options = builder.parse(_ActivityOptions, metadata.get(path[1]) or {}, *path)
     if options is None:
         return rules
 
     def seconds(duration: Json, *inside: str) -> float | None:
-        return None if duration is None else site.fixed_duration(duration, *path, *inside)
+        return None if duration is None else builder.fixed_duration(duration, *path, *inside)
 
     policy, attempts = options.retry_policy, options.retry_policy.maximum_attempts
     given = {
@@ -81,45 +82,45 @@ def _under(site: Site, metadata: dict[str, Json], rules: Rules) -> Rules:
     return structs.replace(rules, **{name: value for name, value in given.items() if value is not None})
 
 
-def call(site: Site) -> list[Node]:
-    name = site.task.call
+def call(builder: ZigflowBuilder) -> list[Node]:
+    name = builder.task.call
     if name in _CALLS:
-        return _CALLS[name](site, rules_for(site))
+        return _CALLS[name](builder, rules_for(builder))
     if name in models.REFUSED_CALLS:
-        site.problem(models.unsupported(f"'call: {name}'"))
+        builder.problem(models.unsupported(f"'call: {name}'"))
     else:
         hint = did_you_mean(name, _CALLS) or f"; for a worker task, write 'call: activity' with 'name: {name}'"
-        site.problem(f"Zigflow calls 'http' or 'activity', not {name!r}{hint}", "call")
+        builder.problem(f"Zigflow calls 'http' or 'activity', not {name!r}{hint}", "call")
     return []
 
 
-def _storing(site: Site) -> Callable[[Scope, Json], None]:
+def _storing(builder: ZigflowBuilder) -> Callable[[Scope, Json], None]:
     def after(scope: Scope, result: Json) -> None:
-        store.merge(scope, {site.name: result})
-        site.deliver(scope, result)
+        store.merge(scope, {builder.name: result})
+        builder.deliver(scope, result)
 
     return after
 
 
-def _arguments(site: Site, value: Json) -> Template:
+def _arguments(builder: ZigflowBuilder, value: Json) -> Template:
     """Of a call, where `$data` also describes the attempt."""
 
     def data(scope: Scope, keys: Keys) -> Json:
-        values = site.read_data(scope, keys)
-        if (keys is None or "activity" in keys) and (step := scope.step(site.name)):
+        values = builder.read_data(scope, keys)
+        if (keys is None or "activity" in keys) and (step := scope.step(builder.name)):
             attempt = {"activity_id": scope.step_id, "attempt": step.entry()["retryCount"] + 1}
             run = dict.fromkeys(["workflow_execution_id", "workflow_execution_run_id"], scope.run.id)
             values["activity"] = attempt | run | {"now": durations.rfc3339(scope.now)}
         return values
 
-    return site.data(value, "with", data=data)
+    return builder.data(value, "with", data=data)
 
 
-def _activity(site: Site, rules: Rules) -> list[Node]:
-    activity = site.parse(_Activity, site.task.with_ or {}, "with")
+def _activity(builder: ZigflowBuilder, rules: Rules) -> list[Node]:
+    activity = builder.parse(_Activity, builder.task.with_ or {}, "with")
     if activity is None:
         return []
-    name, template = activity.name, _arguments(site, {"arguments": activity.arguments})
+    name, template = activity.name, _arguments(builder, {"arguments": activity.arguments})
 
     def evaluate(scope: Scope) -> Json:
         """An argument that found nothing has no key to say so, so the input lists its position."""
@@ -134,23 +135,23 @@ def _activity(site: Site, rules: Rules) -> list[Node]:
 
     return [
         Call(
-            **site.step(name),
+            **builder.step(name),
             task=name,
             input=evaluate,
             rules=lambda scope, given: rules,
             work=work,
-            after=_storing(site),
+            after=_storing(builder),
         )
     ]
 
 
-def _http(site: Site, rules: Rules) -> list[Node]:
-    written = site.parse(models.Http, site.task.with_ or {}, "with")
+def _http(builder: ZigflowBuilder, rules: Rules) -> list[Node]:
+    written = builder.parse(models.Http, builder.task.with_ or {}, "with")
     if written is None:
         return []
     if written.endpoint.authentication is not None:
-        site.problem(NOT_ZIGFLOW, "with", "endpoint", "authentication")
-    parts = site.converted(_arguments(site, web.parts_of(written)), web.checked, "with")
+        builder.problem(NOT_ZIGFLOW, "with", "endpoint", "authentication")
+    parts = builder.converted(_arguments(builder, web.parts_of(written)), web.checked, "with")
 
     def exchange(given: Json) -> Json:
         request = web.request_for(given, follows=written.redirect, patience=rules.timeout + 1)
@@ -164,11 +165,11 @@ def _http(site: Site, rules: Rules) -> list[Node]:
 
     return [
         Call(
-            **site.step("HTTP"),
+            **builder.step("HTTP"),
             input=lambda scope: web.authorized(parts(scope)),
             rules=lambda scope, given: rules,
             work=lambda scope, given: partial(exchange, given),
-            after=_storing(site),
+            after=_storing(builder),
         )
     ]
 
@@ -189,21 +190,21 @@ def _refusal(request: http.Request, response: http.Response, content: Json) -> F
 _CALLS = {"http": _http, "activity": _activity}
 
 
-def _workflow(site: Site, name: str, *path: str | int) -> str | Source:
+def _workflow(builder: ZigflowBuilder, name: str, *path: str | int) -> str | Source:
     """A workflow of this file, or else the name of a registered workflow."""
-    found = site.callable_lists.get(name, [])
+    found = builder.callable_lists.get(name, [])
     if len(found) > 1:
-        site.problem(f"{len(found)} lists in this file are named {name!r}", *path)
-    document = site.file.document
+        builder.problem(f"{len(found)} lists in this file are named {name!r}", *path)
+    document = builder.file.document
     if found:
         return Source(ZIGFLOW, document, found[0].entry)
-    return Source(ZIGFLOW, document, lists.entries(document)[0]) if name == site.file.definition.name else name
+    return Source(ZIGFLOW, document, lists.entries(document)[0]) if name == builder.file.definition.name else name
 
 
-def child(site: Site, name: str, after: Callable[[Scope, Json], None], *path: str | int) -> Node:
-    workflow = _workflow(site, name, *path)
+def child(builder: ZigflowBuilder, name: str, after: Callable[[Scope, Json], None], *path: str | int) -> Node:
+    workflow = _workflow(builder, name, *path)
     return Child(
-        **site.step("SUB_WORKFLOW"),
+        **builder.step("SUB_WORKFLOW"),
         workflow=workflow if isinstance(workflow, str) else None,
         launch=lambda scope, given: Launch(workflow=workflow, input=scope.input, data=store.for_child(scope)),
         output=lambda end: end.output,
@@ -211,22 +212,22 @@ def child(site: Site, name: str, after: Callable[[Scope, Json], None], *path: st
     )
 
 
-def run(site: Site) -> list[Node]:
+def run(builder: ZigflowBuilder) -> list[Node]:
     path = ("run", "workflow")
-    target = site.parse(_Target, site.task.run.workflow, *path)
+    target = builder.parse(_Target, builder.task.run.workflow, *path)
     if not (name := target and (target.type or target.name)):
         if target:
-            site.problem("is required", *path, "type")
+            builder.problem("is required", *path, "type")
         return []
-    if site.task.run.return_ not in (None, "stdout"):
-        site.problem_unless_stored(NOT_ZIGFLOW, "run", "return")
-    after = _storing(site)
-    if site.task.run.await_:
-        return [child(site, name, after, *path)]
-    workflow = _workflow(site, name, *path)
+    if builder.task.run.return_ not in (None, "stdout"):
+        builder.problem_unless_stored(NOT_ZIGFLOW, "run", "return")
+    after = _storing(builder)
+    if builder.task.run.await_:
+        return [child(builder, name, after, *path)]
+    workflow = _workflow(builder, name, *path)
 
     def detach(scope: Scope, given: Json) -> Json:
         launch = Launch(workflow=workflow, input=scope.input, data=store.for_independent_run(scope))
         return {"workflowId": scope.launch(launch)}
 
-    return [Compute(**site.step("START_WORKFLOW"), output=detach, after=lambda scope, output: after(scope, None))]
+    return [Compute(**builder.step("START_WORKFLOW"), output=detach, after=lambda scope, output: after(scope, None))]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from orchestrator.dialects.serverless import models
+from orchestrator.dialects.serverless.builder import pointer_to
 from orchestrator.dialects.serverless.expressions import Path
-from orchestrator.dialects.serverless.sites import pointer_to
 from orchestrator.values import Json
 
 _INNER_LISTS = (("do",), ("try",), ("catch", "do"), ("fork", "branches"))

@@ -6,9 +6,9 @@ from dataclasses import replace
 from orchestrator import plan
 from orchestrator.dialects.dialect import within
 from orchestrator.dialects.serverless import durations, inputs, models, state
-from orchestrator.dialects.serverless.sites import File
+from orchestrator.dialects.serverless.builder import File
 from orchestrator.dialects.serverless.zigflow import blocks, calls, lists, store
-from orchestrator.dialects.serverless.zigflow.site import NOT_ZIGFLOW, Site
+from orchestrator.dialects.serverless.zigflow.builder import NOT_ZIGFLOW, ZigflowBuilder
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Node, Scope, Workflow
 from orchestrator.values import Json
@@ -17,11 +17,11 @@ _DIRECTIVES = ("continue", "exit", "end")
 
 
 def build(document: Json, entry: str) -> Workflow:
-    file, found, by_name = File.read(document, _BUILDERS), {}, defaultdict(list)
+    file, found, by_name = File.read(document, _BY_TYPE), {}, defaultdict(list)
     for named in lists.within(document):
         found[named.entry] = named
         by_name[named.name].append(named)
-    definition, root = file.definition, Site(file, callable_lists=dict(by_name))
+    definition, root = file.definition, ZigflowBuilder(file, callable_lists=dict(by_name))
     first, *others = lists.entries(document)
     _check_top_level(root)
 
@@ -53,7 +53,7 @@ def build(document: Json, entry: str) -> Workflow:
     )
 
 
-def _check_top_level(root: Site) -> None:
+def _check_top_level(root: ZigflowBuilder) -> None:
     for path in (("use",), ("input", "from")):
         if lists.at(root.file.document, path) is not None:
             root.problem(NOT_ZIGFLOW, *path)
@@ -63,11 +63,11 @@ def _check_top_level(root: Site) -> None:
     calls.rules_for(root)
 
 
-def _do(site: Site) -> list[Node]:
-    body = site.sequence(site.task.do, "do")
-    if site.task.output.as_ is None and site.task.export.as_ is None:
+def _do(builder: ZigflowBuilder) -> list[Node]:
+    body = builder.sequence(builder.task.do, "do")
+    if builder.task.output.as_ is None and builder.task.export.as_ is None:
         return [body]
-    return [body, site.aside(lambda scope: site.deliver(scope, state.flowing(scope)))]
+    return [body, builder.aside(lambda scope: builder.deliver(scope, state.flowing(scope)))]
 
 
 def _as_object(value: Json) -> Json:
@@ -76,59 +76,59 @@ def _as_object(value: Json) -> Json:
     return value
 
 
-def _set(site: Site) -> list[Node]:
-    if isinstance(site.task.set, list):
-        site.problem("should be an object", "set")
+def _set(builder: ZigflowBuilder) -> list[Node]:
+    if isinstance(builder.task.set, list):
+        builder.problem("should be an object", "set")
         return []
-    evaluate = site.converted(site.data(site.task.set, "set", generates=True), _as_object, "set")
+    evaluate = builder.converted(builder.data(builder.task.set, "set", generates=True), _as_object, "set")
 
     def after(scope: Scope, values: Json) -> None:
         store.merge(scope, values)
-        site.deliver(scope, values)
+        builder.deliver(scope, values)
 
-    return [plan.Compute(**site.step("SET"), output=lambda scope, given: evaluate(scope), after=after)]
+    return [plan.Compute(**builder.step("SET"), output=lambda scope, given: evaluate(scope), after=after)]
 
 
-def _wait(site: Site) -> list[Node]:
-    written = site.task.wait
+def _wait(builder: ZigflowBuilder) -> list[Node]:
+    written = builder.task.wait
     if not isinstance(written, dict):
-        site.problem("should be an object, such as {seconds: 30}", "wait")
+        builder.problem("should be an object, such as {seconds: 30}", "wait")
         return []
     is_until = "until" in written
     if is_until:
         if len(written) > 1:
-            site.problem("should have either 'until' or a duration", "wait")
-        value = site.converted(site.data(written["until"], "wait", "until"), durations.moment, "wait", "until")
+            builder.problem("should have either 'until' or a duration", "wait")
+        value = builder.converted(builder.data(written["until"], "wait", "until"), durations.moment, "wait", "until")
     else:
-        value = site.duration(site.data(written, "wait"), "wait")
+        value = builder.duration(builder.data(written, "wait"), "wait")
     key = "until" if is_until else "seconds"
     return [
         plan.Wait(
-            **site.step("WAIT"),
+            **builder.step("WAIT"),
             input=lambda scope: {key: value(scope)},
             pause=lambda scope, given: plan.Pause(given[key] if is_until else scope.now + given[key]),
-            after=site.deliver,
+            after=builder.deliver,
         )
     ]
 
 
-def _switch(site: Site) -> list[Node]:
+def _switch(builder: ZigflowBuilder) -> list[Node]:
     def case(directive: str, *path: str | int) -> list[Node]:
         if directive in _DIRECTIVES:
-            return [site.without_result(), *site.conclusion(directive, *path)]
-        if directive not in site.callable_lists:
-            hint = did_you_mean(directive, [*site.callable_lists, *_DIRECTIVES])
-            site.problem(f"a case calls a 'do' list, and none is named {directive!r}{hint}", *path)
-        called = calls.child(replace(site, name=directive), directive, site.deliver, *path)
-        return [called, *site.conclusion("continue")]
+            return [builder.without_result(), *builder.conclusion(directive, *path)]
+        if directive not in builder.callable_lists:
+            hint = did_you_mean(directive, [*builder.callable_lists, *_DIRECTIVES])
+            builder.problem(f"a case calls a 'do' list, and none is named {directive!r}{hint}", *path)
+        called = calls.child(replace(builder, name=directive), directive, builder.deliver, *path)
+        return [called, *builder.conclusion("continue")]
 
-    task: models.Switch = site.task
+    task: models.Switch = builder.task
     cases = [case(one.then, "switch", index, name, "then") for index, (name, one) in enumerate(task.cases)]
-    otherwise = [site.aside(lambda scope: site.deliver(scope, None)), *site.conclusion(task.then, "then")]
-    return [site.choice(list(range(len(cases))), cases, otherwise)]
+    otherwise = [builder.aside(lambda scope: builder.deliver(scope, None)), *builder.conclusion(task.then, "then")]
+    return [builder.choice(list(range(len(cases))), cases, otherwise)]
 
 
-_BUILDERS = {
+_BY_TYPE = {
     "do": _do,
     "set": _set,
     "wait": _wait,

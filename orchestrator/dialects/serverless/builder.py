@@ -1,4 +1,4 @@
-"""A task's place in its file, and what building one takes in either flavour."""
+"""A task's location in its file, and what building one takes in either flavour."""
 
 from __future__ import annotations
 
@@ -25,24 +25,24 @@ _END = "the end"
 
 @dataclass
 class File:
-    """What all the sites of one plan share."""
+    """What all the builders of one plan share."""
 
     document: Json
     definition: models.Definition
     problems: Problems
-    builders: Mapping[str, Callable[[Any], list[Node]]]  # by kind of task; each takes the flavour's Site
+    by_kind: Mapping[str, Callable[[Any], list[Node]]]  # by kind of task; each takes the flavour's builder
     jumps_to_end: bool = False
     inlined_bytes: int = 0
 
     @classmethod
-    def read(cls, document: Json, builders: Mapping[str, Callable[[Any], list[Node]]]) -> Self:
+    def read(cls, document: Json, by_kind: Mapping[str, Callable[[Any], list[Node]]]) -> Self:
         problems = Problems()
         definition = problems.parse(models.Definition, document, "")
         if definition is None:
             raise InvalidDefinition(problems.found)
         if definition.schedule is not None:
             problems.warnings.append(("schedule", "it starts nothing here; start the workflow from Celery beat"))
-        return cls(document, definition, problems, builders)
+        return cls(document, definition, problems, by_kind)
 
 
 class Siblings(NamedTuple):
@@ -58,11 +58,11 @@ def pointer_to(path: Path) -> str:
 
 
 @dataclass
-class Site(ABC):
+class TaskBuilder(ABC):
     file: File
     name: str = ""
-    place: str = ""  # for problems
-    pointer: str = ""  # for errors at run time; unlike the place, it is unique in the plan
+    location: str = ""  # for problems
+    pointer: str = ""  # for errors at run time; unlike the location, it is unique in the plan
     written: Json = None
     task: Any = None  # the model of its kind
     depth: int = 0
@@ -87,16 +87,16 @@ class Site(ABC):
     def ending(self, scope: Scope, given: Json) -> Ending: ...
 
     def problem(self, cause: str, *path: str | int) -> None:
-        self.file.problems.add(within(self.place, path), cause)
+        self.file.problems.add(within(self.location, path), cause)
 
     def problem_unless_stored(self, cause: str, *path: str | int) -> None:
-        self.file.problems.add_unless_stored(within(self.place, path), cause)
+        self.file.problems.add_unless_stored(within(self.location, path), cause)
 
     def warn(self, text: str, *path: str | int) -> None:
-        self.file.problems.warnings.append((within(self.place, path), text))
+        self.file.problems.warnings.append((within(self.location, path), text))
 
     def parse(self, model: type[Model], value: Json, *path: str | int) -> Model | None:
-        return self.file.problems.parse(model, value, within(self.place, path))
+        return self.file.problems.parse(model, value, within(self.location, path))
 
     def slot(self, purpose: str) -> str:
         """A slot of the state that is this task's own while it runs."""
@@ -222,31 +222,33 @@ class Site(ABC):
         return Sequence(steps=nodes)
 
     def inner(self, name: str, written: Json, path: Path) -> Self:
-        place, pointer = within(self.place, path), self.pointer + pointer_to(path)
+        location, pointer = within(self.location, path), self.pointer + pointer_to(path)
         fresh: dict[str, Any] = {"task": None, "siblings": None, "named": set()}
-        return replace(self, name=name, place=place, pointer=pointer, written=written, depth=self.depth + 1, **fresh)
+        return replace(
+            self, name=name, location=location, pointer=pointer, written=written, depth=self.depth + 1, **fresh
+        )
 
     def items(self, tasks: list[Json], *path: str | int) -> list[Self]:
-        sites = []
+        builders = []
         for index, item in enumerate(tasks):
             if isinstance(item, dict) and len(item) == 1 and "" not in item:
                 [(name, written)] = item.items()
-                sites.append(self.inner(name, written, (*path, index, name)))
+                builders.append(self.inner(name, written, (*path, index, name)))
             else:
                 self.problem("should have one key, the task's name, with the task indented under that", *path, index)
-        return sites
+        return builders
 
-    def in_line(self, sites: list[Self]) -> list[Self]:
+    def in_line(self, builders: list[Self]) -> list[Self]:
         """Those of a list's tasks that run one after another."""
-        return sites
+        return builders
 
     def sequence(self, tasks: list[Json], *path: str | int) -> Node:
-        sites, pointer = self.in_line(self.items(tasks, *path)), self.pointer + pointer_to(path)
-        listed = [(site.name, site.pointer) for site in sites]
+        builders, pointer = self.in_line(self.items(tasks, *path)), self.pointer + pointer_to(path)
+        listed = [(builder.name, builder.pointer) for builder in builders]
         steps: list[Node] = []
-        for position, site in enumerate(sites):
-            site.siblings = Siblings(pointer, listed, position)
-            steps.append(Sequence(label=site.pointer, steps=site.build()))
+        for position, builder in enumerate(builders):
+            builder.siblings = Siblings(pointer, listed, position)
+            steps.append(Sequence(label=builder.pointer, steps=builder.build()))
         return Sequence(label=pointer, steps=steps)
 
     def branches(self) -> list[Self]:
@@ -269,7 +271,7 @@ class Site(ABC):
             self.problem(models.unsupported(repr(kind)))
         elif task := self.parse(models.KINDS[kind], self.written):
             self.task = task
-            return self.around(self.file.builders[kind](self))
+            return self.around(self.file.by_kind[kind](self))
         return []
 
     def choice(self, order: list[int], cases: list[list[Node]], otherwise: list[Node]) -> Node:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from orchestrator.dialects.serverless import durations, expressions, models, sites, state
+from orchestrator.dialects.serverless import durations, expressions, models, state
+from orchestrator.dialects.serverless.builder import TaskBuilder, context
 from orchestrator.dialects.serverless.expressions import Keys, Path, Template, Variable
 from orchestrator.dialects.serverless.zigflow import lists, store
 from orchestrator.plan import Ending, Expr, Fault, Jump, Node, RunStatus, Scope
@@ -28,12 +29,12 @@ NOT_ZIGFLOW = "Zigflow does not have this; the header makes the file Zigflow's, 
 
 
 @dataclass
-class Site(sites.Site):
+class ZigflowBuilder(TaskBuilder):
     callable_lists: Mapping[str, list[lists.Named]] = field(default_factory=dict)
 
     def variables(self) -> Mapping[str, Variable]:
         return {
-            "context": sites.context,
+            "context": context,
             "data": self.read_data,
             "env": _environment,
             "input": lambda scope, keys: scope.input,
@@ -77,7 +78,7 @@ class Site(sites.Site):
         cell = state.pack(scope, result)
         slots = [state.VALUE] if self.task.output.as_ is None else []
         slots += [] if self.task.output.as_ is None and self.task.export.as_ is None else [_RESULT]
-        state.place(scope, dict.fromkeys(slots, cell))
+        state.put(scope, dict.fromkeys(slots, cell))
 
     def _shaping(self, given: models.Output, key: str, slot: str) -> Expr[None] | None:
         check = self.schema(given.schema_, key)
@@ -113,15 +114,17 @@ class Site(sites.Site):
             nodes += self.conclusion(self.task.then, "then")
         return self.unless_skipped(nodes)
 
-    def in_line(self, sites: list[Self]) -> list[Self]:
+    def in_line(self, builders: list[Self]) -> list[Self]:
         """A list that comes after a task of another kind runs only when it is called."""
-        first = next((at for at, site in enumerate(sites) if models.kind_of(site.written) != "do"), len(sites))
-        kept = sites[:first]
-        for site in sites[first:]:
-            if models.kind_of(site.written) == "do":
-                site.bare_list()  # for its problems
+        first = next(
+            (at for at, builder in enumerate(builders) if models.kind_of(builder.written) != "do"), len(builders)
+        )
+        kept = builders[:first]
+        for builder in builders[first:]:
+            if models.kind_of(builder.written) == "do":
+                builder.bare_list()  # for its problems
             else:
-                kept.append(site)
+                kept.append(builder)
         return kept
 
     def bare_list(self) -> list[Node]:

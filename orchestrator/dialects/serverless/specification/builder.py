@@ -7,7 +7,8 @@ from importlib.metadata import version
 from msgspec import structs
 
 from orchestrator import plan
-from orchestrator.dialects.serverless import durations, expressions, models, sites, state
+from orchestrator.dialects.serverless import durations, expressions, models, state
+from orchestrator.dialects.serverless.builder import TaskBuilder, context
 from orchestrator.dialects.serverless.expressions import Keys, Path, Template, Variable
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Ending, Expr, Failure, Fault, Jump, Node, Rules, RunStatus, Scope
@@ -15,7 +16,7 @@ from orchestrator.values import Json
 
 
 @dataclass
-class Site(sites.Site):
+class SpecificationBuilder(TaskBuilder):
     bound: Mapping[str, str] = field(default_factory=dict)  # the slots of loop and catch variables, by name
     functions: tuple[str, ...] = ()  # those that it is inside
     scheme: str | None = None  # of its HTTP authentication
@@ -23,7 +24,7 @@ class Site(sites.Site):
     error_types: str = ""  # how the types of standard errors begin
 
     def variables(self) -> Mapping[str, Variable]:
-        variables: dict[str, Variable] = {"context": sites.context, "workflow": self._workflow, "runtime": _runtime}
+        variables: dict[str, Variable] = {"context": context, "workflow": self._workflow, "runtime": _runtime}
         if self.task:
             variables |= {"input": _in_slot(self.slot("input")), "task": self._task}
             variables["authorization"] = lambda scope, keys: self.scheme and {"scheme": self.scheme}
@@ -55,8 +56,8 @@ class Site(sites.Site):
             return "of $authorization, only .scheme is supported, since the credential would be stored"
         return cause
 
-    def binding(self, *names: str) -> "Site":
-        """The same site, with variables whose values are in its slots of those names."""
+    def binding(self, *names: str) -> "SpecificationBuilder":
+        """The same builder, with variables whose values are in its slots of those names."""
         return replace(self, bound={**self.bound, **{name: self.slot(f"${name}") for name in names}})
 
     def data(self, value: Json, *path: str | int, **extra: Variable) -> Template:
@@ -71,20 +72,20 @@ class Site(sites.Site):
         evaluate = replace(self.filter(value, *path), dot=dot)
         return lambda scope: (result := evaluate(scope)) is not False and result is not None
 
-    def component(self, kind: str, value: Json, *path: str | int) -> tuple["Site", Json, Path]:
+    def component(self, kind: str, value: Json, *path: str | int) -> tuple["SpecificationBuilder", Json, Path]:
         """What a value stands for, which is in `use` if it is a name, and where to report its problems."""
         if not isinstance(value, str):
             return self, value, path
         defined = getattr(self.file.definition.use, kind)
         if value not in defined:
             self.problem(f"use.{kind} has no {value!r}{did_you_mean(value, defined)}", *path)
-        return replace(self, place=f"use.{kind}"), defined.get(value), (value,)
+        return replace(self, location=f"use.{kind}"), defined.get(value), (value,)
 
     def timeout(self) -> Expr[float] | None:
-        site, value, path = self.component("timeouts", self.task.timeout, "timeout")
-        if value is None or not (timeout := site.parse(models.Timeout, value, *path)):
+        builder, value, path = self.component("timeouts", self.task.timeout, "timeout")
+        if value is None or not (timeout := builder.parse(models.Timeout, value, *path)):
             return None
-        seconds = site.duration(site.data(timeout.after, *path, "after"), *path, "after")
+        seconds = builder.duration(builder.data(timeout.after, *path, "after"), *path, "after")
         return lambda scope: max(seconds(scope), durations.SHORTEST_TIMEOUT)
 
     def reshaping(self, given: models.Input) -> Expr[None] | None:
@@ -158,7 +159,7 @@ class Site(sites.Site):
         cells = {"input": given}
         if "task" in self.named:
             cells |= {"raw input": given, "raw output": [None], "start": [scope.now]}
-        state.place(scope, {self.slot(purpose): cell for purpose, cell in cells.items()})
+        state.put(scope, {self.slot(purpose): cell for purpose, cell in cells.items()})
 
     def _timed(self, body: list[Node]) -> list[Node]:
         seconds = self.timeout()

@@ -47,23 +47,23 @@ class Config(BaseModel):
 
 
 @dataclass
-class Site:
+class NodeBuilder:
     node: GraphNode
     reader: Reader
     problems: Problems
 
     def problem(self, cause: str, *path: str | int) -> None:
-        self.problems.add(within(self.node.place, ["config", *path]), f"in {self.node}, {cause}")
+        self.problems.add(within(self.node.location, ["config", *path]), f"in {self.node}, {cause}")
 
     def step(self) -> dict[str, Any]:
         """What every step of the plan takes from its node."""
         id, type = self.node.id, self.node.type
-        fields = {"name": id, "kind": type, "title": type, "origin": self.node.place}
+        fields = {"name": id, "kind": type, "title": type, "origin": self.node.location}
         return fields | {"after": lambda scope, output: memory.ran(scope, id)}
 
     def input(self, config: dict[str, Json], fillers: Mapping[str, Filler] | None = None) -> Expr[Json]:
         templates = Templates(partial(self.reader.compile, self.node), self.problems)
-        return templates.compile(config, f"{self.node.place}.config", fillers or {})
+        return templates.compile(config, f"{self.node.location}.config", fillers or {})
 
     def settings(self, model: type[Config]) -> dict[str, Json]:
         """The node's config under the model's own names, checked as far as it is literal. Null is absent."""
@@ -90,4 +90,4 @@ class Site:
         elif close := did_you_mean(key, model.model_fields.keys() - keys.keys()):
             self.problem(f"{key} is unknown{close}", key)
         else:
-            refuse_unknown(self.problems, f"{self.node.place}.config", {key: config[key]}, CAPTIONS, ())
+            refuse_unknown(self.problems, f"{self.node.location}.config", {key: config[key]}, CAPTIONS, ())
