@@ -1,8 +1,8 @@
 """Everything that the public interface raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class OrchestratorError(Exception):
@@ -58,6 +58,11 @@ def shortened(text: str, most: int = 2000) -> str:
     """An error's text as it is kept: valid Unicode, and marked where it has been cut."""
     text = text if len(text) <= most else f"{text[: most - 30]}… (cut, of {len(text):,} characters)"[:most]
     return text.encode(errors="replace").decode()
+
+
+def in_one_line(errors: Iterable[Mapping[str, Any]]) -> str:
+    """The `errors()` of a pydantic error, whose own text runs to many lines and quotes the input."""
+    return "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in errors)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
+from orchestrator.errors import in_one_line
 from orchestrator.values import Typed, as_text, from_python
 
 
@@ -36,5 +37,4 @@ class NodeConfig(BaseModel):
         try:
             return cls.model_validate(_written(from_python(config, "the config")))
         except ValidationError as error:
-            causes = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
-            raise ValueError("; ".join(causes)) from None
+            raise ValueError(in_one_line(error.errors())) from None

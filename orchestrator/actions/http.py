@@ -2,6 +2,7 @@
 
 import re
 import time
+from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -89,6 +90,11 @@ class Response:
         """The fault for a status that the caller does not accept."""
         message = f"{request} answered {self.status} {self.reason}: {self.text[:200]}".rstrip(": ")
         return Fault(message, kind="http", detail={"status": self.status}, retry_after=self.retry_after, **fields)
+
+
+def basic(credentials: str) -> str:
+    """The Authorization header for `user:password`."""
+    return f"Basic {b64encode(credentials.encode()).decode()}"
 
 
 def send(request: Request) -> Response:

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 
 from orchestrator import celery_internals
 from orchestrator.actions.parameters import Parameters
+from orchestrator.errors import in_one_line
 from orchestrator.plan import Fault, StepStatus, Task
 from orchestrator.values import Json, from_python
 
@@ -37,9 +38,7 @@ class _OutOfTime(BaseException):
 
 
 def describe(error: BaseException) -> str:
-    cause = str(error)
-    if isinstance(error, ValidationError):  # its own text runs to many lines, and quotes the input
-        cause = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+    cause = in_one_line(error.errors()) if isinstance(error, ValidationError) else str(error)
     text = f"{type(error).__name__}: {cause}".removesuffix(": ")
     return text.encode(errors="replace").decode()
 

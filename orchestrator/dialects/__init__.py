@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from orchestrator.actions import javascript
 from orchestrator.dialects import files
-from orchestrator.dialects.dialect import SCRIPT, Dialect, Document, is_stored
+from orchestrator.dialects.dialect import SCRIPT, Dialect, Document, as_stored
 from orchestrator.dialects.refusals import refusal
 from orchestrator.errors import InvalidDefinition, Problem, did_you_mean
 from orchestrator.plan import Source, Workflow
@@ -57,11 +57,8 @@ def _named(name: str) -> Dialect:
 
 def rebuild(source: Source) -> Workflow:
     """The plan of a stored definition, with the node numbers that its runs know."""
-    token = is_stored.set(True)
-    try:
+    with as_stored():
         plan = build(source)
-    finally:
-        is_stored.reset(token)
     if source.layout:
         plan.renumber(source.layout)
     return plan

@@ -1,9 +1,9 @@
 """What every format provides, and how it reports what is wrong with a file."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -88,15 +88,38 @@ class Problems:
             return model.model_validate(value)
         except ValidationError as error:
             for entry in error.errors():
-                cause = entry["msg"].removeprefix("Value error, ")
-                if entry["type"] in ("model_type", "dict_type"):
-                    cause = "should be an object"
-                self.add(within(location, entry["loc"]), "is required" if entry["type"] == "missing" else cause)
+                is_shape = entry["type"] in ("model_type", "dict_type")
+                self.add(within(location, entry["loc"]), "should be an object" if is_shape else cause_of(entry))
             return None
 
     def raise_any(self) -> None:
         if self.found:
             raise InvalidDefinition(dict.fromkeys(self.found))
+
+
+class Reporter:
+    """Reports problems at a `location`, or at a path inside it."""
+
+    problems: Problems
+    location: str
+    before = after = ""  # words that name the task in each message
+
+    def at(self, *path: str | int) -> str:
+        return within(self.location, path)
+
+    def problem(self, cause: str, *path: str | int) -> None:
+        self.problems.add(self.at(*path), self.before + cause + self.after)
+
+    def problem_unless_stored(self, cause: str, *path: str | int) -> None:
+        self.problems.add_unless_stored(self.at(*path), self.before + cause + self.after)
+
+    def warn(self, text: str, *path: str | int) -> None:
+        self.problems.warnings.append((self.at(*path), self.before + text + self.after))
+
+
+def cause_of(entry: Mapping[str, Any]) -> str:
+    """One of the `errors()` of a pydantic error, without its location."""
+    return "is required" if entry["type"] == "missing" else entry["msg"].removeprefix("Value error, ")
 
 
 def within(location: str, path: Iterable[str | int]) -> str:

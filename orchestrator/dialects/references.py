@@ -9,8 +9,9 @@ from orchestrator.actions import urls
 from orchestrator.dialects import paths
 from orchestrator.dialects.dialect import Problems, within
 from orchestrator.dialects.paths import BadPath, Path
+from orchestrator.dialects.trees import compile_tree, or_null
 from orchestrator.plan import Expr, Scope
-from orchestrator.values import NOTHING, Json, as_text, with_missing_keys
+from orchestrator.values import Json, as_text
 
 _MARK = re.compile(r"\$\$\{|\$\{|[{}]")
 _ESCAPE = re.compile(r"(%[0-9A-Fa-f]{2}|\+)")
@@ -58,10 +59,6 @@ def _keeping_escapes(texts: list[tuple[str, bool]]) -> Iterator[tuple[str, bool]
         yield from ((piece, is_value and not index % 2) for index, piece in enumerate(_ESCAPE.split(text)))
 
 
-def _or_null(found: Json) -> Json:
-    return None if found is NOTHING else found
-
-
 @dataclass
 class References:
     """Compiles values into expressions, and keeps the paths that they name for the dialect to check."""
@@ -78,36 +75,13 @@ class References:
         url_locations = {
             within(location, [int(one) if one.isdecimal() else one for one in key.split(".")]) for key in url_keys
         }
-        expr = self._compile(value, location, url_locations)
-        return (lambda scope: _or_null(expr(scope))) if expr else lambda scope: value
 
-    def _compile(
-        self, value: Json, location: str, url_locations: Collection[str], is_encoded: bool = False
-    ) -> Expr[Json] | None:
-        """None for a constant."""
-        if isinstance(value, str):
-            return (
-                self._text(_pieces(value), location, location in url_locations, is_encoded) if "${" in value else None
-            )
-        if not isinstance(value, dict | list):
-            return None
-        items = value.items() if isinstance(value, dict) else enumerate(value)
-        is_encoded = isinstance(value, dict) and value.get("encode") is False
-        compiled = (
-            (key, self._compile(item, within(location, [key]), url_locations, is_encoded)) for key, item in items
-        )
-        live = [(key, expr) for key, expr in compiled if expr]
+        def leaf(text: str, at: str, holder: Json) -> Expr[Json] | None:
+            is_encoded = isinstance(holder, dict) and holder.get("encode") is False
+            return self._text(_pieces(text), at, at in url_locations, is_encoded) if "${" in text else None
 
-        def evaluate(scope: Scope) -> Json:
-            filled, is_whole = value.copy(), True
-            for key, expr in live:
-                filled[key] = found = expr(scope)
-                is_whole &= found is not NOTHING
-            if is_whole:
-                return filled
-            return with_missing_keys(filled) if isinstance(filled, dict) else list(map(_or_null, filled))
-
-        return evaluate if live else None
+        expr = compile_tree(value, location, leaf)
+        return (lambda scope: or_null(expr(scope))) if expr else lambda scope: value
 
     def _text(self, pieces: list[Piece], location: str, is_url: bool = False, is_encoded: bool = False) -> Expr[Json]:
         parts = [piece if isinstance(piece, str) else self._reference(piece, location) for piece in pieces]
@@ -115,7 +89,7 @@ class References:
             return parts[0]
 
         def evaluate(scope: Scope) -> str:
-            texts = [(as_text(_or_null(part(scope))), True) if callable(part) else (part, False) for part in parts]
+            texts = [(as_text(or_null(part(scope))), True) if callable(part) else (part, False) for part in parts]
             if not is_url:
                 return "".join(text for text, _ in texts)
             return urls.fill(_keeping_escapes(texts) if is_encoded else texts)
@@ -127,7 +101,7 @@ class References:
         if any(isinstance(piece, list) for piece in pieces):
             self.seen.append((location, None))
             written = self._text(pieces, location)
-            return lambda scope: paths.parse(as_text(_or_null(written(scope)))).resolve(partial(lookup, scope))
+            return lambda scope: paths.parse(as_text(or_null(written(scope)))).resolve(partial(lookup, scope))
         text = "".join(map(str, pieces))
         if not text.strip():
             return lambda scope: ""

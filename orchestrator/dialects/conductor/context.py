@@ -9,7 +9,7 @@ from orchestrator.dialects.conductor import facts, inputs
 from orchestrator.dialects.conductor.contracts import Contract
 from orchestrator.dialects.conductor.models import InputExpression, Task
 from orchestrator.dialects.conductor.task_definitions import Governed
-from orchestrator.dialects.dialect import Problems, is_stored, within
+from orchestrator.dialects.dialect import Problems, Reporter, is_stored
 from orchestrator.dialects.paths import Path
 from orchestrator.dialects.references import References, has_reference
 from orchestrator.errors import did_you_mean
@@ -60,13 +60,16 @@ class Context:
 
 
 @dataclass
-class TaskBuilder:
+class TaskBuilder(Reporter):
     """One task, and where the file has it."""
 
     context: Context
     task: Task
     location: str
     is_steady: bool = False  # known once its input is compiled
+
+    def __post_init__(self) -> None:
+        self.problems, self.after = self.context.problems, f" (task {self.ref!r})"
 
     @property
     def ref(self) -> str:
@@ -76,15 +79,6 @@ class TaskBuilder:
     def is_open_ended(self) -> bool:
         """Whether it can get inputs that are not written."""
         return self.context.is_generated or bool(self.selection)
-
-    def at(self, *path: str | int) -> str:
-        return within(self.location, path)
-
-    def problem(self, cause: str, *path: str | int) -> None:
-        self.context.problems.add(self.at(*path), f"{cause} (task {self.ref!r})")
-
-    def warn(self, text: str, *path: str | int) -> None:
-        self.context.problems.warnings.append((self.at(*path), f"{text} (task {self.ref!r})"))
 
     def require_input(self, *keys: str) -> None:
         """One of these inputs must be written, unless it can still come from the branch or a task definition."""
@@ -107,9 +101,8 @@ class TaskBuilder:
     @cached_property
     def selection(self) -> str:
         """The path that `inputExpression` selects the whole input by, if any."""
-        problems, location = self.context.problems, self.at("inputExpression")
-        with problems.unless_stored():
-            written = problems.parse(InputExpression, self.task.input_expression or {}, location)
+        with self.problems.unless_stored():
+            written = self.problems.parse(InputExpression, self.task.input_expression or {}, self.at("inputExpression"))
             if written and written.expression and self.task.input_parameters:
                 self.problem("a task takes inputParameters or inputExpression, not both", "inputExpression")
         return written.expression if written and not self.task.input_parameters else ""
@@ -119,7 +112,7 @@ class TaskBuilder:
     ) -> Expr[Json]:
         """A Call's may read secrets, and so may the keys that a fork has `passed_on` to its branches as written."""
         if self.selection:
-            with self.context.problems.unless_stored():
+            with self.problems.unless_stored():
                 own = self._selected()
         else:
             written = self.task.input_parameters

@@ -104,7 +104,7 @@ def human(builder: TaskBuilder) -> Wait:
     form = builder.task.input_parameters.get("__humanTaskDefinition")
     if isinstance(form, dict):
         path = ("inputParameters", "__humanTaskDefinition")
-        keys.refuse(builder.context.problems, "HUMAN", form, builder.at(*path))
+        keys.refuse(builder.problems, "HUMAN", form, builder.at(*path))
         assignments = form.get("assignments") if isinstance(form.get("assignments"), list) else None
         expires = assignments and all(isinstance(one, dict) and one.get("slaMinutes") for one in assignments)
         if expires and form.get("assignmentCompletionStrategy") == "TERMINATE":

@@ -112,7 +112,7 @@ def _names_an_input(builder: TaskBuilder, condition: str) -> bool:
         return True
     scripts.check(builder, "javascript", condition, "loopCondition")
     is_name = task.evaluator_type == "value-param" and condition.isidentifier() and condition not in ("true", "false")
-    with builder.context.problems.unless_stored():
+    with builder.problems.unless_stored():
         scripts.check(builder, task.evaluator_type or "javascript", None, "loopCondition")
         if is_name and not builder.selection:
             builder.problem(f"there is no input {condition!r}", "loopCondition")

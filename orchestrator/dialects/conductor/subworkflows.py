@@ -35,7 +35,7 @@ def sub_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> Ch
     written = param.workflow_definition
     if not (param.name or written):
         builder.problem("SUB_WORKFLOW needs subWorkflowParam, with a name or a workflowDefinition")
-    keys.check(builder.context.problems, "subWorkflowParam", param, builder.at("subWorkflowParam"))
+    keys.check(builder.problems, "subWorkflowParam", param, builder.at("subWorkflowParam"))
     if isinstance(written, dict):  # its references are its own
         check({"name": param.name} | written, builder.at("subWorkflowParam", "workflowDefinition"))
     named = {
@@ -94,9 +94,9 @@ def start_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> 
     )
     if isinstance(request, dict):
         location = builder.at("inputParameters", "startWorkflow")
-        keys.refuse(builder.context.problems, "startWorkflow", request, location)
+        keys.refuse(builder.problems, "startWorkflow", request, location)
         if written:
-            with builder.context.problems.unless_stored():
+            with builder.problems.unless_stored():
                 check(written | ({"name": request["name"]} if request.get("name") else {}), f"{location}.workflowDef")
 
     def output(scope: Scope, given: Json) -> Json:

@@ -13,6 +13,7 @@ from orchestrator.dialects.conductor import calls, filters, inputs, scripts
 from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.models import Model, Seconds
 from orchestrator.dialects.references import has_reference
+from orchestrator.errors import in_one_line
 from orchestrator.plan import Call, Fault, Scope, StepStatus
 from orchestrator.values import Json, as_text
 
@@ -75,8 +76,8 @@ def _parse(model: type[Asked], given: Json) -> Asked:
     try:
         return model.model_validate(_request_in(given))
     except ValidationError as error:
-        causes = "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
-        raise Fault(f"the HTTP request is not valid: {causes}", status=StepStatus.FAILED_WITH_TERMINAL_ERROR) from None
+        cause = f"the HTTP request is not valid: {in_one_line(error.errors())}"
+        raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR) from None
 
 
 def _exchange(asked: Request) -> Json:

@@ -33,10 +33,10 @@ def _with_inline_child(
             try:
                 child = build(definition, location, is_inline=True)
             except InvalidDefinition as error:
-                builder.context.problems.found += error.problems
+                builder.problems.found += error.problems
             else:
                 builder.context.requires |= child.requires
-                builder.context.problems.warnings += child.warnings
+                builder.problems.warnings += child.warnings
 
         return make(builder, check)
 

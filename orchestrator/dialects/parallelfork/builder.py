@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from orchestrator.dialects.dialect import Problems, within
+from orchestrator.dialects.dialect import Problems, Reporter, cause_of, within
 from orchestrator.dialects.keys import refuse_unknown
 from orchestrator.dialects.parallelfork import memory
 from orchestrator.dialects.parallelfork.expressions import Reader
@@ -24,9 +24,8 @@ def folded(key: str) -> str:
 
 
 def _cause(error: Any) -> str:
-    if error["type"] == "missing":
-        return "is required"
-    return f"{error['msg'].removeprefix('Value error, ').removeprefix('Input ')}, and is {as_text(error['input'])[:80]}"
+    cause = cause_of(error).removeprefix("Input ")
+    return cause if error["type"] == "missing" else f"{cause}, and is {as_text(error['input'])[:80]}"
 
 
 class Config(BaseModel):
@@ -47,13 +46,13 @@ class Config(BaseModel):
 
 
 @dataclass
-class NodeBuilder:
+class NodeBuilder(Reporter):
     node: GraphNode
     reader: Reader
     problems: Problems
 
-    def problem(self, cause: str, *path: str | int) -> None:
-        self.problems.add(within(self.node.location, ["config", *path]), f"in {self.node}, {cause}")
+    def __post_init__(self) -> None:
+        self.location, self.before = f"{self.node.location}.config", f"in {self.node}, "
 
     def step(self) -> dict[str, Any]:
         """What every step of the plan takes from its node."""
@@ -61,9 +60,8 @@ class NodeBuilder:
         fields = {"name": id, "kind": type, "title": type, "origin": self.node.location}
         return fields | {"after": lambda scope, output: memory.ran(scope, id)}
 
-    def input(self, config: dict[str, Json], fillers: Mapping[str, Filler] | None = None) -> Expr[Json]:
-        templates = Templates(partial(self.reader.compile, self.node), self.problems)
-        return templates.compile(config, f"{self.node.location}.config", fillers or {})
+    def input(self, config: dict[str, Json], fillers: Mapping[str, Filler] = {}) -> Expr[Json]:
+        return Templates(partial(self.reader.compile, self.node), self.problems).compile(config, self.location, fillers)
 
     def settings(self, model: type[Config]) -> dict[str, Json]:
         """The node's config under the model's own names, checked as far as it is literal. Null is absent."""
@@ -90,4 +88,4 @@ class NodeBuilder:
         elif close := did_you_mean(key, model.model_fields.keys() - keys.keys()):
             self.problem(f"{key} is unknown{close}", key)
         else:
-            refuse_unknown(self.problems, f"{self.node.location}.config", {key: config[key]}, CAPTIONS, ())
+            refuse_unknown(self.problems, self.location, {key: config[key]}, CAPTIONS, ())

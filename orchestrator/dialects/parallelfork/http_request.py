@@ -1,6 +1,5 @@
 """The HttpRequest node."""
 
-import base64
 import time
 from functools import partial
 from typing import Annotated, Literal
@@ -84,7 +83,7 @@ def _authorization(config: _Http) -> dict[str, str]:
         raise Fault(cause)
     values = [as_text(config.auth_credentials[key]) for key in _CREDENTIALS.get(config.auth_type, ())]
     if config.auth_type == "basic":
-        return {"Authorization": f"Basic {base64.b64encode(':'.join(values).encode()).decode()}"}
+        return {"Authorization": http.basic(":".join(values))}
     if config.auth_type == "bearer":
         return {"Authorization": f"Bearer {values[0]}"}
     return {values[1]: values[0]} if values else {}

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
+from orchestrator.dialects.cells import pack
 from orchestrator.plan import Scope
-from orchestrator.values import NOTHING, Json, serialize, serialize_struct
-
-_INLINE_BYTES = 200  # the state is stored with every commit, so a larger value is kept apart
+from orchestrator.values import NOTHING, Json
 
 # One of `value`, `kept` and `lanes_of`, or none if it stands for nothing; and `by`, the step of a VariableAssignment.
 Binding = dict[str, Json]
@@ -15,11 +14,10 @@ Frame = dict[str, Binding]  # the outermost is the run's, and each open loop has
 def holding(scope: Scope, value: Json) -> Binding:
     if value is NOTHING:
         return {}
-    encoded = serialize(value)
-    is_inline = len(encoded) <= _INLINE_BYTES and encoded == serialize_struct(
-        value
-    )  # the state drops missing keys' marks
-    return {"value": value} if is_inline else {"kept": scope.keep(encoded)}
+    cell = pack(scope, value, small_bytes=200)
+    if isinstance(cell, str):
+        return {"kept": cell}
+    return {"value": value} if len(cell) == 1 else {"kept": scope.keep(cell[1].encode())}
 
 
 def assigned(scope: Scope, value: Json, step: str) -> Binding:

@@ -1,17 +1,12 @@
 """A node's output as later nodes see it. That of a node that has not run is NOTHING."""
 
-from datetime import UTC, datetime
-
 from orchestrator.dialects.parallelfork import memory
 from orchestrator.dialects.parallelfork.node_types import DELAY
+from orchestrator.dialects.times import rfc3339
 from orchestrator.plan import Scope, StepFacts, StepStatus
 from orchestrator.values import NOTHING, Json
 
 PASS_MARK = "__"  # between the id of a node in a loop and the number of its pass
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def of_last_node(scope: Scope) -> Json:
@@ -38,5 +33,5 @@ def _seen(id: str, step: StepFacts | None) -> Json:
     if step.kind == DELAY and isinstance(output, dict):
         entry = step.entry()
         began, ended = entry["startTime"], entry["endTime"]
-        return {**output, "resumed_at": timestamp(ended / 1000), "actual_duration_ms": ended - began}
+        return {**output, "resumed_at": rfc3339(ended / 1000), "actual_duration_ms": ended - began}
     return output

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from orchestrator.dialects.parallelfork import memory, node_types, outputs, templates
 from orchestrator.dialects.parallelfork.builder import Config, NodeBuilder, folded
 from orchestrator.dialects.parallelfork.graph import GraphNode
+from orchestrator.dialects.times import rfc3339
 from orchestrator.plan import Call, Compute, Fault, Pause, Scope, Task, Wait
 from orchestrator.values import Json, find_key
 
@@ -35,9 +36,8 @@ def continue_(builder: NodeBuilder) -> Compute:
 def worker_task(builder: NodeBuilder) -> Call:
     task, config = builder.node.type, builder.node.config
     if built_in := _BUILT_IN.get(task.lower()):
-        builder.problems.warnings.append(
-            (builder.node.location, f"{task!r} names a Celery task; did you mean {built_in!r}?")
-        )
+        hint = f"{task!r} names a Celery task; did you mean {built_in!r}?"
+        builder.problems.warnings.append((builder.node.location, hint))
     fillers = {key: _FILLERS[task, folded(key)] for key in config if (task, folded(key)) in _FILLERS}
     return Call(
         **builder.step(), input=builder.input(config, fillers), task=task, work=lambda scope, given: Task(task, given)
@@ -90,7 +90,7 @@ def _pause(scope: Scope, given: Json) -> Pause:
     if value is None:
         raise Fault(f"{key} is null")
     until = value.timestamp() if isinstance(value, datetime) else scope.now + value / 1000
-    return Pause(until, {"planned_until": outputs.timestamp(until)})
+    return Pause(until, {"planned_until": rfc3339(until)})
 
 
 class _Assignment(Config):

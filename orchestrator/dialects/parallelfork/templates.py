@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from urllib.parse import quote_plus
 
 from orchestrator.actions import urls
-from orchestrator.dialects.dialect import Problems, within
-from orchestrator.plan import Expr, Scope
-from orchestrator.values import NOTHING, Json, as_text, dumps, with_missing_keys
+from orchestrator.dialects.dialect import Problems
+from orchestrator.dialects.trees import compile_tree, or_null
+from orchestrator.plan import Expr
+from orchestrator.values import Json, as_text, dumps
 
 _MARKED = re.compile(r"\{\{(?!\{)(.*?)(\}\}|\Z)|\{@(.*?)(\}|\Z)", re.DOTALL)
 _QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
@@ -44,10 +45,6 @@ def as_json(pieces: list[tuple[Json, bool]]) -> str:
     return "".join(parts)
 
 
-def _or_null(found: Json) -> Json:
-    return None if found is NOTHING else found
-
-
 def has_expression(value: Json) -> bool:
     return isinstance(value, str) and _MARKED.search(value) is not None
 
@@ -59,24 +56,12 @@ class Templates:
 
     def compile(self, config: dict[str, Json], location: str, fillers: Mapping[str, Filler]) -> Expr[Json]:
         """`fillers` are for the text of those of the config's own keys that are not plain."""
-        return self._value(config, location, fillers) or (lambda scope: config)
 
-    def _value(self, value: Json, location: str, fillers: Mapping[str, Filler]) -> Expr[Json] | None:
-        """None for a constant."""
-        live = {}
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if has_expression(item):
-                live[key] = self._text(item, within(location, [key]), fillers.get(str(key), as_plain))
-            elif isinstance(item, dict | list) and (inner := self._value(item, within(location, [key]), {})):
-                live[key] = inner
+        def leaf(text: str, at: str, holder: Json) -> Expr[Json] | None:
+            key = at.removeprefix(f"{location}.")
+            return self._text(text, at, fillers.get(key, as_plain)) if has_expression(text) else None
 
-        def evaluate(scope: Scope) -> Json:
-            filled = value.copy()
-            for key, expression in live.items():
-                filled[key] = expression(scope)
-            return with_missing_keys(filled) if isinstance(filled, dict) else list(map(_or_null, filled))
-
-        return evaluate if live else None
+        return compile_tree(config, location, leaf) or (lambda scope: config)
 
     def _text(self, text: str, location: str, fill: Filler) -> Expr[Json]:
         parts: list[str | Expr[Json]] = []
@@ -95,6 +80,4 @@ class Templates:
         # A YAML block ends with a line break, which must not turn a lone value into text.
         if len(live) == 1 and not any(part.strip("\r\n") for part in parts if isinstance(part, str)):
             return live[0]
-        return lambda scope: fill(
-            [(_or_null(part(scope)), True) if callable(part) else (part, False) for part in parts]
-        )
+        return lambda scope: fill([(or_null(part(scope)), True) if callable(part) else (part, False) for part in parts])

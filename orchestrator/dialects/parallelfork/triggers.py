@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from orchestrator.dialects.dialect import within
 from orchestrator.dialects.parallelfork.builder import NodeBuilder, folded
 from orchestrator.plan import Compute
 from orchestrator.values import Json
@@ -28,7 +27,7 @@ def declared_input(builder: NodeBuilder) -> dict[str, Any]:
     try:
         check = checker(schema, "input")
     except ValueError as error:
-        builder.problems.add_unless_stored(within(builder.node.location, ["config", key]), str(error))
+        builder.problems.add_unless_stored(builder.at(key), str(error))
         return {}
 
     def checked(given: Json) -> Json:

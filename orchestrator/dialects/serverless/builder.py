@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from msgspec import structs
 
 from orchestrator.actions import jq_text
-from orchestrator.dialects.dialect import Model, Problems, limit, within
+from orchestrator.dialects.dialect import Model, Problems, Reporter, limit, within
 from orchestrator.dialects.serverless import durations, expressions, models, state
 from orchestrator.dialects.serverless.expressions import Leaf, Path, Template, Variable
 from orchestrator.errors import InvalidDefinition, did_you_mean
@@ -58,7 +58,7 @@ def pointer_to(path: Path) -> str:
 
 
 @dataclass
-class TaskBuilder(ABC):
+class TaskBuilder(Reporter, ABC):
     file: File
     name: str = ""
     location: str = ""  # for problems
@@ -69,6 +69,9 @@ class TaskBuilder(ABC):
     in_branch: bool = False
     siblings: Siblings | None = None
     named: set[str] = field(default_factory=set)  # the variables that its own expressions name
+
+    def __post_init__(self) -> None:
+        self.problems = self.file.problems
 
     @abstractmethod
     def variables(self) -> Mapping[str, Variable]: ...
@@ -86,17 +89,8 @@ class TaskBuilder(ABC):
     @abstractmethod
     def ending(self, scope: Scope, given: Json) -> Ending: ...
 
-    def problem(self, cause: str, *path: str | int) -> None:
-        self.file.problems.add(within(self.location, path), cause)
-
-    def problem_unless_stored(self, cause: str, *path: str | int) -> None:
-        self.file.problems.add_unless_stored(within(self.location, path), cause)
-
-    def warn(self, text: str, *path: str | int) -> None:
-        self.file.problems.warnings.append((within(self.location, path), text))
-
     def parse(self, model: type[Model], value: Json, *path: str | int) -> Model | None:
-        return self.file.problems.parse(model, value, within(self.location, path))
+        return self.problems.parse(model, value, self.at(*path))
 
     def slot(self, purpose: str) -> str:
         """A slot of the state that is this task's own while it runs."""
@@ -222,7 +216,7 @@ class TaskBuilder(ABC):
         return Sequence(steps=nodes)
 
     def inner(self, name: str, written: Json, path: Path) -> Self:
-        location, pointer = within(self.location, path), self.pointer + pointer_to(path)
+        location, pointer = self.at(*path), self.pointer + pointer_to(path)
         fresh: dict[str, Any] = {"task": None, "siblings": None, "named": set()}
         return replace(
             self, name=name, location=location, pointer=pointer, written=written, depth=self.depth + 1, **fresh

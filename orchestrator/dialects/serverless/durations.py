@@ -1,6 +1,6 @@
 """Lengths of time, and moments."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from pydantic import TypeAdapter, ValidationError
@@ -52,7 +52,3 @@ def moment(text: Json) -> float:
     if parsed is None or parsed.tzinfo is None:
         raise ValueError(f"{as_text(text)} is not a time with a zone, such as 2030-01-31T09:00:00Z")
     return parsed.timestamp()
-
-
-def rfc3339(epoch_seconds: float, precision: str = "seconds") -> str:
-    return datetime.fromtimestamp(epoch_seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")

@@ -10,9 +10,10 @@ from uuid import uuid4
 from orchestrator.actions import jq
 from orchestrator.dialects.serverless import plain_paths
 from orchestrator.dialects.serverless.plain_paths import NAME, PlainPath
+from orchestrator.dialects.trees import or_null
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Expr, Fault, Scope
-from orchestrator.values import NOTHING, Json, find_key, with_missing_keys
+from orchestrator.values import Json, find_key, with_missing_keys
 
 Path = tuple[str | int, ...]
 # The keys that programs read of a variable, or None if they may read any.
@@ -161,11 +162,7 @@ def filled(value: Json, results: Mapping[Path, Json]) -> Json:
         if isinstance(value, dict):
             return with_missing_keys({key: fill(item, (*path, key)) for key, item in value.items()})
         if isinstance(value, list):
-            return [_or_null(fill(item, (*path, index))) for index, item in enumerate(value)]
+            return [or_null(fill(item, (*path, index))) for index, item in enumerate(value)]
         return results.get(path, value)
 
-    return _or_null(fill(value, ()))
-
-
-def _or_null(value: Json) -> Json:
-    return None if value is NOTHING else value
+    return or_null(fill(value, ()))

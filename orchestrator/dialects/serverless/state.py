@@ -1,41 +1,13 @@
-"""A lane's values, in named slots of `Scope.data`.
-
-That is stored with every commit, so a slot holds a cell: `[value]` if it is small, or else the key that it is kept by.
-`Scope.data` forgets which keys are missing ones, so a small value that has any is `[None, its serialized text]`.
-"""
+"""A lane's values, as cells in named slots of `Scope.data`."""
 
 from collections.abc import Mapping
 
+from orchestrator.dialects.cells import Cell, pack, unpack
 from orchestrator.plan import Scope
-from orchestrator.values import Json, deserialize, serialize, serialize_struct
+from orchestrator.values import Json
 
 VALUE = "value"  # what flows from task to task
 CONTEXT = "context"
-
-Cell = list[Json] | str
-
-_SMALL_BYTES = 1024
-
-
-def pack(scope: Scope, value: Json) -> Cell:
-    encoded = serialize(value)
-    return _inline(value, encoded) if len(encoded) <= _SMALL_BYTES else scope.keep(encoded)
-
-
-def written_out(value: Json) -> Cell:
-    """A cell that any run can read."""
-    return _inline(value, serialize(value))
-
-
-def _inline(value: Json, encoded: bytes) -> Cell:
-    has_missing_keys = b'":null' in encoded and encoded != serialize_struct(value)
-    return [None, encoded.decode()] if has_missing_keys else [value]
-
-
-def unpack(scope: Scope, cell: Cell) -> Json:
-    if isinstance(cell, str):
-        return scope.kept(cell)
-    return cell[0] if len(cell) == 1 else deserialize(cell[1].encode())
 
 
 def cell(scope: Scope, slot: str) -> Cell:

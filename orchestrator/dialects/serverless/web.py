@@ -22,10 +22,6 @@ def parts_of(call: models.Http) -> dict[str, Json]:
     return {"method": call.method, "endpoint": call.endpoint.uri} | given
 
 
-def basic(credentials: str) -> str:
-    return f"Basic {b64encode(credentials.encode()).decode()}"
-
-
 def checked(parts: Mapping[str, Json]) -> dict[str, Json]:
     """Evaluated parts as a step's input. Raises ValueError."""
     method, uri = parts["method"], parts["endpoint"]
@@ -45,7 +41,7 @@ def authorized(given: dict[str, Json], authorization: str | None = None) -> dict
     uri, headers = given["uri"], given["headers"]
     if (user := _USER_INFO.search(uri)) and user.start() == uri.index("://") + 3:
         uri = uri[: user.start()] + uri[user.end() :]
-        authorization = authorization or basic(unquote(f"{user[1]}:{user[2]}"))
+        authorization = authorization or http.basic(unquote(f"{user[1]}:{user[2]}"))
     if authorization:
         others = {name: value for name, value in headers.items() if name.lower() != AUTHORIZATION.lower()}
         headers = others | {AUTHORIZATION: authorization}

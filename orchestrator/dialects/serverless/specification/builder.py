@@ -10,6 +10,7 @@ from orchestrator import plan
 from orchestrator.dialects.serverless import durations, expressions, models, state
 from orchestrator.dialects.serverless.builder import TaskBuilder, context
 from orchestrator.dialects.serverless.expressions import Keys, Path, Template, Variable
+from orchestrator.dialects.times import rfc3339
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Ending, Expr, Failure, Fault, Jump, Node, Rules, RunStatus, Scope
 from orchestrator.values import Json
@@ -198,4 +199,4 @@ def _runtime(scope: Scope, keys: Keys) -> Json:
 
 def _moment(seconds: float) -> Json:
     epoch = {"seconds": int(seconds), "milliseconds": round(seconds * 1000)}
-    return {"iso8601": durations.rfc3339(seconds, "milliseconds"), "epoch": epoch}
+    return {"iso8601": rfc3339(seconds), "epoch": epoch}

@@ -5,7 +5,7 @@ from functools import partial
 
 from orchestrator.actions import http
 from orchestrator.dialects.dialect import limit
-from orchestrator.dialects.files import refusal
+from orchestrator.dialects.refusals import refusal
 from orchestrator.dialects.serverless import expressions, models, state, web
 from orchestrator.dialects.serverless.specification import credentials, uris
 from orchestrator.dialects.serverless.specification.builder import SpecificationBuilder

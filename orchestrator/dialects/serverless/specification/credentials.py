@@ -1,6 +1,7 @@
 """The Authorization header of an endpoint."""
 
-from orchestrator.dialects.serverless import models, web
+from orchestrator.actions import http
+from orchestrator.dialects.serverless import models
 from orchestrator.dialects.serverless.specification.builder import SpecificationBuilder
 from orchestrator.dialects.serverless.specification.secrets import Secrets
 from orchestrator.plan import Expr, Fault, Scope
@@ -46,6 +47,6 @@ def header(caller: SpecificationBuilder, secrets: Secrets, written: Json, *path:
         if None in values:
             raise Fault(f"the {keys[values.index(None)]} for {scheme} authentication is null", kind="expression")
         text = ":".join(map(as_text, values))
-        return web.basic(text) if policy.basic else f"Bearer {text}"
+        return http.basic(text) if policy.basic else f"Bearer {text}"
 
     return authorization

@@ -2,6 +2,7 @@
 
 import re
 
+from orchestrator.dialects.cells import pack
 from orchestrator.dialects.serverless import inputs, models, state
 from orchestrator.dialects.serverless.builder import File
 from orchestrator.dialects.serverless.specification import calls, errors
@@ -34,7 +35,7 @@ def build(document: Json) -> Workflow:
     root.workflow_output = root.result(definition.output, "output") or state.flowing
 
     def begin(scope: Scope) -> None:
-        scope.data = {state.VALUE: state.pack(scope, scope.input), state.CONTEXT: [{}]}
+        scope.data = {state.VALUE: pack(scope, scope.input), state.CONTEXT: [{}]}
         if reshape:
             reshape(scope)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from orchestrator import plan
+from orchestrator.dialects.cells import Cell
 from orchestrator.dialects.serverless import models, raising, state
 from orchestrator.dialects.serverless.zigflow import store
 from orchestrator.dialects.serverless.zigflow.builder import ZigflowBuilder
@@ -17,8 +18,8 @@ def _save(builder: ZigflowBuilder, scope: Scope) -> None:
     state.write(scope, builder.slot("outside"), store.snapshot(scope))
 
 
-def _saved(builder: ZigflowBuilder, scope: Scope) -> dict[str, state.Cell]:
-    cells: dict[str, state.Cell] = state.read(scope, builder.slot("outside"))
+def _saved(builder: ZigflowBuilder, scope: Scope) -> dict[str, Cell]:
+    cells: dict[str, Cell] = state.read(scope, builder.slot("outside"))
     return cells
 
 

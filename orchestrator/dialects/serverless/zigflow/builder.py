@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from orchestrator.dialects.serverless import durations, expressions, models, state
+from orchestrator.dialects.cells import pack
+from orchestrator.dialects.serverless import expressions, models, state
 from orchestrator.dialects.serverless.builder import TaskBuilder, context
 from orchestrator.dialects.serverless.expressions import Keys, Path, Template, Variable
 from orchestrator.dialects.serverless.zigflow import lists, store
+from orchestrator.dialects.times import rfc3339
 from orchestrator.plan import Ending, Expr, Fault, Jump, Node, RunStatus, Scope
 from orchestrator.values import Json, as_text
 
@@ -50,11 +52,11 @@ class ZigflowBuilder(TaskBuilder):
         parent = {"parent_workflow_execution_id": run.parent_id} if run.parent_id else {}
         return parent | {
             "attempt": 1,
-            "now": durations.rfc3339(scope.now),
+            "now": rfc3339(scope.now, "seconds"),
             "task_queue_name": header.task_queue or header.namespace,
             "workflow_execution_id": run.id,
             "workflow_execution_run_id": run.id,
-            "workflow_start_time": durations.rfc3339(run.started / 1000),
+            "workflow_start_time": rfc3339(run.started / 1000, "seconds"),
             "workflow_type_name": run.name,
         }
 
@@ -75,7 +77,7 @@ class ZigflowBuilder(TaskBuilder):
 
     def deliver(self, scope: Scope, result: Json) -> None:
         """Take the result of the task's body."""
-        cell = state.pack(scope, result)
+        cell = pack(scope, result)
         slots = [state.VALUE] if self.task.output.as_ is None else []
         slots += [] if self.task.output.as_ is None and self.task.export.as_ is None else [_RESULT]
         state.put(scope, dict.fromkeys(slots, cell))

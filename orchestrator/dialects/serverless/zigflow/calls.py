@@ -8,11 +8,12 @@ from msgspec import structs
 from pydantic import Field, NonNegativeInt
 
 from orchestrator.actions import http
-from orchestrator.dialects.serverless import durations, models, web
+from orchestrator.dialects.serverless import models, web
 from orchestrator.dialects.serverless.expressions import Keys, Template, filled
 from orchestrator.dialects.serverless.flavours import ZIGFLOW
 from orchestrator.dialects.serverless.zigflow import lists, store
 from orchestrator.dialects.serverless.zigflow.builder import NOT_ZIGFLOW, ZigflowBuilder
+from orchestrator.dialects.times import rfc3339
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import Call, Child, Compute, Fault, Launch, Node, Rules, Scope, Source, StepStatus, Task
 from orchestrator.values import NOTHING, Json
@@ -110,7 +111,7 @@ def _arguments(builder: ZigflowBuilder, value: Json) -> Template:
         if (keys is None or "activity" in keys) and (step := scope.step(builder.name)):
             attempt = {"activity_id": scope.step_id, "attempt": step.entry()["retryCount"] + 1}
             run = dict.fromkeys(["workflow_execution_id", "workflow_execution_run_id"], scope.run.id)
-            values["activity"] = attempt | run | {"now": durations.rfc3339(scope.now)}
+            values["activity"] = attempt | run | {"now": rfc3339(scope.now, "seconds")}
         return values
 
     return builder.data(value, "with", data=data)
