@@ -83,6 +83,12 @@ def test_a_polls_condition_may_leave_out_the_response(workflows, condition):
     assert (workflows.run(workflow(poll(condition)))["status"], len(api.calls)) == ("COMPLETED", 2)
 
 
+@pytest.mark.parametrize("condition", ["$.output.response.body", "$.output.response.body == 'true'"])
+def test_a_poll_goes_on_while_the_body_is_false(workflows, condition):
+    api = workflows.http("*", False, False, True)
+    assert (workflows.run(workflow(poll(condition)))["status"], len(api.calls)) == ("COMPLETED", 3)
+
+
 def test_a_timeout_spans_every_poll(workflows):
     api = workflows.http("*", {"state": "busy"})
     record = workflows.run(workflow(defined(poll(), timeoutSeconds=150)))

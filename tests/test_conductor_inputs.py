@@ -213,3 +213,25 @@ def test_a_secret_in_a_template_is_not_handed_to_a_child_as_its_reference(workfl
         "taskDefinition": {"inputTemplate": {"key": "${workflow.secrets.KEY}"}}
     }
     assert "a secret is never stored" in workflows.run(workflow(call))["reasonForIncompletion"]
+
+
+@pytest.mark.parametrize("charge", ["charge", "'charge'"])
+def test_a_failure_workflow_reads_the_failed_runs_tasks_by_name(workflows, charge):
+    workflows.task("charge", OSError(), {"id": "T-1"})
+    workflows.task("pack", {"box": 1}, {"box": 2})
+    workflows.task("ship", OSError())
+    refund = workflows.task("refund", {})
+    paths = {
+        "id": f"[{charge}].output.id",
+        "amount": f"[{charge}].input.amount",
+        "first": "[0].status",
+        "boxes": "[pack].output.box",
+        "box": "[pack__1].outputData.box",
+        "unreached": "[notify].output.id",
+    }
+    given = {key: f"${{workflow.input.failedWorkflow.tasks{path}}}" for key, path in paths.items()}
+    workflows.register(workflow(task("SIMPLE", "refund", given), name="undo"))
+    charging = defined(task("SIMPLE", "charge", {"amount": 40}), retryCount=1)
+    packing = task("DO_WHILE", "each", loopCondition="$.each.iteration < 2", loopOver=[simple("pack")])
+    workflows.run(workflow(charging, packing, simple("ship"), simple("notify"), failureWorkflow="undo"))
+    assert refund.calls == [{"id": "T-1", "amount": 40, "first": "FAILED", "boxes": 2, "box": 1, "unreached": None}]

@@ -72,6 +72,13 @@ def test_a_file_that_uses_the_new_name_sees_it_in_errors(workflows):
     assert workflows.run(definition)["output"] == wanted["with"]
 
 
+@pytest.mark.parametrize(
+    "test", ['startswith("https://open-workflow-specification.org/")', 'contains("open-workflow-specification.org")']
+)
+def test_a_condition_may_quote_the_new_host_alone(workflows, test):
+    assert workflows.run(guarded(assign(a="${ error }"), when=f".type | {test}"))["status"] == "COMPLETED"
+
+
 def steps(*names):
     return {"set": "${ . + " + json.dumps(names) + " }"}
 

@@ -40,7 +40,7 @@ class Context:
         self, value: Json, location: str, url_keys: Collection[str] = ()
     ) -> tuple[Expr[Json], list[Path | None]]:
         references = References(facts.lookup, self.problems)
-        expr = references.compile(value, location, url_keys)
+        expr = references.compile(facts.with_quoted_tasks(value), location, url_keys)
         for where, path in references.seen:
             if path and not self.after_dynamic_fork:
                 self._note_use(where, path)

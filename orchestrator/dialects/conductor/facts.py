@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from orchestrator.dialects.dialect import Problems
 from orchestrator.dialects.paths import Path
-from orchestrator.dialects.references import References
+from orchestrator.dialects.references import References, with_texts
 from orchestrator.plan import Scope, StepFacts
 from orchestrator.values import NOTHING, Json, find_key, loads
 
@@ -14,6 +14,9 @@ WORKFLOW = "workflow"
 TASK_ID = "CPEWF_TASK_ID"
 
 _PASSES = re.compile(r"(__\d+)+$")
+
+_FAILED_TASKS = (WORKFLOW, "input", "failedWorkflow", "tasks")
+_BARE_FAILED_TASK = re.compile(r"(?<!\$)(\$\{workflow\.input\.failedWorkflow\.tasks)\[([^\W\d][\w-]*)]")
 
 _WORKFLOW_FACTS: dict[str, Callable[[Scope], Json]] = {
     "input": lambda scope: scope.input,
@@ -43,6 +46,11 @@ def lookup(scope: Scope, path: Path) -> Json:
         return scope.step_id
     step = scope.step(head) if isinstance(head, str) else None
     return _of_step(scope, step, path) if step else path.find(NOTHING, 1)
+
+
+def with_quoted_tasks(value: Json) -> Json:
+    """Conductor's guide writes `failedWorkflow.tasks[ref]`, with no quotes around the name."""
+    return with_texts(value, lambda text: _BARE_FAILED_TASK.sub(r"\1['\2']", text))
 
 
 def paths_in(value: Json) -> list[Path | None]:
@@ -87,6 +95,8 @@ def _of_workflow(scope: Scope, path: Path) -> Json:
     fact, name = path.step(1), path.step(2)
     if fact is None:
         return path.find(_workflow(scope), 1)
+    if path.steps[:4] == _FAILED_TASKS and isinstance(path.step(4), str):
+        return _of_failed_task(scope, path)
     if fact == "variables" and isinstance(name, str):
         return path.find(scope.variable(name), 3)
     if fact == "env" and name:
@@ -98,6 +108,18 @@ def _of_workflow(scope: Scope, path: Path) -> Json:
         return NOTHING if found is None and variable not in os.environ else found
     read = _WORKFLOW_FACTS.get(str(fact))
     return path.find(read(scope) if read else NOTHING, 2)
+
+
+def _of_failed_task(scope: Scope, path: Path) -> Json:
+    """The record's tasks are a list, in which a name finds its newest attempt."""
+    tasks = Path("", _FAILED_TASKS).find(scope.input, 2)
+    if not isinstance(tasks, list):
+        return path.find(scope.input, 2)
+    for task in reversed(tasks):
+        name = str(task.get("referenceTaskName")) if isinstance(task, dict) else None
+        if name and path.step(4) in (name, _PASSES.sub("", name)):
+            return path.find(task | {"input": task.get("inputData"), "output": task.get("outputData")}, 5)
+    return path.find(NOTHING, 5)
 
 
 def _part_of(text: str, path: Path) -> Json:

@@ -144,7 +144,9 @@ def http_poll(builder: TaskBuilder) -> Call:
         verdict = scripts.evaluate_or_end(script, seen | {"input": given, "output": _for_condition(output)})
         if isinstance(verdict, int | float) and verdict < 0:
             raise Fault(f"the terminationCondition gave {verdict}", output=filtered(output))
-        return filtered(output) if verdict or verdict in ([], {}) else filtered(output) | {_POLLING: True}
+        # JavaScript's truth, except that a body of `false` reaches the script as text.
+        is_done = verdict not in (None, False, "", "false")
+        return filtered(output) if is_done else filtered(output) | {_POLLING: True}
 
     def again(scope: Scope, given: Json, output: Json, polls: int) -> float | None:
         if _POLLING not in output:

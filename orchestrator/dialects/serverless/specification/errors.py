@@ -15,6 +15,7 @@ from orchestrator.values import Json
 _FIRST_HOST, _HOST = "https://serverlessworkflow.io/", "https://open-workflow-specification.org/"
 _TYPES, _OLDER_TYPES = "spec/1.0.0/errors/", "dsl/errors/types/"
 _QUOTED_TYPES = re.compile(rf"""["']((?:{_FIRST_HOST}|{_HOST})(?:{_TYPES}|{_OLDER_TYPES}))""")
+_USES_HOST = re.compile(r"""(?:^|["'])(?:https://)?open-workflow-specification\.org""")
 _BY_KIND = {
     "http": ("communication", 500),
     "timeout": ("timeout", 408),
@@ -35,7 +36,7 @@ def types_for(document: Json) -> str:
     texts = [text for _, text in expressions.strings(document)]
     if quoted := next(filter(None, map(_QUOTED_TYPES.search, texts)), None):
         return quoted[1]
-    return (_HOST if any(text.startswith(_HOST) for text in texts) else _FIRST_HOST) + _TYPES
+    return (_HOST if any(map(_USES_HOST.search, texts)) else _FIRST_HOST) + _TYPES
 
 
 def raise_(builder: SpecificationBuilder) -> list[Node]:
