@@ -8,7 +8,7 @@ import redis
 from celery import shared_task
 
 import orchestrator
-from orchestrator import dialects
+from orchestrator import Refused, dialects
 from tests.support.conductor import defined, fan_out, latest, loop, simple, sub, task, workflow
 
 ABSENT = "${workflow.input.absent}"
@@ -235,3 +235,20 @@ def test_a_failure_workflow_reads_the_failed_runs_tasks_by_name(workflows, charg
     packing = task("DO_WHILE", "each", loopCondition="$.each.iteration < 2", loopOver=[simple("pack")])
     workflows.run(workflow(charging, packing, simple("ship"), simple("notify"), failureWorkflow="undo"))
     assert refund.calls == [{"id": "T-1", "amount": 40, "first": "FAILED", "boxes": 2, "box": 1, "unreached": None}]
+
+
+@pytest.mark.parametrize("written", ["${workflow.input.handler}", "$workflow.input.handler"])
+def test_an_input_may_name_the_failure_workflow(workflows, written):
+    workflows.task("ship", OSError())
+    refund = workflows.task("refund", {})
+    workflows.register(workflow(simple("refund"), name="undo"))
+    workflows.run(workflow(simple("ship"), failureWorkflow=written), {"handler": "undo"})
+    assert len(refund.calls) == 1
+
+
+def test_an_input_that_the_workflow_reads_is_not_a_misspelling_of_a_declared_one(workflows, pay):
+    definition = workflow(task("SIMPLE", "pay", {"id": "${workflow.input.orderId}"}), inputParameters=["order_id"])
+    workflows.run(definition, {"orderId": 7})
+    assert pay.calls == [{"id": 7}]
+    with pytest.raises(Refused, match="'ordreId'"):
+        workflows.run(definition, {"ordreId": 7})

@@ -31,6 +31,7 @@ class Context:
 
     tasks: dict[str, Task] = field(default_factory=dict)  # by reference name
     requires: set[tuple[str, str | None]] = field(default_factory=set)  # for `Workflow.requires`
+    inputs_read: set[str] = field(default_factory=set)  # keys of the workflow's input
     declared: list[str] = field(default_factory=list)
     enclosing_loops: dict[str, list[str]] = field(default_factory=dict)
     # The reference names in use: the location, the name, and whether an unknown one is a problem or only a warning.
@@ -42,6 +43,8 @@ class Context:
         references = References(facts.lookup, self.problems)
         expr = references.compile(facts.with_quoted_tasks(value), location, url_keys)
         for where, path in references.seen:
+            if path and path.steps[:2] == (facts.WORKFLOW, "input") and isinstance(key := path.step(2), str):
+                self.inputs_read.add(key)
             if path and not self.after_dynamic_fork:
                 self._note_use(where, path)
         return expr, [path for _, path in references.seen]

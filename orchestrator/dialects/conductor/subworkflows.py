@@ -129,10 +129,13 @@ def _has_handled(given: Json, name: str) -> bool:
 
 def failure_handler(context: Context, definition: Definition, location: str) -> Callable[[Scope, Json], Json]:
     version = _version(definition.failure_workflow_version)
+    written = definition.failure_workflow
+    if written.startswith("$workflow.input."):  # Conductor takes this one without braces too
+        written = f"${{{written[1:]}}}"
     with context.problems.unless_stored():
-        name = context.expression(definition.failure_workflow, location)[0]
-    if not has_reference(definition.failure_workflow):
-        context.requires.add((definition.failure_workflow, version))
+        name = context.expression(written, location)[0]
+    if not has_reference(written):
+        context.requires.add((written, version))
 
     def start(scope: Scope, output: Json) -> Json:
         if _has_handled(scope.input, definition.name):  # handlers that name each other would never end
