@@ -7,10 +7,9 @@ from typing import Any
 
 from celery.local import Proxy
 
-from orchestrator import dialects
-from orchestrator.engine import arguments, operations, signals
+from orchestrator import conductor_shape, dialects
+from orchestrator.engine import arguments, operations, records, signals
 from orchestrator.engine.core import Engine
-from orchestrator.engine.history import open_history
 from orchestrator.engine.results import RunResult
 from orchestrator.engine.routing import START_TASK
 from orchestrator.ready import current_engine_app
@@ -23,6 +22,7 @@ start_workflow: Any = Proxy(lambda: current_engine_app().tasks[START_TASK])
 
 
 def current_engine() -> Engine:
+    """The engine of the app that the public functions work on."""
     engine: Engine = current_engine_app().orchestrator
     return engine
 
@@ -40,6 +40,7 @@ def register(*definitions: str | os.PathLike[str] | Mapping[str, Any], dialect: 
 
 
 def store(engine: Engine, loaded: list[dialects.Loaded]) -> None:
+    """Register definitions that are loaded already, all or none."""
     registrations = []
     for one in loaded:
         if isinstance(one, dialects.LoadedWorkflow):
@@ -53,8 +54,9 @@ def store(engine: Engine, loaded: list[dialects.Loaded]) -> None:
 
 def get_run(run_id: str) -> dict[str, Any]:
     """The whole record of a run or a child run, in the shape of Conductor's."""
-    record: dict[str, Any] = to_python(open_history(current_engine(), arguments.run_id(run_id)).record(), strict=False)
-    return record
+    record = records.open_history(current_engine(), arguments.run_id(run_id)).record()
+    shaped: dict[str, Any] = to_python(conductor_shape.run(record), strict=False)
+    return shaped
 
 
 def list_runs(
@@ -63,7 +65,7 @@ def list_runs(
     """Summaries of runs, newest first. Child runs are found through their parents."""
     filters = arguments.optional_text(workflow, "workflow"), arguments.optional_text(status, "status")
     page = arguments.whole_number(limit, "limit"), arguments.whole_number(offset, "offset")
-    return operations.list_runs(current_engine(), *filters, *page)
+    return [conductor_shape.summary(run) for run in records.list_runs(current_engine(), *filters, *page)]
 
 
 def cancel(run_id: str, reason: str | None = None) -> bool:

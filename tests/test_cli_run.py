@@ -121,3 +121,10 @@ def test_its_redis_is_private_and_nothing_outlives_it(machine, scratch, ending, 
     until(lambda: not started & parents().keys(), what="its processes to end")
     assert list(scratch.iterdir()) == []
     assert "Traceback" not in command.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("step", "hint"), [(simple("nowhere"), "--include MODULE"), (sub("child", "${workflow.input.name}"), "--with PATH")]
+)
+def test_a_task_or_workflow_that_is_missing_gets_a_hint(machine, step, hint):
+    assert hint in run(machine, workflow(step), "--input", '{"name": "nowhere"}').stderr

@@ -8,8 +8,9 @@ import pytest
 import orchestrator
 from orchestrator.api import current_engine
 from orchestrator.dashboard import views
-from orchestrator.engine import diagnosis
+from orchestrator.engine.records import diagnosis, open_history
 from orchestrator.plan.source import decode_source
+from orchestrator.record import Cause
 from tests.support.conductor import defined, fan_out, fork, latest, simple, task, wait, work, workflow
 from tests.support.dashboard import Dashboard
 from tests.support.fleet import Fleet
@@ -156,7 +157,7 @@ def test_a_far_wait_has_a_time(wake, text):
 
 def test_a_run_that_an_earlier_release_stored_oddly_has_its_pages(fleet):
     run_id = fleet.start(workflow(wait("long", "1h"))).id
-    until(lambda: latest(fleet.record(run_id)).get("long", {}).get("status") == "IN_PROGRESS")
+    until(lambda: [one.cause for one in open_history(current_engine(), run_id).waiting_for()] == [Cause.TIMER])
     key = f"orchestrator:run:{run_id}"
     for field, odd in (("w:", {"correlation_id": 12345}), ("l:0", {"wake": 2.6e14})):
         fleet.client.hset(key, field, json.dumps(json.loads(fleet.client.hget(key, field)) | odd))

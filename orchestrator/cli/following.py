@@ -10,14 +10,14 @@ from celery.exceptions import TimeoutError as ResultTimeout
 from rich.console import Group
 from rich.live import Live
 
+from orchestrator import conductor_shape
 from orchestrator.cli import terminal, timeline
-from orchestrator.engine import diagnosis
 from orchestrator.engine.core import Engine
-from orchestrator.engine.history import History, open_history
+from orchestrator.engine.records import WIDEST, open_history
 from orchestrator.engine.results import RunResult
 from orchestrator.errors import StoreUnavailable
 from orchestrator.plan import RunStatus
-from orchestrator.store import fields
+from orchestrator.record import Cause, RunRecord
 
 _REFRESH_SECONDS = 0.15
 _REPORT_ROWS = 90
@@ -26,9 +26,8 @@ _HINT_SECONDS = 3
 _GROUPS_SHOWN = 5
 
 
-def _picture(history: History, most_rows: int) -> Group:
-    record = history.record(timeline.WIDEST, payloads=False)
-    return timeline.draw(record, history.engine.connection.now(), terminal.console().width, most_rows)
+def _picture(engine: Engine, record: RunRecord, most_rows: int) -> Group:
+    return timeline.draw(record, engine.connection.now(), terminal.console().width, most_rows)
 
 
 def follow(engine: Engine, run_id: str, between: Callable[[], None] = lambda: None) -> None:
@@ -44,7 +43,8 @@ def follow(engine: Engine, run_id: str, between: Callable[[], None] = lambda: No
             began = time.monotonic()
             with suppress(StoreUnavailable):
                 if live:
-                    live.update(_picture(open_history(engine, run_id), max(3, console.height - 4)), refresh=True)
+                    record = open_history(engine, run_id).record(WIDEST, values=False)
+                    live.update(_picture(engine, record, max(3, console.height - 4)), refresh=True)
                 if began > next_hint:
                     next_hint = began + _HINT_SECONDS
                     _hint(engine, run_id, told)
@@ -53,39 +53,38 @@ def follow(engine: Engine, run_id: str, between: Callable[[], None] = lambda: No
 
 def _hint(engine: Engine, run_id: str, told: set[str]) -> None:
     """Say once what the run cannot get past by itself."""
-    for line in diagnosis.waiting_for(open_history(engine, run_id)):
-        if ("no live worker" in line or "a signal" in line) and line not in told:
-            told.add(line)
-            terminal.say(line, "yellow")
+    for waiting in open_history(engine, run_id).waiting_for():
+        if waiting.cause in (Cause.NO_WORKER, Cause.SIGNAL) and str(waiting) not in told:
+            told.add(str(waiting))
+            terminal.say(waiting, "yellow")
             url = engine.app.conf.result_backend
-            if "a signal" in line and url.startswith("redis+socket:"):  # private to `orchestrator run`
+            if waiting.cause is Cause.SIGNAL and url.startswith("redis+socket:"):  # private to `orchestrator run`
                 terminal.say(f"send it with: REDIS_URL={url} orchestrator signal {run_id} STEP", "dim")
 
 
 def report(engine: Engine, run_id: str, *, as_json: bool, is_caller: bool = False) -> RunStatus:
     """Whoever started the run and waited gets its output as `.get()` gives it. Anyone else sees it masked."""
     history = open_history(engine, run_id)
-    header = history.header
     # The output comes first, so that a long one does not scroll the timeline away.
     if as_json:
-        terminal.emit(history.record())
-    elif header.status is RunStatus.COMPLETED or (header.status is not RunStatus.RUNNING and not sys.stdout.isatty()):
-        output = history.ledger.value(fields.RUN_OUTPUT + history.place, {}) if is_caller else history.output()
-        terminal.emit(output, most_lines=_OUTPUT_LINES)
-    record = history.record(timeline.WIDEST, payloads=False)
-    terminal.console().print(timeline.draw(record, engine.connection.now(), terminal.console().width, _REPORT_ROWS))
-    for task in record["tasks"]:
-        if task.get("fork", {}).get("folded") and (task["fork"]["failed"] > _GROUPS_SHOWN or not header.reason):
-            for group in diagnosis.failure_groups(history, task["fork"]["place"])[:_GROUPS_SHOWN]:
+        terminal.emit(conductor_shape.run(history.record()))
+    elif history.status is RunStatus.COMPLETED or not (history.is_live or sys.stdout.isatty()):
+        terminal.emit(history.output(masked=not is_caller), most_lines=_OUTPUT_LINES)
+    record = history.record(WIDEST, values=False)
+    terminal.console().print(_picture(engine, record, _REPORT_ROWS))
+    for fork in (step.fork for step in record.steps if step.fork and step.fork.is_folded):
+        if fork.failed > _GROUPS_SHOWN or not record.summary.reason:
+            for group in history.failure_groups(fork.position)[:_GROUPS_SHOWN]:
                 terminal.say(f"{len(group.branches):,} x {group.message} ({', '.join(group.steps[:3])})", "red")
-    if header.status is RunStatus.RUNNING:
-        for line in diagnosis.waiting_for(history):
-            terminal.say(line, "cyan")
-    elif header.status is not RunStatus.COMPLETED:
-        for line in f"error: {history.reason()}".split("\n"):
+    if history.is_live:
+        for waiting in history.waiting_for():
+            terminal.say(waiting, "cyan")
+    elif history.status is not RunStatus.COMPLETED:
+        for line in f"error: {history.summary().reason}".split("\n"):
             terminal.say(line, "red")
-    return header.status
+    return history.status
 
 
 def exit_with(status: RunStatus) -> None:
+    """End the command, with success only for a run that completed."""
     raise typer.Exit(0 if status is RunStatus.COMPLETED else 1)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.02
 _WITH_HINT = "pass its file or folder as --with PATH"
-_INCLUDE_HINT = "pass the module that defines it as --include MODULE"
+_HINTS = {"unknown task": "pass the module that defines it as --include MODULE", "unknown workflow": _WITH_HINT}
 
 
 class _Worker:
@@ -72,7 +72,7 @@ def run(
         # Imported while the worker starts, since that takes as long.
         from orchestrator import api, ready
         from orchestrator.cli import following
-        from orchestrator.engine.history import open_history
+        from orchestrator.engine import records
 
         engine = ready.create_app(redis.url).orchestrator
         api.store(engine, loaded)
@@ -85,11 +85,9 @@ def run(
             raise NotFound(f"{error} ({_WITH_HINT})") from None
         following.follow(engine, run_id, worker.keep_alive)
         status = following.report(engine, run_id, as_json=as_json, is_caller=True)
-        reason = open_history(engine, run_id).header.reason
-        for mistake, hint in (("no worker has the task", _INCLUDE_HINT), ("no workflow named", _WITH_HINT)):
-            if mistake in reason:
-                terminal.say(hint, "yellow")
-        while started := api.list_runs(status="RUNNING", limit=1):
-            terminal.say(f"waiting for {started[0]['workflowName']}, which it started; Ctrl-C ends that", "dim")
-            following.follow(engine, started[0]["workflowId"], worker.keep_alive)
+        if hint := _HINTS.get(records.open_history(engine, run_id).summary().failure_kind):
+            terminal.say(hint, "yellow")
+        while started := records.list_runs(engine, None, "RUNNING", 1, 0):
+            terminal.say(f"waiting for {started[0].name}, which it started; Ctrl-C ends that", "dim")
+            following.follow(engine, started[0].id, worker.keep_alive)
     following.exit_with(status)

@@ -8,6 +8,7 @@ import typer
 from rich.table import Table
 
 import orchestrator
+from orchestrator import conductor_shape
 from orchestrator.cli import options, terminal
 from orchestrator.dialects.files import SUFFIXES
 
@@ -15,14 +16,14 @@ from orchestrator.dialects.files import SUFFIXES
 def _conclude(run_id: str, *, wait: bool, as_json: bool) -> None:
     from orchestrator.api import current_engine
     from orchestrator.cli import following
-    from orchestrator.engine.history import open_history
+    from orchestrator.engine.records import open_history
 
     engine = current_engine()
     if wait:
         following.follow(engine, run_id)
         following.exit_with(following.report(engine, run_id, as_json=as_json, is_caller=True))
     elif as_json:
-        terminal.emit(open_history(engine, run_id).record())
+        terminal.emit(conductor_shape.run(open_history(engine, run_id).record()))
     else:
         print(run_id)
 
@@ -52,18 +53,22 @@ def list_runs(
     as_json: Annotated[bool, typer.Option("--json", help="Print the summaries as JSON.")] = False,
 ) -> None:
     """List runs, newest first."""
-    runs = orchestrator.list_runs(workflow, status, limit=limit, offset=offset)
+    from orchestrator.api import current_engine
+    from orchestrator.engine import arguments, records
+
+    filters = arguments.optional_text(workflow, "workflow"), arguments.optional_text(status, "status")
+    runs = records.list_runs(current_engine(), *filters, limit, offset)
     if as_json:
-        terminal.emit(runs)
+        terminal.emit([conductor_shape.summary(run) for run in runs])
         return
     table = Table(box=None, pad_edge=False)
     for column in ("RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK"):
         table.add_column(column, overflow="fold")
     for run in runs:
-        started = f"{datetime.fromtimestamp(run['startTime'] / 1000):%Y-%m-%d %H:%M:%S}"
-        took = terminal.duration(run["endTime"] - run["startTime"]) if run["endTime"] else ""
-        names = map(terminal.safe, (run["workflowId"], run["workflowName"]))
-        table.add_row(*names, terminal.status(run["status"]), started, took)
+        started = f"{datetime.fromtimestamp(run.started / 1000):%Y-%m-%d %H:%M:%S}"
+        took = terminal.duration(run.ended - run.started) if run.ended else ""
+        names = map(terminal.safe, (run.id, run.name))
+        table.add_row(*names, terminal.status(run.status), started, took)
     console = terminal.console(stderr=False)
     console.width = console.width if console.is_terminal else 1000  # a pipe gets each run on one line
     console.print(table)
@@ -77,12 +82,12 @@ def show(
     """Show a run's timeline and output, or what it is waiting for."""
     from orchestrator.api import current_engine
     from orchestrator.cli import following
-    from orchestrator.engine.history import open_history
+    from orchestrator.engine.records import open_history
 
     if failed:
-        tasks = open_history(current_engine(), run_id).record()["tasks"]
-        last_attempts = (task for task in tasks if not task["retried"])
-        terminal.emit([task for task in last_attempts if "reasonForIncompletion" in task and "fork" not in task])
+        record = open_history(current_engine(), run_id).record()
+        steps = ((step, seq) for seq, step in enumerate(record.steps, 1) if step.reason and not step.is_retried)
+        terminal.emit([conductor_shape.listed_task(step, seq, record.summary) for step, seq in steps if not step.fork])
     else:
         following.report(current_engine(), run_id, as_json=as_json)
 

@@ -28,24 +28,29 @@ STATUS_STYLES = {
 
 @cache
 def console(*, stderr: bool = True) -> Console:
+    """The console of standard error, or else of standard output."""
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     width = None if is_terminal else _PIPED_WIDTH
     return Console(stderr=stderr, force_terminal=is_terminal, width=width, highlight=False, markup=False, emoji=False)
 
 
 def safe(text: object, style: str = "") -> Text:
+    """Text with its control characters spelled out."""
     return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text)), style)
 
 
 def status(name: str) -> Text:
+    """A status in its colour."""
     return Text(name, STATUS_STYLES.get(name, "red"))
 
 
 def say(text: object, style: str = "") -> None:
+    """Print a line on standard error."""
     console().print(safe(text, style), soft_wrap=True)
 
 
 def busy(text: str) -> AbstractContextManager[object]:
+    """A spinner, on a terminal."""
     return console().status(text) if console().is_terminal else nullcontext()
 
 
@@ -63,6 +68,7 @@ def emit(value: Json, *, most_lines: int | None = None) -> None:
 
 
 def duration(milliseconds: float) -> str:
+    """A length of time in the unit that suits it."""
     seconds = max(0, milliseconds) / 1000
     if seconds < 60:
         return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.2f} s"

@@ -21,10 +21,10 @@ from tornado import template, web
 from tornado.options import Error as OptionError
 
 from orchestrator.engine.core import Engine
+from orchestrator.engine.records import is_run
 from orchestrator.engine.routing import START_TASK
 from orchestrator.errors import Refused, did_you_mean
 from orchestrator.masking import MASK
-from orchestrator.store import fields
 
 LOOPBACK = "127.0.0.1"
 FIRST_TAB = '<li class="nav-item">'
@@ -65,9 +65,8 @@ class FlowerPage(BaseHandler):
     def remembers(self, task_id: str) -> bool:
         return task_id in self.application.events.state.tasks
 
-    def messages_to(self, root: str, positions: Sequence[str]) -> list[str]:
-        """The ids of the messages that Flower has seen for some positions in a run."""
-        prefixes = tuple(fields.public_id(root, at) + fields.SEPARATOR for at in positions)
+    def messages_to(self, prefixes: tuple[str, ...]) -> list[str]:
+        """The ids of the messages that Flower has seen, of those that begin in some way."""
         return [id for id in self.application.events.state.tasks.data if id.startswith(prefixes)]
 
 
@@ -156,7 +155,7 @@ def _hide_outputs() -> None:
     add_result = BaseTaskHandler.update_response_result
 
     def add_unless_run(handler: Any, response: dict[str, Any], result: Any) -> None:
-        if handler.capp.orchestrator.store.inspect(result.id, fields.MAIN_LANE):
+        if is_run(handler.capp.orchestrator, result.id):
             response["result"] = MASK
         else:
             add_result(handler, response, result)

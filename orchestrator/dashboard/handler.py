@@ -7,14 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
-import msgspec
 from tornado import web
 
 from orchestrator.dashboard import showing
 from orchestrator.dashboard.flower_internals import FlowerPage, has_login, is_loopback
-from orchestrator.engine.ledger import MissingState
+from orchestrator.engine.records import ID_SEPARATOR, UNREADABLE
 from orchestrator.errors import NotFound, OrchestratorError, StoreUnavailable
-from orchestrator.store.fields import SEPARATOR
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -62,7 +60,7 @@ class Handler(FlowerPage):
         except OrchestratorError as error:
             status = 404 if isinstance(error, NotFound) else 503 if isinstance(error, StoreUnavailable) else 400
             raise Denied(status, error) from None
-        except (msgspec.DecodeError, MissingState) as error:
+        except UNREADABLE as error:
             raise Denied(500, f"What is stored of this run cannot be read: {error}") from None
 
     def write_error(self, status_code: int, **details: Any) -> None:
@@ -86,7 +84,7 @@ class Handler(FlowerPage):
         return int(given) if given else None
 
     def run_url(self, run_id: str, *below: str, **query: object) -> str:
-        run_id += SEPARATOR if run_id in (".", "..") else ""  # a browser would take those as steps along the path
+        run_id += ID_SEPARATOR if run_id in (".", "..") else ""  # a browser would take those as steps along the path
         path = "/".join([self.reverse_url("runs"), *(quote(part, safe="") for part in (run_id, *below))])
         return f"{path}?{urlencode(query)}" if query else path
 

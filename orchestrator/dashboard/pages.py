@@ -6,7 +6,6 @@ from pathlib import Path
 from orchestrator.dashboard import views
 from orchestrator.dashboard.handler import Handler
 from orchestrator.plan import RunStatus
-from orchestrator.store import fields
 
 _MESSAGES_LINKED = 10
 
@@ -28,14 +27,14 @@ class Workflows(Handler):
 class Run(Handler):
     async def get(self, run_id: str) -> None:
         view = await self.off_loop(views.run, self.engine, run_id, self.number("page"))
-        root = fields.split_id(run_id)[0]
+        root = view["run"].root_id
         self.render("run.html", start_message=root if self.remembers(root) else None, **view)
 
 
 class Branches(Handler):
-    async def get(self, run_id: str, place: str) -> None:
+    async def get(self, run_id: str, position: str) -> None:
         page, part, error = self.number("page") or 1, self.number("part") or 1, self.number("error")
-        view = await self.off_loop(views.branches, self.engine, run_id, place, page, part, error)
+        view = await self.off_loop(views.branches, self.engine, run_id, position, page, part, error)
         self.render("branches.html", **view)
 
 
@@ -54,10 +53,9 @@ class Task(Payloads):
             self.send_file(await self.off_loop(views.task_value, self.engine, run_id, key, part))
             return
         view = await self.off_loop(views.task, self.engine, run_id, key)
-        root = fields.split_id(run_id)[0]
-        messages = self.messages_to(root, view["positions"])
-        if not messages and fields.MAIN_LANE in view["positions"] and self.remembers(root):
-            messages = [root]  # the start task ran it in place
+        root, step, messages = view["run"].root_id, view["step"], self.messages_to(view["prefixes"])
+        if not messages and step.is_first and not step.parent_fork and self.remembers(root):
+            messages = [root]  # the start task ran it in position
         self.render("step.html", messages=messages[-_MESSAGES_LINKED:], **view)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from orchestrator.record import LargeValue
 from orchestrator.values import Json
 from orchestrator.values.json_form import encode
 
@@ -33,6 +34,7 @@ class Excerpt(NamedTuple):
 
 
 def word(status: str) -> str:
+    """A status in plain words."""
     return _WORDS.get(status, ("failed",))[0]
 
 
@@ -42,15 +44,20 @@ def tone(status: str) -> str:
 
 
 def text(given: str, most: int) -> str:
+    """At most the start of a text."""
     return given if len(given) <= most else given[:most] + _MORE
 
 
 def excerpt(value: Json) -> Excerpt:
+    """The start of a value, as indented JSON."""
     cutter = _Cutter(_SHOWN_CHARACTERS)
     return Excerpt(msgspec.json.format(encode(cutter.cut(value)), indent=2).decode(), cutter.has_cut)
 
 
 def one_line(value: Json, most: int = 160) -> str:
+    """The start of a value in a preview, or the size of a large one, or nothing if there is none."""
+    if isinstance(value, LargeValue | msgspec.UnsetType):
+        return size(value.size) if value else ""
     return msgspec.json.format(encode(_Cutter(most).cut(value)), indent=0).decode()
 
 
@@ -86,10 +93,12 @@ class _Cutter:
 
 
 def size(count: int) -> str:
+    """A number of bytes in KB or MB."""
     return f"{count / 2**20:,.1f} MB" if count >= 2**20 else f"{count / 2**10:,.0f} KB"
 
 
 def span(milliseconds: float) -> str:
+    """A length of time in the units that suit it."""
     seconds = max(0, milliseconds) / 1000
     if seconds < 60:
         return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.2f} s"

@@ -1,4 +1,4 @@
-"""A run's rows as lines on one time axis, with the branches of each fork drawn as a tree."""
+"""A run's steps as lines on one time axis, with the branches of each fork drawn as a tree."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,9 +6,8 @@ from itertools import count
 from typing import Literal, NamedTuple
 
 from orchestrator.dashboard import showing
-from orchestrator.engine.history import Row
 from orchestrator.plan import StepStatus
-from orchestrator.store import fields
+from orchestrator.record import StepRecord
 
 # A branch begins at a "tee", or at the "corner" if it is its fork's last, and a "pipe" passes on to the next.
 Rail = Literal["tee", "corner", "pipe", "blank"]
@@ -36,63 +35,58 @@ class Line:
 
     role: Literal["step", "fork", "join"]
     name: str
-    attempts: list[Row]
-    lane: str
-    tasks: list[Row] = field(default_factory=list)  # those that the task list shows for this line
+    attempts: list[StepRecord]
+    tasks: list[StepRecord] = field(default_factory=list)  # those that the task list shows for this line
     rails: list[Rail] = field(default_factory=list)
 
     @property
-    def last(self) -> Row:
+    def last(self) -> StepRecord:
         return self.attempts[-1]
 
     @property
     def status(self) -> str:
-        entry = self.last.entry
-        return "RETRYING" if entry.status is StepStatus.SCHEDULED and entry.retries else entry.status
-
-    def child_of(self, run_id: str) -> str:
-        """The id of the child run that this step started."""
-        return fields.public_id(fields.split_id(run_id)[0], self.last.entry.place)
+        return "RETRYING" if self.last.status is StepStatus.SCHEDULED and self.last.retries else self.last.status
 
     def segments(self, now: int) -> Iterator[Segment]:
         waiting_since = 0
-        for row in self.attempts:
-            entry, end = row.entry, row.entry.ended or now
-            began, queued = entry.started or end, waiting_since or entry.scheduled
+        for step in self.attempts:
+            end = step.ended or now
+            began, queued = step.started or end, waiting_since or step.scheduled
             if self.role == "step" and queued < began:
-                yield Segment("retrying" if waiting_since or entry.retries else "queued", queued, began)
-            if entry.status is not StepStatus.SCHEDULED:
-                yield Segment(showing.tone(entry.status), end if self.role == "join" else began, end)
+                yield Segment("retrying" if waiting_since or step.retries else "queued", queued, began)
+            if step.status is not StepStatus.SCHEDULED:
+                yield Segment(showing.tone(step.status), end if self.role == "join" else began, end)
             waiting_since = end
 
 
-def lines_of(rows: Sequence[Row]) -> list[Line]:
-    """`rows` come branch by branch with each join last. A fork's line goes ahead of its branches."""
-    lanes: dict[str, dict[tuple[str, str], list[Row]]] = {}
-    for row in {row.key: row for row in rows}.values():  # a retried join lists its branches again
-        attempts = lanes.setdefault(fields.parent_of(row.entry.place), {})
-        of_step = attempts.setdefault((row.entry.place, row.entry.name), [])
-        of_step.append(row)
+def lines_of(steps: Sequence[StepRecord]) -> list[Line]:
+    """`steps` come branch by branch with each join last. A fork's line goes ahead of its branches."""
+    lanes: dict[str, dict[tuple[str, str], list[StepRecord]]] = {}
+    forks: dict[str, str] = {}  # of each lane
+    for step in {step.key: step for step in steps}.values():  # a retried join lists its branches again
+        attempts, forks[step.lane] = lanes.setdefault(step.lane, {}), step.parent_fork
+        of_step = attempts.setdefault((step.position, step.name), [])
+        of_step.append(step)
         del of_step[:-_MOST_ATTEMPTS]
     branches: dict[str, list[str]] = {}
     for lane in lanes:
-        branches.setdefault(fields.parent_of(lane), []).append(lane)
-    joined = {row.entry.place for row in rows if row.fork}
+        branches.setdefault(forks[lane], []).append(lane)
+    joined = {step.position for step in steps if step.fork}
 
     def of_lane(lane: str) -> Iterator[Line]:
-        openers: dict[str, list[Row]] = {}
-        for (place, name), attempts in lanes[lane].items():
-            if not any(row.fork for row in attempts):
-                if place in joined:
-                    openers[place] = attempts
+        openers: dict[str, list[StepRecord]] = {}
+        for (position, name), attempts in lanes[lane].items():
+            if not any(step.fork for step in attempts):
+                if position in joined:
+                    openers[position] = attempts
                 else:
-                    yield Line("step", name, attempts, lane, attempts)
+                    yield Line("step", name, attempts, attempts)
                 continue
-            opener = openers.get(place)
-            yield Line("fork", opener[0].entry.name if opener else name, attempts, lane, opener or attempts)
-            yield from side_by_side(branches.get(place, []))
+            opener = openers.get(position)
+            yield Line("fork", opener[0].name if opener else name, attempts, opener or attempts)
+            yield from side_by_side(branches.get(position, []))
             if opener:
-                yield Line("join", name, attempts, lane, attempts)
+                yield Line("join", name, attempts, attempts)
 
     def side_by_side(siblings: list[str]) -> Iterator[Line]:
         for lane in siblings:
@@ -101,7 +95,7 @@ def lines_of(rows: Sequence[Row]) -> list[Line]:
                 line.rails.insert(0, rest if position else first)
                 yield line
 
-    outermost = [lane for lane in lanes if fields.parent_of(lane) not in joined]
+    outermost = [lane for lane in lanes if forks[lane] not in joined]
     return list(of_lane(outermost[0]) if len(outermost) == 1 else side_by_side(outermost))
 
 
@@ -119,7 +113,7 @@ class Axis:
     def percent(self, moment: int) -> float:
         return round((moment - self.start) / self.length * 100, 3)
 
-    def place(self, segment: Segment) -> str:
+    def style(self, segment: Segment) -> str:
         return f"left: {self.percent(segment.start)}%; width: {(segment.end - segment.start) / self.length:.3%}"
 
     def ticks(self) -> list[tuple[float, str]]:

@@ -1,24 +1,19 @@
 """What each page shows, gathered from Redis. None of this may run on the event loop."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
-import msgspec
+from msgspec import UNSET
 
+from orchestrator import conductor_shape
 from orchestrator.dashboard import showing
-from orchestrator.dashboard.reading import Reader
 from orchestrator.dashboard.timeline import Axis, Line, lines_of
-from orchestrator.engine import diagnosis, operations
+from orchestrator.engine import records
 from orchestrator.engine.core import Engine
-from orchestrator.engine.history import Row, describe_fork, open_history
-from orchestrator.engine.survey import admitted
+from orchestrator.engine.records import History, open_history
 from orchestrator.errors import NotFound
 from orchestrator.plan import RunStatus
-from orchestrator.store import fields, listing
-from orchestrator.store.catalog import WORKFLOW
+from orchestrator.record import ForkRecord, StepRecord
 from orchestrator.values import Json
 from orchestrator.values.json_form import encode
 
@@ -27,7 +22,6 @@ View = dict[str, Any]  # the names that a template sees
 RUNS_A_PAGE = 25
 LINES_A_PAGE = 100
 BRANCHES_A_PAGE = 50
-RUNS_SEARCHED = 100_000
 _FORKS_DIAGNOSED = 5
 
 
@@ -41,131 +35,103 @@ class Page:
         self.items = slice((self.number - 1) * size, min(self.number * size, total))
 
 
-@dataclass
-class ForkSummary:
-    name: str
-    counts: dict[str, Json]
-    failures: list[diagnosis.FailureGroup]
-
-    @classmethod
-    def of(cls, reader: Reader, name: str, join: Row) -> "ForkSummary":
-        assert join.fork
-        return cls(name, describe_fork(join.fork), diagnosis.failure_groups(reader, join.fork.place))
-
-
 def runs(engine: Engine, workflow: str, status: str, part_of_id: str, page: int) -> View:
+    """A page of the runs that match some filters."""
     skip, most = (page - 1) * RUNS_A_PAGE, RUNS_A_PAGE + 1
-    found = operations.list_runs(engine, workflow or None, status or None, 0 if part_of_id else most, skip)
     if part_of_id:
-        recent = islice(listing.run_ids(engine.connection, workflow or None, status.upper() or None, 0), RUNS_SEARCHED)
-        ids = list(islice((id for id in recent if part_of_id in id), skip, skip + most))
-        if not (ids or skip or workflow or status):
-            ids = [part_of_id]  # in full, it also finds an older run and a child run
-        for id in ids:
-            with suppress(NotFound, msgspec.DecodeError):
-                found.append(open_history(engine, id).summary())
-    names = list(engine.library.catalog.versions(WORKFLOW))
+        found = records.search_runs(engine, part_of_id, workflow, status, most, skip)
+    else:
+        found = records.list_runs(engine, workflow, status, most, skip)
+    names = list(records.workflow_versions(engine))
     return {"runs": found[:RUNS_A_PAGE], "has_more": len(found) == most, "names": names, "now": engine.connection.now()}
 
 
 def workflows(engine: Engine, page: int) -> View:
-    registered = list(engine.library.catalog.versions(WORKFLOW).items())
+    """A page of the registered workflows, each with its latest run."""
+    registered = list(records.workflow_versions(engine).items())
     shown = Page("workflows", page, RUNS_A_PAGE, len(registered))
-    latest = {name: operations.list_runs(engine, name, None, 1, 0) for name, _ in registered[shown.items]}
+    latest = {name: records.list_runs(engine, name, None, 1, 0) for name, _ in registered[shown.items]}
     return {"workflows": registered[shown.items], "latest": latest, "pages": [shown]}
 
 
 def run(engine: Engine, run_id: str, page: int | None) -> View:
-    reader = Reader.open(engine, run_id)
-    lines = lines_of(reader.rows())
-    shown = Page("steps", page or _page_that_matters(reader, lines), LINES_A_PAGE, len(lines))
-    folded = [(line.name, line.last) for line in lines if line.role == "fork" and line.last.is_folded]
-    folded.sort(key=lambda one: (not (one[1].fork and one[1].fork.failed), not one[1].entry.status.is_open))
-    return _steps(reader, lines[shown.items]) | {
+    """A run with a page of its steps, what it waits for, and the wide forks that matter most."""
+    history = open_history(engine, run_id)
+    lines = lines_of(history.outline())
+    shown = Page("steps", page or _page_that_matters(history, lines), LINES_A_PAGE, len(lines))
+    forks = [(line, fork) for line in lines if line.role == "fork" and (fork := line.last.fork) and fork.is_folded]
+    forks = sorted(forks, key=lambda one: (not one[1].failed, not one[0].last.status.is_open))[:_FORKS_DIAGNOSED]
+    return _steps(engine, history, lines[shown.items]) | {
         "pages": [shown],
-        "forks": [ForkSummary.of(reader, name, join) for name, join in folded[:_FORKS_DIAGNOSED]],
-        "waiting": diagnosis.waiting_for(reader) if reader.is_live else [],
+        "forks": [ForkRecord(line.name, fork, history.failure_groups(fork.position)) for line, fork in forks],
+        "waiting": history.waiting_for() if history.is_live else [],
     }
 
 
-def _page_that_matters(reader: Reader, lines: Sequence[Line]) -> int:
+def _page_that_matters(history: History, lines: Sequence[Line]) -> int:
     """That of the step at which the run is, or at which it stopped."""
-    if reader.header.status is RunStatus.COMPLETED:
+    if history.status is RunStatus.COMPLETED:
         return 1
     steps = [(index, line) for index, line in enumerate(lines) if line.role == "step"]
-    wanted = ("queued", "running", "retrying") if reader.is_live else ("failed",)
+    wanted = ("queued", "running", "retrying") if history.is_live else ("failed",)
     index = max((index for index, line in steps if showing.tone(line.status) in wanted), default=len(lines) - 1)
     return max(0, index) // LINES_A_PAGE + 1
 
 
-def branches(engine: Engine, run_id: str, place: str, page: int, part: int, error: int | None) -> View:
+def branches(engine: Engine, run_id: str, position: str, page: int, part: int, error: int | None) -> View:
     """A page of a fork's branches, those that failed first, or with `error` only those of one group, from 1."""
-    reader = Reader.open(engine, run_id)
-    own = reader.fork_rows(place)
-    join = own[-1]
-    assert join.fork
-    summary = ForkSummary.of(reader, own[0].entry.name, join)
-    groups = summary.failures[error - 1 : error] if error else summary.failures
+    history = open_history(engine, run_id)
+    fork = history.fork(position)
+    groups = fork.failures[error - 1 : error] if error else fork.failures
     indexes = [index for group in groups for index in group.branches]
     if not error:
         failed = set(indexes)
-        indexes += (index for index in range(admitted(join.fork)) if index not in failed)
+        indexes += (index for index in range(fork.counts.admitted) if index not in failed)
     shown = Page("branches", page, BRANCHES_A_PAGE, len(indexes))
-    lines = lines_of(reader.branch_rows(join, indexes[shown.items]))
+    lines = lines_of(history.branch_outline(position, indexes[shown.items]))
     steps = Page("steps", part, LINES_A_PAGE, len(lines), "part")
-    return _steps(reader, lines[steps.items]) | {"pages": [shown, steps], "fork": summary, "error": error}
+    return _steps(engine, history, lines[steps.items]) | {"pages": [shown, steps], "fork": fork, "error": error}
 
 
-def _steps(reader: Reader, lines: Sequence[Line]) -> View:
-    now, tasks = reader.engine.connection.now(), [row for line in lines for row in line.tasks]
-    given, output = fields.RUN_INPUT + reader.place, fields.RUN_OUTPUT + reader.place
-    wanted = [kind + row.key for row in tasks for kind in (fields.INPUT, fields.OUTPUT)]
-    previews = reader.previews([given, output, *wanted], tasks)
-    return {
-        "run": reader.summary(),
-        "input": previews.get(given, ""),
-        "output": "" if reader.is_live else previews.get(output, ""),
-        "now": now,
-        "lines": lines,
-        "axis": Axis(lines, reader.header.started, now),
-        "tasks": [(row, previews.get(fields.INPUT + row.key), previews.get(fields.OUTPUT + row.key)) for row in tasks],
-    }
+def _steps(engine: Engine, history: History, lines: Sequence[Line]) -> View:
+    now, preview = engine.connection.now(), history.preview([step for line in lines for step in line.tasks])
+    axis = Axis(lines, preview.summary.started, now)
+    return {"run": preview.summary, "preview": preview, "now": now, "lines": lines, "axis": axis}
 
 
 def task(engine: Engine, run_id: str, key: str) -> View:
-    reader = Reader.open(engine, run_id, in_detail=True)
-    row = reader.row(key)
-    described = reader.task(row)
-    excerpts = {part: showing.excerpt(value) for part, value in _payloads(row, described).items()}
-    lane = fields.parent_of(row.entry.place)
-    positions = [row.entry.place, lane] if key == f"{lane}#0" else [row.entry.place]  # a lane's first message names it
-    view = {"run": reader.summary(), "now": engine.connection.now(), "task": described, "excerpts": excerpts}
-    return view | {"row": row, "positions": positions}
+    """One attempt of a step, with the start of each of its values."""
+    history = open_history(engine, run_id, in_detail=True)
+    step = history.step(key)
+    excerpts = {part: showing.excerpt(value) for part, value in _values(step).items()}
+    view = {"run": history.summary(), "now": engine.connection.now(), "step": step, "excerpts": excerpts}
+    return view | {"prefixes": history.message_prefixes(step)}
 
 
 def task_value(engine: Engine, run_id: str, key: str, part: str) -> bytes:
-    reader = Reader.open(engine, run_id)
-    row = reader.row(key)
-    row.is_folded = False
-    return _whole(_payloads(row, reader.task(row, whole=True)), part)
+    """One of a step's values, whole, to download."""
+    return _whole(_values(open_history(engine, run_id).step(key, whole=True)), part)
 
 
-def _payloads(row: Row, described: dict[str, Json]) -> dict[str, Json]:
-    payloads = {"input": described["inputData"]}
-    if "outputData" in described and (row.entry.status.is_successful or described["outputData"]):
-        payloads["output"] = described["outputData"]
-    if "lateOutcome" in described:
-        payloads["late outcome"] = described["lateOutcome"]
-    return payloads
+def _values(step: StepRecord) -> dict[str, Json]:
+    values = {"input": step.input}
+    if step.output is not UNSET and (step.status.is_successful or step.output):
+        values["output"] = step.output
+    if step.late:
+        values["late outcome"] = conductor_shape.late_outcome(step.late)
+    return values
 
 
 def data(engine: Engine, run_id: str) -> View:
-    reader = Reader.open(engine, run_id, in_detail=True)
-    return {"run": reader.summary(), "excerpts": {part: showing.excerpt(one) for part, one in reader.data().items()}}
+    """The start of a run's input, output and variables."""
+    history = open_history(engine, run_id, in_detail=True)
+    excerpts = {part: showing.excerpt(value) for part, value in history.values().items()}
+    return {"run": history.summary(), "excerpts": excerpts}
 
 
 def data_value(engine: Engine, run_id: str, part: str) -> bytes:
-    return _whole(Reader.open(engine, run_id).data(whole=True), part)
+    """One of a run's values, whole, to download."""
+    return _whole(open_history(engine, run_id).values(whole=True), part)
 
 
 def _whole(values: dict[str, Json], part: str) -> bytes:

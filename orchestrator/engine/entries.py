@@ -1,13 +1,14 @@
-"""A stored entry as users see it."""
+"""Stored entries and headers as the records that users see."""
 
 from msgspec.structs import replace
 
 from orchestrator.engine.holders import worker_name
+from orchestrator.engine.ledger import Ledger
 from orchestrator.plan import StepStatus
+from orchestrator.record import RunSummary, StepRecord
 from orchestrator.store import fields
-from orchestrator.store.records import Entry
+from orchestrator.store.records import Entry, Header
 from orchestrator.store.shapes import Lane
-from orchestrator.values import Json
 
 
 def as_it_stands(entry: Entry, lane: Lane | None, stopped_at: int = 0) -> Entry:
@@ -26,30 +27,46 @@ def as_it_stands(entry: Entry, lane: Lane | None, stopped_at: int = 0) -> Entry:
     return entry
 
 
-def describe(root: str, entry: Entry) -> dict[str, Json]:
-    described = {
-        "taskId": fields.step_id(root, entry.place),
-        "referenceTaskName": entry.name,
-        "taskType": entry.kind,
-        "taskDefName": entry.title or entry.kind,
-        "status": entry.status.value,
-        "retryCount": entry.retries,
-        "iteration": entry.iteration,
-        "loopOverTask": entry.iteration > 0,
-        "scheduledTime": entry.scheduled,
-        "startTime": entry.started,
-        "updateTime": entry.ended or entry.started or entry.scheduled,
-        "endTime": entry.ended,
-        "queueWaitTime": max(0, entry.started - entry.scheduled),
-        "pollCount": int(entry.started > 0),
-        "callbackAfterSeconds": 0,
-        "workflowInstanceId": fields.public_id(root, entry.run),
-        "lane": fields.parent_of(entry.place),
-    }
-    if entry.reason:
-        described["reasonForIncompletion"] = entry.reason
-    if entry.worker:
-        described["workerId"] = entry.worker
-    if entry.has_child:
-        described["subWorkflowId"] = fields.public_id(root, entry.place)
-    return described
+def step_record(root: str, key: str, entry: Entry) -> StepRecord:
+    """One attempt of a step, without its values. Its reason is not masked."""
+    lane = fields.parent_of(entry.place)
+    return StepRecord(
+        id=fields.step_id(root, entry.place),
+        key=key,
+        run_id=fields.public_id(root, entry.run),
+        name=entry.name,
+        kind=entry.kind,
+        title=entry.title or entry.kind,
+        status=entry.status,
+        retries=entry.retries,
+        iteration=entry.iteration,
+        scheduled=entry.scheduled,
+        started=entry.started,
+        ended=entry.ended,
+        reason=entry.reason,
+        worker=entry.worker,
+        position=entry.place,
+        lane=lane,
+        parent_fork=fields.parent_of(lane),
+        child_id=fields.public_id(root, entry.place) if entry.has_child else None,
+        has_assembled_output=entry.view is not None,
+    )
+
+
+def run_summary(ledger: Ledger, position: str, header: Header) -> RunSummary:
+    """The run at a position, with nothing masked. A child run has the correlation id of its root."""
+    root, is_child = ledger.root, header.parent is not None
+    return RunSummary(
+        id=fields.public_id(root, position),
+        root_id=root,
+        name=header.name,
+        version=header.version,
+        status=header.status,
+        started=header.started,
+        ended=header.ended,
+        reason=header.reason,
+        failure_kind=getattr(header, "failure_kind", ""),
+        correlation_id=((is_child and ledger.header("")) or header).correlation_id,
+        parent_id=fields.public_id(root, header.parent or "") if is_child else None,
+        parent_step_id=fields.step_id(root, position) if is_child else None,
+    )

@@ -71,7 +71,8 @@ def failure_of(error: Exception) -> Failure:
     if isinstance(error, Fault):
         return error.failure
     if isinstance(error, NotJson | NotFound | InvalidDefinition):
-        return Failure(str(error), status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
+        kind = "unknown workflow" if isinstance(error, NotFound) else "error"
+        return Failure(str(error), kind=kind, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
     logger.error("A step failed in the engine itself", exc_info=error)
     message = f"internal error: {type(error).__name__}: {error}"  # which no workflow may tolerate or catch
     return Failure(message, status=StepStatus.FAILED_WITH_TERMINAL_ERROR, ends_run=RunStatus.FAILED)

@@ -1,24 +1,17 @@
-"""What operators do to runs from outside: list, cancel, retry, and Celery's revoke."""
+"""What operators do to runs from outside: cancel, retry, and Celery's revoke."""
 
-import logging
 from contextlib import suppress
-from itertools import islice
-
-import msgspec
 
 from orchestrator.engine.core import Engine
 from orchestrator.engine.cursor import decode_cursor
 from orchestrator.engine.driver import dispatch
-from orchestrator.engine.history import History, open_history
 from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.records.stored import open_run
 from orchestrator.engine.routing import with_priority
 from orchestrator.errors import NotFound, Refused
 from orchestrator.plan import RunStatus
-from orchestrator.store import fields, listing, migration, records
+from orchestrator.store import fields, migration, records
 from orchestrator.store.shapes import Event
-from orchestrator.values import Json
-
-logger = logging.getLogger(__name__)
 
 _REVOKED = "revoked through Celery"
 
@@ -27,47 +20,28 @@ class AlreadyHandled(Refused):
     """A retry that needs `force`."""
 
 
-def list_runs(
-    engine: Engine, workflow: str | None, status: str | None, limit: int, offset: int
-) -> list[dict[str, Json]]:
-    if status and status.upper() not in RunStatus.__members__:
-        raise Refused(f"{status!r} is not a status; use one of {', '.join(RunStatus)}")
-    engine.library.catalog.generation()  # refuses a newer format
-    summaries = []
-    for run_id in islice(listing.run_ids(engine.connection, workflow, status and status.upper(), offset), limit):
-        try:
-            summaries.append(History(engine, Ledger(engine.store, run_id), "").summary())
-        except NotFound:
-            pass  # it has just expired
-        except msgspec.DecodeError as error:
-            logger.error("Run %s cannot be read, and is left out of the list: %s", run_id, error)
-    return summaries
-
-
 def cancel(engine: Engine, run_id: str, reason: str) -> bool:
-    history = open_history(engine, run_id)
-    root, guard = history.ledger.root, fields.HEADER + history.place
-    seen = history.ledger.read(guard)
+    run = open_run(engine, run_id)
+    root, guard = run.ledger.root, fields.HEADER + run.position
+    seen = run.ledger.read(guard)
     # The guard spares the parent's next step if a child run ends in between. The root has no such neighbour.
-    if history.header.status is not RunStatus.RUNNING:
+    if run.header.status is not RunStatus.RUNNING:
         return False
-    event = Event(kind="cancel", place=history.place, reason=reason)
-    sends = engine.store.interrupt(
-        root, history.header.lane, event, *((guard, seen) if history.place else ("", None))
-    ).sends
+    event = Event(kind="cancel", place=run.position, reason=reason)
+    sends = engine.store.interrupt(root, run.header.lane, event, *((guard, seen) if run.position else ("", None))).sends
     dispatch(engine, sends)
     return bool(sends)
 
 
 def retry(engine: Engine, run_id: str, force: bool = False) -> None:
-    history = open_history(engine, run_id)
-    root = history.ledger.root
-    if history.place:
+    run = open_run(engine, run_id)
+    root = run.ledger.root
+    if run.position:
         raise Refused(f"{run_id} is a child run; retry {root}, which goes on inside its children")
     migration.mark_handled_failure(engine.connection, root)
-    stored = history.ledger.read(fields.CURSOR + fields.MAIN_LANE)
+    stored = run.ledger.read(fields.CURSOR + fields.MAIN_LANE)
     route = with_priority(engine.router.route(), decode_cursor(stored).spot.run.priority if stored else None)
-    while (reply := engine.store.retry(root, route, history.header.name, force)).reaping:
+    while (reply := engine.store.retry(root, route, run.header.name, force)).reaping:
         pass
     if reply.payloads:
         raise AlreadyHandled(
@@ -75,7 +49,7 @@ def retry(engine: Engine, run_id: str, force: bool = False) -> None:
             "steps that a retry would not repeat; to retry all the same, force it"
         )
     if not reply.is_done:
-        raise Refused(f"run {run_id} is {history.header.status}; only one that has ended otherwise can be retried")
+        raise Refused(f"run {run_id} is {run.header.status}; only one that has ended otherwise can be retried")
     dispatch(engine, reply.sends)
 
 

@@ -40,6 +40,7 @@ def _reopen(walk: Walk, scene: Cursor) -> None:
         if isinstance(frame, RunFrame):
             header = records.decode_header(walk.ledger.require(fields.HEADER + frame.place))
             header.status, header.reason, header.ended, header.end_entry = RunStatus.RUNNING, "", 0, None
+            header.failure_kind = ""
             walk.save_header(frame.place, header)
             walk.ledger.writes[fields.RUN_OUTPUT + frame.place] = b"{}"  # a drop would undo an end in this commit
         elif frame.entry:

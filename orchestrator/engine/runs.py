@@ -17,9 +17,10 @@ from orchestrator.values import Json, NotJson, serialize
 logger = logging.getLogger(__name__)
 
 
-def mark(walk: Walk, status: RunStatus, reason: str) -> Header:
+def mark(walk: Walk, status: RunStatus, reason: str, failure_kind: str = "") -> Header:
     header = walk.header()
     header.status, header.reason, header.ended, header.end_entry = status, reason, walk.clock(), walk.count
+    header.failure_kind = "" if status is RunStatus.COMPLETED else failure_kind or header.failure_kind
     walk.save_header(walk.spot.run.place, header)
     return header
 
@@ -58,7 +59,7 @@ def _close_root(walk: Walk, status: RunStatus, result: bytes | str) -> None:
 def output_after(walk: Walk, failure: Failure, reason: str) -> Json:
     """The output of a run that a failure is ending. Making it cannot fail the run a second time."""
     plan, status = walk.plan_of(walk.spot.run.plan), failure.run_status
-    mark(walk, status, reason)  # so that the plan's expressions see how it ended
+    mark(walk, status, reason, failure.kind)  # so that the plan's expressions see how it ended
     output = failure.ending.output if failure.ending else {}
     if plan.failed_output and not failure.ending and failure.kind != "died":
         with suppress(Fault, NotJson):

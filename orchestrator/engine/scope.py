@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from uuid import NAMESPACE_URL, uuid5
 
+from orchestrator import conductor_shape
 from orchestrator.engine import births, entries
 from orchestrator.engine.core import Engine
 from orchestrator.engine.cursor import Cursor, Spot, StepFrame
@@ -71,7 +72,7 @@ class StoredStep:
         return output
 
     def entry(self) -> dict[str, Json]:
-        return entries.describe(self.scope.ledger.root, self._current())
+        return conductor_shape.task(entries.step_record(self.scope.ledger.root, self.key, self._current()))
 
     def _current(self) -> Entry:
         if not self.stored.status.is_open:
@@ -123,19 +124,8 @@ class RunScope:
 
     @property
     def run(self) -> RunFacts:
-        header, root, place = self.header(), self.ledger.root, self.spot.run.place
-        is_child = header.parent is not None
-        return RunFacts(
-            id=fields.public_id(root, place),
-            name=header.name,
-            version=header.version,
-            status=header.status,
-            reason=header.reason,
-            started=header.started,
-            correlation_id=((is_child and self.ledger.header("")) or header).correlation_id,
-            parent_id=fields.public_id(root, header.parent or "") if is_child else None,
-            parent_step_id=fields.step_id(root, place) if is_child else None,
-        )
+        run = entries.run_summary(self.ledger, self.spot.run.place, self.header())
+        return RunFacts(*(getattr(run, fact) for fact in RunFacts._fields))
 
     @property
     def input(self) -> Json:
@@ -259,6 +249,7 @@ class RunScope:
         return run_id
 
     def record(self) -> dict[str, Json]:
-        from orchestrator.engine.history import History  # which reads outputs through this class
+        from orchestrator.engine.records import History, stored  # which read outputs through this class
 
-        return History(self.engine, self.ledger, self.spot.run.place, {self.lane: self.count}).record(widest=100)
+        run = stored.StoredRun(self.engine, self.ledger, self.spot.run.place, {self.lane: self.count})
+        return conductor_shape.run(History(run).record(widest=100))

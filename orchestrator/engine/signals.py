@@ -7,7 +7,7 @@ from typing import NamedTuple
 from orchestrator.engine.core import Engine
 from orchestrator.engine.cursor import StepFrame, decode_cursor
 from orchestrator.engine.driver import dispatch
-from orchestrator.engine.history import History, open_history
+from orchestrator.engine.records.stored import StoredRun, open_run
 from orchestrator.engine.scope import StoredStep
 from orchestrator.errors import NotFound, Refused, did_you_mean
 from orchestrator.plan import Call, Fork, Loop, Node, RunStatus, Step, Wait, Workflow
@@ -23,16 +23,16 @@ class _Target(NamedTuple):
 
 def send(engine: Engine, run_id: str, name: str, output: Json) -> None:
     while True:  # again only when the step has moved on since it was read
-        history = open_history(engine, run_id)
-        ledger, scope = history.ledger, history.scope
-        if history.header.status is not RunStatus.RUNNING:
-            raise Refused(f"run {run_id} is {history.header.status}, so nothing in it is waiting")
+        run = open_run(engine, run_id)
+        ledger, scope = run.ledger, run.scope
+        if run.header.status is not RunStatus.RUNNING:
+            raise Refused(f"run {run_id} is {run.header.status}, so nothing in it is waiting")
         key = ledger.read(scope.field(fields.NAME, name))
         seen = {scope.field(fields.NAME, name): key or b""}
         if key:
             seen[fields.ENTRY + key.decode()] = ledger.require(fields.ENTRY + key.decode())
         reached = scope.step_at(key.decode()) if key else None
-        target = _open_step(history, name, reached) if reached else _future_step(history, name)
+        target = _open_step(run, name, reached) if reached else _future_step(run, name)
         if target is None:
             continue
         if any(ledger.read_many(target.taken)):
@@ -46,13 +46,13 @@ def send(engine: Engine, run_id: str, name: str, output: Json) -> None:
             raise Refused(f"run {run_id} has just ended, so nothing in it is waiting")
 
 
-def _open_step(history: History, name: str, step: StoredStep) -> _Target | None:
-    ledger, entry = history.ledger, step.stored
+def _open_step(run: StoredRun, name: str, step: StoredStep) -> _Target | None:
+    ledger, entry = run.ledger, step.stored
     lane_id = fields.parent_of(entry.place)
-    lane = history.engine.store.inspect(ledger.root, lane_id)
+    lane = run.engine.store.inspect(ledger.root, lane_id)
     is_open = entry.status.is_open and lane is not None and not lane.is_over
-    if not is_open and (entry.status.is_successful or not _is_being_retried(history, lane_id)):
-        if history.scope.step(name) != step and not entry.status.is_successful:
+    if not is_open and (entry.status.is_successful or not _is_being_retried(run, lane_id)):
+        if run.scope.step(name) != step and not entry.status.is_successful:
             return None
         status = entry.status if not entry.status.is_open else "CANCELED"
         later = f"; its next pass can be signalled once it is waiting, and the last was {entry.name!r}"
@@ -61,22 +61,22 @@ def _open_step(history: History, name: str, step: StoredStep) -> _Target | None:
     cursor = decode_cursor(stored) if stored else None
     top = cursor.frames[-1] if cursor and cursor.frames else None
     if cursor and isinstance(top, StepFrame) and top.key == step.key:
-        node = history.scope.plan_of(cursor.spot.plan).nodes[top.node]
+        node = run.scope.plan_of(cursor.spot.plan).nodes[top.node]
         if top.awaits_signal or _takes_signal(node):
-            where = history.scope.signal_fields(entry.name.removesuffix(cursor.spot.suffix), entry.name, entry.place)
+            where = run.scope.signal_fields(entry.name.removesuffix(cursor.spot.suffix), entry.name, entry.place)
             return _Target(lane_id if is_open else None, where[-1], where)
-    elif history.scope.step(name) != step:
+    elif run.scope.step(name) != step:
         return None
     raise Refused(f"the step {name!r} does not wait for a signal")
 
 
-def _is_being_retried(history: History, lane_id: str) -> bool:
+def _is_being_retried(run: StoredRun, lane_id: str) -> bool:
     """Whether a retry that is under way has yet to reach this lane, whose last step it will open again."""
     place = fields.parent_of(lane_id)
     # Outermost first, as a retry travels, so that it cannot slip by between two reads.
-    is_above = bool(place) and _is_being_retried(history, fields.parent_of(place))
-    fork = history.ledger.fork(place) if place else None
-    lane = history.engine.store.inspect(history.ledger.root, lane_id)
+    is_above = bool(place) and _is_being_retried(run, fields.parent_of(place))
+    fork = run.ledger.fork(place) if place else None
+    lane = run.engine.store.inspect(run.ledger.root, lane_id)
     if lane is None or lane.state == "done" or (fork and fork.compete and fork.closed and fork.done):
         return False
     if not lane.is_over:
@@ -84,15 +84,15 @@ def _is_being_retried(history: History, lane_id: str) -> bool:
     return is_above or (lane.state == "cancelled" and fork is not None and fork.redo is not None and not fork.closed)
 
 
-def _future_step(history: History, name: str) -> _Target:
-    scope, plan = history.scope, history.scope.plan_of(history.header.plan)
+def _future_step(run: StoredRun, name: str) -> _Target:
+    scope, plan = run.scope, run.scope.plan_of(run.header.plan)
     node = plan.named.get(name) or _by_pass(plan, name)
     if node is None:
         waits = [known for known, one in plan.named.items() if _takes_signal(one)]
-        raise NotFound(f"run {history.id} has no step {name!r}{did_you_mean(name, waits)}")
+        raise NotFound(f"run {run.id} has no step {name!r}{did_you_mean(name, waits)}")
     if not _takes_signal(node):
         raise Refused(f"the step {name!r} does not wait for a signal")
-    if passed := _ended_around(history, node):
+    if passed := _ended_around(run, node):
         raise Refused(f"the step {name!r} will not be reached, since {passed!r} has ended")
     field = scope.field(fields.SIGNAL, name)
     return _Target(None, field, [field])
@@ -113,13 +113,13 @@ def _by_pass(plan: Workflow, name: str) -> Step | None:
     return None
 
 
-def _ended_around(history: History, node: Node) -> str | None:
+def _ended_around(run: StoredRun, node: Node) -> str | None:
     """The name of the outermost fork or loop around a node, if it has completed with nothing left running in it."""
     outer = next((one for one in _around(node) if isinstance(one, Fork | Loop)), None)
-    step = history.scope.step(outer.name) if outer and outer.name else None
+    step = run.scope.step(outer.name) if outer and outer.name else None
     if step is None or not step.stored.status.is_successful:
         return None
-    fork = history.ledger.fork(step.stored.place)
+    fork = run.ledger.fork(step.stored.place)
     return None if fork and not fork.closed else step.stored.name
 
 

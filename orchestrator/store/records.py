@@ -24,6 +24,7 @@ class Header(Struct, omit_defaults=True):
     correlation_id: Json = None  # text, unless format 1 stored something else
     parent: str | None = None  # the parent run's place
     masked_keys: list[str] | None = None  # the plan's, which the record must hide even if the plan is lost
+    failure_kind: str = ""  # the `Failure.kind` of what ended it
 
 
 class View(Struct, array_like=True):

@@ -6,7 +6,9 @@ from secrets import token_hex
 from typing import TypeVar
 
 import msgspec
+import redis
 
+from orchestrator.errors import StoreUnavailable
 from orchestrator.store.connection import Connection
 from orchestrator.store.shapes import Birth, Commit, Event, Lane, Reply, RunEnding
 
@@ -42,6 +44,16 @@ class Transitions:
     def read(self, run: str, fields: Sequence[str]) -> list[bytes | None]:
         key = f"{self.connection.prefix}run:{run}"
         return [value for chunk in chunks(fields) for value in self.connection.command(b"HMGET", key, *chunk)]
+
+    def sizes(self, run: str, fields: Sequence[str]) -> list[int]:
+        """The bytes that each of some fields holds, which is 0 for one that is not there."""
+        pipeline = self.connection.client.pipeline(transaction=False)
+        for field in fields:
+            pipeline.hstrlen(f"{self.connection.prefix}run:{run}", field)
+        try:
+            return list(pipeline.execute())
+        except redis.RedisError as error:
+            raise StoreUnavailable(f"cannot use Redis at {self.connection.address}: {error}") from error
 
     def stopped_branches(self, run: str, fork: str, skip: int, most: int) -> list[int]:
         """The branches of a fork that failed or were cancelled, in order."""

@@ -15,9 +15,8 @@ from celery import Celery
 from orchestrator import api, dialects, installation
 from orchestrator.actions.http import Request, Response
 from orchestrator.actions.standins import standins
-from orchestrator.engine import diagnosis
 from orchestrator.engine.core import Engine
-from orchestrator.engine.history import open_history
+from orchestrator.engine.records import open_history
 from orchestrator.plan import Fault, StepStatus
 from orchestrator.testing.pump import Pump
 from orchestrator.testing.standin import HANG, Standin
@@ -123,16 +122,14 @@ class Workflows:
             pass
         if self._unexpected:
             raise AssertionError(f"no stand-in answers {self._unexpected[0]}; add one with workflows.http()")
-        record = api.get_run(run_id)
-        self._check_standins(record)
-        if record["status"] == "RUNNING":
-            awaited = "; ".join(diagnosis.waiting_for(open_history(self._engine, run_id)))
-            raise AssertionError(f"the run has not ended: {awaited}")
-        return record
+        history = open_history(self._engine, run_id)
+        self._check_standins({step.name: step.kind for step in history.record(values=False).steps})
+        if history.is_live:
+            raise AssertionError(f"the run has not ended: {'; '.join(map(str, history.waiting_for()))}")
+        return api.get_run(run_id)
 
-    def _check_standins(self, record: Mapping[str, Json]) -> None:
-        """A stand-in under a wrong name would let the real task run unnoticed."""
-        steps = {task["referenceTaskName"]: task["taskType"] for task in record["tasks"]}
+    def _check_standins(self, steps: Mapping[str, str]) -> None:
+        """A stand-in under a wrong name would let the real task run unnoticed. `steps` has each step's task."""
         really_ran = {name for name in steps.values() if name in self._app.tasks and name not in self._standins}
         for name, standin in self._standins.items():
             if not standin.calls and name not in self._app.tasks:

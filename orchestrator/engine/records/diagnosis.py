@@ -1,11 +1,13 @@
 """Why a run is where it is: what an unfinished one waits for, and how the branches of a fork failed."""
 
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
-from orchestrator.engine.history import History
 from orchestrator.engine.holders import worker_name
+from orchestrator.engine.records.stored import StoredRun
 from orchestrator.engine.routing import queue_of
+from orchestrator.masking import Masker
+from orchestrator.record import Cause, FailureGroup, Waiting
 from orchestrator.store import fields, records
 from orchestrator.store.shapes import Lane
 
@@ -13,50 +15,41 @@ _LANES_READ = 200
 _FAILURES_READ = 2000
 
 
-class FailureGroup(NamedTuple):
-    message: str
-    branches: list[int]
-    steps: list[str]  # the failed step of each of those branches
-
-
-def waiting_for(history: History) -> list[str]:
-    """One line for each thing that the run's first live lanes wait for, with how many do."""
-    ledger, home = history.ledger, history.header.lane
-    inside = f"{history.place}_" if history.place else ""
-    ids = [id for id in ledger.store.live_lanes(ledger.root, _LANES_READ) if id.startswith(inside) or id == home]
-    found: dict[str, list[str]] = {}
-    for id, stored in zip(ids, ledger.read_many([fields.LANE + id for id in ids]), strict=True):
-        lane = records.decode_lane(stored) if stored else None
-        if lane and (cause := _cause(history, lane)):
+def waiting_for(run: StoredRun) -> list[Waiting]:
+    """Each thing that the run's first live lanes wait for."""
+    inside = f"{run.position}_" if run.position else ""
+    live = run.ledger.store.live_lanes(run.ledger.root, _LANES_READ)
+    ids = [id for id in live if id.startswith(inside) or id == run.header.lane]
+    found: dict[tuple[Cause, str], list[str]] = {}
+    for id, lane in zip(ids, run.lanes(ids), strict=True):
+        if lane and (cause := _cause(run, lane)):
             found.setdefault(cause, []).append(lane.label or f"branch {fields.index_of(id)}")
-    return [
-        f"{labels[0]}{f' and {len(labels) - 1} more' if labels[1:] else ''}: {cause}" for cause, labels in found.items()
-    ]
+    return [Waiting(*cause, labels) for cause, labels in found.items()]
 
 
-def _cause(history: History, lane: Lane) -> str | None:
+def _cause(run: StoredRun, lane: Lane) -> tuple[Cause, str] | None:
     if lane.state == "running":
-        return f"running on {worker_name(lane.holder)}"
+        return Cause.RUNNING, worker_name(lane.holder)
     if lane.state == "ready":
-        is_served = history.engine.router.consumers(lane.route)
-        return f"queued on {queue_of(lane.route)!r}" + ("" if is_served else ", which no live worker consumes")
+        return Cause.QUEUED if run.engine.router.consumers(lane.route) else Cause.NO_WORKER, queue_of(lane.route)
     if lane.state == "held" and lane.gate:
-        return f"held back by the limits of {lane.gate.name!r}"
+        return Cause.THROTTLED, lane.gate.name
     if lane.state == "waiting" and lane.wake:
-        return f"waiting until {moment(lane.wake)}"
-    return f"waiting for a signal to {lane.signal.split(':', 2)[2]!r}" if lane.signal else None
+        return Cause.TIMER, moment(lane.wake)
+    return (Cause.SIGNAL, lane.signal.split(":", 2)[2]) if lane.signal else None
 
 
 def moment(milliseconds: float) -> str:
+    """A time as text, however far off it is."""
     try:
         return f"{datetime(1970, 1, 1) + timedelta(milliseconds=milliseconds):%Y-%m-%d %H:%M:%S} UTC"
     except OverflowError:
         return "after the year 9999"
 
 
-def failure_groups(history: History, fork: str) -> list[FailureGroup]:
+def failure_groups(run: StoredRun, fork: str, masker_of: Callable[[Iterable[str]], Masker]) -> list[FailureGroup]:
     """The failed branches of a fork by their masked root error, commonest first. At most the first 2,000 are read."""
-    ledger, state = history.ledger, history.ledger.fork(fork)
+    ledger, state = run.ledger, run.ledger.fork(fork)
     if not (state and state.failed):
         return []
     indexes = sorted({*state.failures, *ledger.store.stopped_branches(ledger.root, fork, 0, _FAILURES_READ)})
@@ -67,7 +60,7 @@ def failure_groups(history: History, fork: str) -> list[FailureGroup]:
         if lane and encoded and records.decode_lane(lane).state in ("failed", "owing")
     }
     examples = {failure.message: f"{fork}.{index}" for index, failure in failures.items()}
-    masker = history.masker(examples.values())
+    masker = masker_of(examples.values())
     shown = {message: masker.text(message) for message in examples}
     groups: dict[str, FailureGroup] = {}
     for index, failure in failures.items():

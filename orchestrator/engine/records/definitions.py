@@ -14,6 +14,8 @@ NO_PLAN = (InvalidDefinition, NotFound, PlanChanged)
 
 
 class Definitions:
+    """The plans and documents of one run, each looked for once."""
+
     def __init__(self, library: Library, ledger: Ledger) -> None:
         self.library, self.ledger = library, ledger
         self._failures: dict[str, Exception] = {}  # or every branch of a fork would try the same build
@@ -46,5 +48,6 @@ class Definitions:
 
 
 def masked_fields(holder: Json) -> frozenset[str]:
+    """The keys that a stored document asks to have hidden."""
     listed = holder.get("maskedFields") if isinstance(holder, dict) else None
     return frozenset(key for key in listed if isinstance(key, str)) if isinstance(listed, list) else frozenset()

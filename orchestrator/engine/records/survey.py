@@ -7,14 +7,13 @@ from typing import NamedTuple, TypeVar
 import msgspec
 
 from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.records.stored import WIDEST, admitted
 from orchestrator.plan import StepStatus
 from orchestrator.store import fields, records
 from orchestrator.store.records import Entry, Header
 from orchestrator.store.shapes import ForkState
 
 T = TypeVar("T")
-
-WIDEST = 24  # a fork with more branches is shown as counts, and only some of its branches are surveyed
 
 
 class Slot(NamedTuple):
@@ -24,13 +23,10 @@ class Slot(NamedTuple):
     version: int | None
 
 
-def admitted(fork: ForkState) -> int:
-    return fork.next if fork.limit else fork.width
-
-
 class Survey:
+    """Collects slots. Of the branches of wide forks it takes about `branches`, and those that failed first."""
+
     def __init__(self, ledger: Ledger, branches: int) -> None:
-        """Of the branches of wide forks it takes about that many, and those that failed first."""
         self.ledger, self.branches = ledger, branches
         self.headers: dict[str, Header] = {}
         self.slots: list[Slot] = []
@@ -46,8 +42,8 @@ class Survey:
             entries = self._entries(pending)
             self.slots += (slot for key, entry in entries.items() for slot in _slots_of(key, entry))
             self.add_runs([entry.place for entry in entries.values() if entry.has_child])
-            places = [entry.place for entry in entries.values() if entry.has_fork]
-            forks = self._read(fields.FORK, places, records.decode_fork).values()
+            positions = [entry.place for entry in entries.values() if entry.has_fork]
+            forks = self._read(fields.FORK, positions, records.decode_fork).values()
             pending = [f"{fork.place}.{index}" for fork in forks for index in self._sample(fork)]
 
     def complete(self, run: str) -> None:
@@ -71,11 +67,12 @@ class Survey:
         keys = [f"{id}#{number}" for id, lane in found.items() for number in range(lane.count)]
         return self._read(fields.ENTRY, keys, records.decode_entry)
 
-    def add_runs(self, places: Sequence[str]) -> None:
-        for place, header in self._read(fields.HEADER, places, records.decode_header).items():
-            self.headers[place] = header
-            self.slots.append(Slot(fields.RUN_INPUT + place, header.started))
-            self.slots.append(Slot(fields.RUN_OUTPUT + place, header.ended or None))
+    def add_runs(self, positions: Sequence[str]) -> None:
+        """The inputs and outputs of the runs at some positions."""
+        for position, header in self._read(fields.HEADER, positions, records.decode_header).items():
+            self.headers[position] = header
+            self.slots.append(Slot(fields.RUN_INPUT + position, header.started))
+            self.slots.append(Slot(fields.RUN_OUTPUT + position, header.ended or None))
 
     def _read(self, kind: str, names: Sequence[str], decode: Callable[[bytes], T]) -> dict[str, T]:
         decoded = {}

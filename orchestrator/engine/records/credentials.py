@@ -4,9 +4,9 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from orchestrator.engine.definitions import Definitions, masked_fields
-from orchestrator.engine.ledger import Ledger
-from orchestrator.engine.survey import Slot, Survey
+from orchestrator.engine.records.definitions import masked_fields
+from orchestrator.engine.records.stored import StoredRun
+from orchestrator.engine.records.survey import Slot, Survey
 from orchestrator.masking import MASK, Masker, Secrets, credentials_in, may_hold_credentials
 from orchestrator.store import fields
 from orchestrator.store.transitions import chunks
@@ -48,12 +48,14 @@ class _EveryValue(Masker):
 
 
 class Credentials:
-    def __init__(self, ledger: Ledger, definitions: Definitions, lane: str, branches: int) -> None:
-        self.ledger, self.definitions = ledger, definitions
-        self.survey = Survey(ledger, branches)
-        self.survey.add([lane])
+    """Makes maskers for a run, from the values that its survey finds."""
+
+    def __init__(self, run: StoredRun, branches: int) -> None:
+        self.ledger, self.definitions, self._position = run.ledger, run.definitions, run.position
+        self.survey = Survey(run.ledger, branches)
+        self.survey.add([run.header.lane])
         root = self.survey.headers.get("")
-        self._findings = _findings_of(ledger.root, root.started) if root else _Findings()
+        self._findings = _findings_of(run.ledger.root, root.started) if root else _Findings()
         self._is_blind = False
 
     def masked_keys(self) -> frozenset[str]:
@@ -64,11 +66,12 @@ class Credentials:
         earlier = self._findings.keys
         return (self._inherited_keys() if earlier is None else earlier).union(*filter(None, declared))
 
-    def masker(self, also: Iterable[Json] = (), *, all_of: str | None = None) -> Masker:
-        """It knows what was surveyed, and `also` some values. With `all_of`, it knows every branch of that run."""
+    def masker(self, lanes: Iterable[str], also: Iterable[Json], *, whole: bool) -> Masker:
+        """For showing some lanes and `also` some values. With `whole`, it knows every branch of the run."""
+        self.survey.add(lanes)
         findings, near = self._findings, len(self.survey.slots)
-        if all_of is not None:
-            self.survey.complete(all_of)
+        if whole:
+            self.survey.complete(self._position)
         with findings.lock:
             keys = self.masked_keys()
             if keys != findings.keys:

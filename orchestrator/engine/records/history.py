@@ -1,0 +1,175 @@
+"""One run as users may see it. Every masker is made after the reading, so that a run under way has nothing to
+show that the masker has not seen."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from orchestrator.engine import entries
+from orchestrator.engine.core import Engine
+from orchestrator.engine.records import diagnosis
+from orchestrator.engine.records.credentials import Credentials
+from orchestrator.engine.records.rows import Row, Rows
+from orchestrator.engine.records.steps import add_values, counts_of, mask, steps_of
+from orchestrator.engine.records.stored import WIDEST, StoredRun, open_run
+from orchestrator.errors import NotFound
+from orchestrator.masking import Masker, without_credentials
+from orchestrator.record import FailureGroup, ForkRecord, LargeValue, RunRecord, RunSummary, StepRecord, Waiting
+from orchestrator.store import fields
+from orchestrator.store.shapes import ForkState
+from orchestrator.values import Json, deserialize
+
+_PREVIEWED_BYTES = 4096
+_BRANCHES_IN_DETAIL = 1000  # about as many as the start of a large value can have an item of
+
+
+def open_history(engine: Engine, run_id: str, *, in_detail: bool = False) -> "History":
+    """Find a run or a child run. To show large values, ask `in_detail`: more branches are searched for credentials."""
+    return History(open_run(engine, run_id), _BRANCHES_IN_DETAIL if in_detail else WIDEST)
+
+
+class History:
+    """Reads one run, masked. A run that is read from inside a step is for a workflow to work on, and is not masked.
+
+    Where a method takes `whole`, it masks the credentials of every branch of every fork, and not only of a sample.
+    """
+
+    def __init__(self, run: StoredRun, branches_searched: int = WIDEST) -> None:
+        self._run, self._branches_searched = run, branches_searched
+        self.status, self.is_live = run.header.status, run.is_live
+        self._reasons: dict[str, str] = {}  # of the steps that were outlined, for `preview` to mask
+        self._joins: dict[str, tuple[str, ForkState, int]] = {}
+
+    def summary(self) -> RunSummary:
+        """The run without its steps and values."""
+        return self._summary(self._masker() if self._run.header.reason else Masker())
+
+    def record(self, widest: int | None = None, *, values: bool = True) -> RunRecord:
+        """The run with its steps in the order that they were scheduled. A fork wider than `widest` is folded."""
+        run, rows = self._run, Rows(self._run, widest).of_run()
+        steps = steps_of(run, rows)
+        if values:
+            add_values(run, rows, steps)
+        given, output, variables = (run.input(), run.output(), run.variables()) if values else (b"", b"", {})
+        has_text = values or run.header.reason or any(step.reason for step in steps)
+        masker = self._mask(steps, variables, whole=widest is None) if has_text else Masker()
+        steps = [steps[index] for index in sorted(range(len(rows)), key=lambda index: rows[index].order)]
+        last_attempts = {(step.id, step.name): step for step in steps}
+        for step in steps:
+            step.is_retried = last_attempts[step.id, step.name] is not step
+        record = RunRecord(self._summary(masker), steps)
+        if values:
+            record.input, record.output = masker.stored(given), masker.stored(output)
+            record.variables = masker.value(variables)
+            record.definition = masker.value(run.definitions.document(run.header.plan) or {})
+        if run.counts:
+            self._credentials.survey.add_runs([run.position, *(step.position for step in steps if step.child_id)])
+            record.masked_keys = self._credentials.masked_keys()
+        return record
+
+    def output(self, *, masked: bool = True) -> Json:
+        """The run's output, which is `{}` until it ends."""
+        stored = self._run.output()
+        return self._masker(whole=True).stored(stored) if masked else deserialize(stored)
+
+    def values(self, *, whole: bool = False) -> dict[str, Json]:
+        """The run's "input", and its "output" and "variables" if it has them."""
+        stored = {"input": self._run.input()} | ({} if self.is_live else {"output": self._run.output()})
+        variables = self._run.variables()
+        masker = self._masker(also=[variables], whole=whole)
+        values = {part: masker.stored(value) for part, value in stored.items()}
+        return values | {"variables": masker.value(variables)} if variables else values
+
+    def step(self, key: str, *, whole: bool = False) -> StepRecord:
+        """One attempt with its values. The output of a folded fork is put together only with `whole`."""
+        row = Rows(self._run, WIDEST).find(key)
+        row.is_folded &= not whole
+        steps = steps_of(self._run, [row])
+        add_values(self._run, [row], steps)
+        self._credentials.survey.add([steps[0].lane])
+        self._mask(steps, whole=whole)
+        return steps[0]
+
+    def outline(self) -> list[StepRecord]:
+        """The steps branch by branch, with wide forks folded. They lack their reasons and values; see `preview`."""
+        return self._outlined(Rows(self._run, WIDEST).of_run(queued=self._run.header.started))
+
+    def branch_outline(self, position: str, indexes: Sequence[int]) -> list[StepRecord]:
+        """As `outline`, for some branches of the fork at a position."""
+        _, fork, ended = self._join(position)
+        stopped_at = (self._run.header.ended or ended or self._run.engine.connection.now()) if fork.closed else 0
+        return self._outlined(Rows(self._run, WIDEST).of_branches(fork, indexes, stopped_at))
+
+    def preview(self, steps: Sequence[StepRecord]) -> RunRecord:
+        """The run with some outlined steps, their reasons, and their stored values. A large one is a LargeValue."""
+        run, ledger = self._run, self._run.ledger
+        given, output = fields.RUN_INPUT + run.position, fields.RUN_OUTPUT + run.position
+        wanted = [given, output, *(kind + step.key for step in steps for kind in (fields.INPUT, fields.OUTPUT))]
+        sizes = zip(wanted, ledger.store.sizes(ledger.root, wanted), strict=True)
+        shown: dict[str, Json] = {field: LargeValue(size) for field, size in sizes if size > _PREVIEWED_BYTES}
+        small = [field for field in wanted if field not in shown]
+        values = {field: deserialize(one) for field, one in zip(small, ledger.read_many(small), strict=True) if one}
+        masker = self._masker({step.lane for step in steps}, values.values())
+        shown |= {field: masker.value(value) for field, value in values.items()}
+        previews = [replace(step, reason=masker.text(self._reasons[step.key])) for step in steps]
+        for step in previews:
+            step.input, step.output = (shown.get(kind + step.key, UNSET) for kind in (fields.INPUT, fields.OUTPUT))
+        returned = UNSET if self.is_live else shown.get(output, UNSET)
+        return RunRecord(self._summary(masker), previews, shown.get(given, UNSET), returned)
+
+    def fork(self, position: str) -> ForkRecord:
+        """The fork at a position, or raise NotFound."""
+        name, fork, _ = self._join(position)
+        return ForkRecord(name, counts_of(fork, is_folded=True), self.failure_groups(position))
+
+    def failure_groups(self, position: str) -> list[FailureGroup]:
+        """The failed branches of the fork at a position by their error, commonest first."""
+        return diagnosis.failure_groups(self._run, position, self._masker)
+
+    def waiting_for(self) -> list[Waiting]:
+        """Why a run that is under way has not got further."""
+        return diagnosis.waiting_for(self._run)
+
+    def message_prefixes(self, step: StepRecord) -> tuple[str, ...]:
+        """How the ids of the Celery messages for a step begin. A lane's first message names the lane."""
+        positions = [step.position, step.lane] if step.is_first else [step.position]
+        return tuple(fields.public_id(self._run.ledger.root, one) + fields.SEPARATOR for one in positions)
+
+    def _outlined(self, rows: Sequence[Row]) -> list[StepRecord]:
+        steps = steps_of(self._run, rows)
+        for step in steps:
+            self._reasons[step.key], step.reason = step.reason, ""
+        return steps
+
+    def _join(self, position: str) -> tuple[str, ForkState, int]:
+        """A fork's name, its state, and when its join ended."""
+        if position not in self._joins:
+            is_there = self._run.ledger.fork(position)
+            rows = Rows(self._run, widest=-1).of_lane(fields.parent_of(position)) if is_there else []
+            own = [row for row in rows if row.entry.place == position]
+            if not (own and own[-1].fork):
+                raise NotFound(f"run {self._run.id!r} has no fork at {position!r}")
+            self._joins[position] = own[0].entry.name, own[-1].fork, own[-1].entry.ended
+        return self._joins[position]
+
+    def _summary(self, masker: Masker) -> RunSummary:
+        summary = entries.run_summary(self._run.ledger, self._run.position, self._run.header)
+        summary.reason = masker.text(summary.reason)
+        if not self._run.counts:
+            summary.correlation_id = without_credentials(summary.correlation_id)
+        return summary
+
+    @cached_property
+    def _credentials(self) -> Credentials:
+        return Credentials(self._run, self._branches_searched)
+
+    def _masker(self, lanes: Iterable[str] = (), also: Iterable[Json] = (), *, whole: bool = False) -> Masker:
+        return Masker(only_known=True) if self._run.counts else self._credentials.masker(lanes, also, whole=whole)
+
+    def _mask(self, steps: Sequence[StepRecord], *also: Json, whole: bool) -> Masker:
+        unstored = [step.input for step in steps if step.is_unrecorded and step.input is not UNSET]
+        masker = self._masker(() if whole else {step.lane for step in steps}, [*also, *unstored], whole=whole)
+        mask(steps, masker)
+        return masker

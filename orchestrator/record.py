@@ -1,0 +1,151 @@
+"""What can be read of a run. Times are epoch milliseconds, and 0 until they are known.
+
+A value that was not read, or is not there, is UNSET, since None is a value that a step may return.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec import UNSET, Struct
+
+from orchestrator.plan import RunStatus, StepStatus
+from orchestrator.values import Json
+
+
+class RunSummary(Struct, kw_only=True):
+    """A root run or a child run, without its steps and values."""
+
+    id: str
+    root_id: str
+    name: str
+    version: str
+    status: RunStatus
+    started: int
+    ended: int
+    reason: str
+    failure_kind: str  # the `Failure.kind` of what ended it
+    correlation_id: Json
+    parent_id: str | None
+    parent_step_id: str | None
+
+    @property
+    def is_live(self) -> bool:
+        return self.status is RunStatus.RUNNING
+
+
+class ForkCounts(Struct, kw_only=True):
+    """How far the branches of a fork have got."""
+
+    position: str
+    branches: int
+    admitted: int  # those that `max_parallelism` has let start
+    completed: int
+    failed: int
+    cancelled: int
+    under_way: int
+    pending: int
+    max_parallelism: int
+    is_race: bool
+    is_folded: bool  # it is too wide for its branches to be listed
+
+
+class LateOutcome(Struct):
+    """How a task ended after its step had been cancelled or had timed out."""
+
+    status: StepStatus
+    ended: int
+    output: Json
+    reason: str
+
+
+class StepRecord(Struct, kw_only=True, gc=False):  # a wide fork has many, and they make no cycles
+    """One attempt of a step."""
+
+    id: str  # the same for every attempt
+    key: str  # of this attempt alone
+    run_id: str
+    name: str
+    kind: str
+    title: str
+    status: StepStatus
+    retries: int
+    iteration: int
+    scheduled: int
+    started: int
+    ended: int
+    reason: str
+    worker: str
+    position: str
+    lane: str
+    parent_fork: str  # the position of the fork that its lane is a branch of, or ""
+    child_id: str | None
+    has_assembled_output: bool  # it is put together when it is read, as a join's is
+    is_unrecorded: bool = False  # a lane's first step, which only the plan knows of until it ends
+    is_retried: bool = False  # a later attempt follows
+    outline: int = 0  # its number when steps are listed branch by branch, each join after its branches
+    fork: ForkCounts | None = None  # of a join
+    late: LateOutcome | None = None
+    input: Json = UNSET
+    output: Json = UNSET
+
+    @property
+    def is_first(self) -> bool:
+        """Whether its lane began with it."""
+        return self.key == f"{self.lane}#0"
+
+
+class RunRecord(Struct):
+    """A run with its steps."""
+
+    summary: RunSummary
+    steps: list[StepRecord]
+    input: Json = UNSET
+    output: Json = UNSET
+    variables: Json = UNSET
+    definition: Json = UNSET
+    masked_keys: frozenset[str] = frozenset()  # of a record that is not masked: what its receiver must hide
+
+
+class LargeValue(Struct):
+    """Stands in a preview for a value that was too large to read."""
+
+    size: int
+
+
+class FailureGroup(NamedTuple):
+    """The branches of a fork that failed with one message."""
+
+    message: str
+    branches: list[int]
+    steps: list[str]  # the failed step of each of those branches
+
+
+class ForkRecord(NamedTuple):
+    """A fork without its branches."""
+
+    name: str
+    counts: ForkCounts
+    failures: list[FailureGroup]
+
+
+class Cause(StrEnum):
+    """Why a step has not ended, in words that have room for the worker, queue, limit, time or signal."""
+
+    RUNNING = "running on {}"
+    QUEUED = "queued on {!r}"
+    NO_WORKER = "queued on {!r}, which no live worker consumes"
+    THROTTLED = "held back by the limits of {!r}"
+    TIMER = "waiting until {}"
+    SIGNAL = "waiting for a signal to {!r}"
+
+
+class Waiting(NamedTuple):
+    """Some steps that wait for the same thing."""
+
+    cause: Cause
+    subject: str
+    steps: list[str]
+
+    def __str__(self) -> str:
+        more = f" and {len(self.steps) - 1} more" if self.steps[1:] else ""
+        return f"{self.steps[0]}{more}: {self.cause.format(self.subject)}"
