@@ -52,6 +52,7 @@ class Deferred:
 class Lane:
     of_ended_branches: list[Deferred]  # shared by all lanes of a run
     deferred: list[Deferred] = field(default_factory=list)
+    of_its_forks: list[Deferred] = field(default_factory=list)
 
 
 def resume(generator):
@@ -165,19 +166,20 @@ class Interpreter:
         value = yield from self.sequence(body, value, lane)
         lane.of_ended_branches += self.run_again(lane.deferred)
         is_permissive = getattr(body[-1], "tolerance", None) == "permissive"
-        return answer(body[-1].name, value) if is_permissive else value, lane.deferred
+        return answer(body[-1].name, value) if is_permissive else value, lane.deferred + lane.of_its_forks
 
     def fork(self, fork, value, lane):
         order = fork.order[:1] if fork.policy == "compete" else fork.order
         going = {index: self.branch(fork.branches[index], value, Lane(lane.of_ended_branches)) for index in order}
-        results, named = {}, []
+        results, deferred, named = {}, [], []
         while True:
             failures = []
             for index, branch in list(going.items()):
                 failure, ended = resume(branch)
                 if not failure:
                     del going[index]
-                    results[index], deferred = ended
+                    results[index] = ended[0]
+                    deferred += ended[1]
                     named += [one for one in deferred if one.part is fork.branches[index][-1]]
                     continue
                 failures.append(failure)
@@ -186,8 +188,9 @@ class Interpreter:
             if failures and (fork.policy != "finish" or failures[-1].ends_run):
                 yield failures[-1]
             elif failures or any(one.failure for one in named):
-                yield combined(failures + [one.failure for one in named if one.failure])
+                yield combined(failures + [one.failure for one in deferred if one.failure])
             else:
+                lane.of_its_forks += deferred
                 return [results[index] for index in sorted(results)]
 
     def fan(self, fan, value, _):

@@ -158,8 +158,10 @@ class Planner:
             in_parallel=within.in_parallel or not is_staggered,
         )
         branches = [self.sequence(inner) for _ in range(self.random.randint(2, 3))]
-        for branch in branches:  # a JOIN names the last step of each
-            if self.is_conductor and not isinstance(branch[-1], Step):
+        for branch in branches:
+            if inner.may_fail and inner.may_defer and self.chance(0.3):
+                branch.insert(self.random.randint(0, 1), Step(self.name("step"), [FAIL], tolerance="permissive"))
+            if self.is_conductor and not isinstance(branch[-1], Step):  # a JOIN names the last step of each
                 branch.append(self.step(inner))
         limit = self.random.choice([0, 0, 1, 2]) if self.is_conductor else 0
         order = list(range(len(branches)))
@@ -191,6 +193,8 @@ class Planner:
 
     def attempt(self, within):
         body, handler = self.sequence(within), self.sequence(within) if self.chance(0.5) else None
+        if within.may_fail and self.chance(0.5):  # which outlasts the retries, and then perhaps an operator's too
+            body.append(Step(self.name("step"), [FAIL] * self.random.randint(2, 5)))
         catches = self.random.choice([None, None, FAIL, HANG])
         return Try(self.name("try"), body, catches, self.random.choice([0, 1, 2]), handler)
 
