@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
 
-.PHONY: demo test lint chaos bench lock setup redis
+.PHONY: demo test coverage lint chaos bench lock setup redis
 
 demo: setup
 	$(BIN)/orchestrator run examples/payments/batch.json --with examples/payments --include workers
 
 test: setup
 	$(BIN)/pytest -q -n 4 --dist loadfile
+
+coverage: setup
+	rm -rf .data/coverage
+	$(BIN)/coverage run -m pytest -q -p tests.support.saving_coverage $(or $(ARGS),-n 4 --dist loadfile)
+	$(BIN)/coverage combine -q
+	$(BIN)/coverage report
 
 lint: .venv/installed
 	$(BIN)/ruff check .
