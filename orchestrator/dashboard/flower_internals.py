@@ -1,4 +1,4 @@
-"""Every place where we touch Flower, which has no plugin interface. tests/test_dashboard_flower.py pins each."""
+"""Every place where we touch Flower, which has no plugin interface. tests/dashboard/test_flower.py pins each."""
 
 import os
 import re
