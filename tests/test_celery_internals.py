@@ -87,7 +87,7 @@ def test_our_message_is_the_one_that_apply_async_sends(app):
     assert (ours.delivery_info, ours.properties["priority"]) == (stock.delivery_info, 3)
 
 
-def test_a_decorators_routing_options(app):
+def test_a_decorators_routing_options_can_be_read(app):
     @app.task(priority=4, shared=False)
     def urgent():
         pass

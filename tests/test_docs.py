@@ -20,7 +20,7 @@ def blocks(page):
         yield found[2], found[1], found[3]
 
 
-def test_the_readme_from_top_to_bottom(bare_fleet):
+def test_the_readme_runs_from_top_to_bottom(bare_fleet):
     fleet, printed = bare_fleet, []
 
     def run(*command):
@@ -47,14 +47,14 @@ def test_the_readme_from_top_to_bottom(bare_fleet):
     assert (paid, len(json.loads(shown))) == ("1000 paid\n", 1000)
 
 
-def test_the_example_of_a_workflow_test(workflows):
+def test_the_example_of_a_workflow_test_passes(workflows):
     namespace = {}
     exec(next(blocks(ROOT / "docs" / "testing.md"))[2], namespace)
     namespace["test_a_busy_provider_is_tried_again"](workflows)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links(page):
+def test_every_link_leads_to_a_file_and_a_heading(page):
     for target, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists(), target

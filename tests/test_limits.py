@@ -8,7 +8,7 @@ from orchestrator.plan import Fault
 from tests.support.conductor import fan_out, fork, loop, simple, sub, task, workflow
 
 
-def test_definition_size():
+def test_too_large_a_definition_is_refused():
     with pytest.raises(InvalidDefinition, match=r"limit of 5 MB \(ORCHESTRATOR_MAX_DEFINITION_BYTES\)"):
         dialects.load([workflow(simple("echo", padding="x" * 5 * 2**20))])
 
@@ -20,37 +20,37 @@ def nested(depth):
     return workflow(tasks)
 
 
-def test_nesting_in_a_definition(workflows):
+def test_too_deep_a_definition_is_refused(workflows):
     workflows.task("echo")
     assert workflows.run(nested(64))["status"] == "COMPLETED"
     with pytest.raises(InvalidDefinition, match="limit of 64"):
         dialects.load([nested(65)])
 
 
-def test_nesting_through_sub_workflows(workflows):
+def test_sub_workflows_that_nest_too_deep_fail_the_run(workflows):
     workflows.register(workflow(sub("deeper", "again"), name="again"))
     assert workflows.run("again")["reasonForIncompletion"].endswith("limit of 64 (ORCHESTRATOR_MAX_NESTING)")
 
 
-def test_branches(workflows, setting):
+def test_too_wide_a_fork_fails_the_run(workflows, setting):
     setting("max_branches", 3)
     reason = workflows.run(workflow(fan_out("NOOP", [1, 2, 3, 4])))["reasonForIncompletion"]
     assert reason == "fan: a fork of 4 branches is past the limit of 3 (ORCHESTRATOR_MAX_BRANCHES)"
 
 
-def test_steps(workflows, setting):
+def test_too_many_steps_fail_the_run(workflows, setting):
     setting("max_steps", 3000)
     endless = loop("loop", task("NOOP", "idle", optional=True), loopCondition="true")
     assert "limit of 3,000 (ORCHESTRATOR_MAX_STEPS)" in workflows.run(workflow(endless))["reasonForIncompletion"]
 
 
-def test_value_size(workflows, setting):
+def test_too_large_a_result_fails_the_run(workflows, setting):
     setting("max_value_bytes", 2000)
     workflows.task("large", "x" * 2000)
     assert "ORCHESTRATOR_MAX_VALUE_BYTES" in workflows.run(workflow(simple("large")))["reasonForIncompletion"]
 
 
-def test_http_body_size(setting, web):
+def test_too_large_an_http_body_fails_the_request(setting, web):
     setting("max_value_bytes", 2000)
     web.routes["/large"] = lambda request: (200, b"x" * 2001)
     with pytest.raises(Fault, match="ORCHESTRATOR_MAX_VALUE_BYTES"):
@@ -64,7 +64,7 @@ def test_http_body_size(setting, web):
         lambda: jq.evaluate('"x" * 1e9 | length', None),
     ],
 )
-def test_script_memory(run):
+def test_a_script_that_takes_too_much_memory_fails(run):
     with pytest.raises(Fault, match="memory is past the limit of 256 MB"):
         run()
 

@@ -18,12 +18,12 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted(FOLDER.iterdir())])
-def test_outcome(workflows, name):
+def test_an_example_ends_with_the_documented_statuses(workflows, name):
     status, tasks = EXPECTED[name]
     record = workflows.run(FOLDER / f"{name}.json")
     assert record["status"] == status and statuses(record).items() >= tasks.items()
 
 
-def test_the_third_branch_waits_for_a_place(workflows):
+def test_the_third_branch_waits_for_another_to_end(workflows):
     tasks = latest(workflows.run(FOLDER / "max-parallelism.json"))
     assert tasks["_WAIT_2"]["startTime"] >= min(tasks["_WAIT_0"]["endTime"], tasks["_WAIT_1"]["endTime"]) - 1

@@ -22,35 +22,35 @@ from tests.support.conductor import defined, fan_out, latest, simple, statuses, 
         ("none", {"result": None}),
     ],
 )
-def test_ordinary_results(fleet, kind, output):
+def test_an_ordinary_result_becomes_the_steps_output(fleet, kind, output):
     assert fleet.start(workflow(simple("give", kind=kind))).get(timeout=30) == output
 
 
 @pytest.mark.parametrize(("kind", "cause"), [("object", "type object"), ("nan", "nan")])
-def test_row_17_a_result_that_is_not_json_fails_its_step_once(fleet, kind, cause):
+def test_a_result_that_is_not_json_fails_its_step_once(fleet, kind, cause):
     record = fleet.run(workflow(defined(simple("give", "last", kind=kind), retryCount=3)))
     assert record["reasonForIncompletion"].startswith("last: the result of 'give' is not JSON")
     assert cause in record["reasonForIncompletion"]
     assert fleet.starts() == {kind: 1}
 
 
-def test_row_17_a_failed_middle_step_leaves_nothing_pending(fleet):
+def test_a_failed_middle_step_leaves_nothing_pending(fleet):
     record = fleet.run(workflow(work("a"), simple("boom"), work("c")))
     assert (record["status"], statuses(record)) == ("FAILED", {"a": "COMPLETED", "boom": "FAILED"})
 
 
-def test_row_28_each_task_gets_exactly_its_declared_arguments(fleet):
+def test_each_task_gets_exactly_its_declared_arguments(fleet):
     listing = simple("echo", "list", items=[{"key": "x", "other": 1}, {"key": "y"}])
     total = simple("count", parts="${fan_join.output}", extra=True)
     assert fleet.run(workflow(listing, fan_out("work", "${list.output.items}"), total))["output"] == {"count": 2}
 
 
-def test_arguments_that_do_not_fit(fleet):
+def test_arguments_that_do_not_fit_fail_the_step_by_name(fleet):
     reason = fleet.run(workflow(simple("count", part=[])))["reasonForIncompletion"]
     assert "does not fit the task 'count'" in reason and "'parts'" in reason and "given: part" in reason
 
 
-def test_a_task_that_no_worker_has(fleet):
+def test_a_task_that_no_worker_has_fails_with_a_suggestion(fleet):
     reason = fleet.run(workflow(simple("ecko", "say")))["reasonForIncompletion"]
     assert reason == "say: no worker has the task 'ecko'; did you mean 'echo'?"
 
@@ -59,7 +59,7 @@ def test_the_engines_own_tasks_cannot_be_called(fleet):
     assert "no worker has" in fleet.run(workflow(simple("orchestrator.step", "x")))["reasonForIncompletion"]
 
 
-def test_pydantic_arguments_and_base_class_hooks(fleet):
+def test_pydantic_arguments_are_built_and_base_class_hooks_run(fleet):
     record = fleet.run(workflow(simple("audited", key="k"), simple("takes_order", order={"sku": "a", "price": 1})))
     assert record["output"] == {"result": "Order"}
     assert [call["retval"] for call in fleet.calls("hook")] == [7]
@@ -89,7 +89,7 @@ def test_a_retry_that_is_not_thrown_is_still_a_retry(fleet):
     assert (record["output"], fleet.starts()) == ({"result": 1}, {"k": 2})
 
 
-def test_time_limit_on_the_threads_pool(fleet):
+def test_a_time_limit_applies_on_the_threads_pool(fleet):
     assert statuses(fleet.run(workflow(simple("overruns", seconds=1.5)))) == {"overruns": "TIMED_OUT"}
 
 
@@ -99,7 +99,7 @@ def test_time_limits_on_prefork_free_the_slot(bare_fleet):
     assert bare_fleet.run(workflow(simple("tidies_up")))["output"] == {"result": "tidied"}
 
 
-def test_rate_limit(fleet):
+def test_a_tasks_own_rate_limit_spaces_its_starts(fleet):
     record = fleet.run(workflow(fan_out("paced", list(range(6)))))
     starts = sorted(one["startTime"] for one in record["tasks"] if one["taskType"] == "paced")
     assert record["status"] == "COMPLETED" and starts[4] - record["startTime"] >= 1000

@@ -11,7 +11,7 @@ from tests.support.fleet import free_port
 from tests.support.web import serving
 
 
-def test_both_input_forms(fleet, web):
+def test_a_request_may_be_flat_or_under_http_request(fleet, web):
     flat = task("HTTP", "flat", {"uri": f"{web.url}/users/3"})
     asked = {
         "uri": f"{web.url}/echo",
@@ -74,7 +74,7 @@ def test_a_line_break_in_a_header_is_refused(web):
         ("https://a.example{}", "@b.example", "https://a.example%40b.example"),
     ],
 )
-def test_values_in_a_url(template, value, url):
+def test_a_value_is_escaped_for_its_part_of_a_url(template, value, url):
     before, after = template.split("{}")
     assert urls.fill([(before, False), (value, True), (after, False)]) == url
 
@@ -96,7 +96,7 @@ def test_a_value_cannot_climb_out_of_its_path(before, value):
         "100.100.100.200",
     ],
 )
-def test_the_guards_decision(address, setting):
+def test_a_link_local_address_is_refused_unless_allowed(address, setting):
     with pytest.raises(Fault, match="ORCHESTRATOR_ALLOW_LINK_LOCAL"):
         addresses.guard("host", address)
     setting("allow_link_local", True)
@@ -170,3 +170,9 @@ def test_the_proxy_is_chosen_for_each_hop_and_alone_sees_its_credentials(web, mo
 )
 def test_retry_after_is_between_nothing_and_a_day(header, seconds):
     assert http.Response(headers={"Retry-After": [header]}).retry_after == seconds
+
+
+def test_a_value_stays_a_value_in_the_url_of_a_forked_request(workflows):
+    shop = workflows.http("*", {})
+    workflows.run(workflow(fan_out("HTTP", [{"uri": "http://shop.test/?q=${workflow.input.q}"}])), {"q": "a&b=1"})
+    assert [request.url for request in shop.calls] == ["http://shop.test/?q=a%26b%3D1"]

@@ -17,7 +17,7 @@ def test_javascript_reaches_nothing_outside_and_keeps_nothing():
     ("program", "result"),
     [("undefined", None), ("4 / 2", 2), ("let s = ''; for (let i = 0; i < 3000; i++) s += 'ab'; s", "ab" * 3000)],
 )
-def test_javascript_results(program, result):
+def test_javascript_returns_its_result_as_json(program, result):
     assert javascript.evaluate([program], {}) == result
 
 
@@ -63,7 +63,7 @@ def test_undefined_in_an_exact_result_stands_for_nothing():
         ("new Promise(() => {})", "nothing can settle"),
     ],
 )
-def test_javascript_errors(program, cause):
+def test_a_javascript_error_names_its_cause(program, cause):
     with pytest.raises(Fault, match=cause):
         javascript.evaluate([program], {})
 
@@ -80,5 +80,5 @@ def test_jq_sees_no_environment_and_no_file(tmp_path):
         jq.evaluate(f'import "private" as $found {{search: "{tmp_path}"}}; $found', None)
 
 
-def test_jq_variables_comments_and_quotes():
+def test_jq_takes_variables_comments_and_single_quotes():
     assert jq.evaluate("""[.a, $b, 'single', "it's"] # isn't code""", {"a": 1}, {"b": 2}) == [[1, 2, "single", "it's"]]

@@ -55,14 +55,14 @@ def test_an_endless_answer_is_given_up(scheme, opening):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-def test_so_is_an_endless_answer_from_a_proxy(monkeypatch, scheme):
+def test_an_endless_answer_from_a_proxy_is_given_up(monkeypatch, scheme):
     with dripping(b"HTTP/1.1 200 ") as proxy:
         monkeypatch.setenv(f"{scheme}_proxy", f"http://{proxy.address}")
         monkeypatch.setenv("no_proxy", "")
         assert_given_up(f"{scheme}://{proxy.address}/")
 
 
-def test_so_is_an_endless_body_over_tls(monkeypatch, tmp_path):
+def test_an_endless_body_over_tls_is_given_up(monkeypatch, tmp_path):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")

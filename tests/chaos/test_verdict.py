@@ -28,7 +28,7 @@ def call(key, pid=20, **changes):
         ({"tasks": [JOIN, JOIN]}, [call("pay"), call("joined")], {"wrong", "joins fired twice"}),
     ],
 )
-def test_verdict(changes, calls, wrongs):
+def test_the_verdict_names_each_kind_of_wrong(changes, calls, wrongs):
     sound = Observed({"run": RECORD}, [call("pay"), call("joined")])
     found = judge(sound, Observed({"run": RECORD | changes}, calls), {KILLED})
     assert {kind for kind, cases in found.items() if cases} == wrongs

@@ -37,7 +37,7 @@ def test_check_looks_up_no_task_and_warns_of_an_empty_join(fleet, saved):
     assert re.search(r"warning: .*flow.json: .*joinOn: is empty.*\nok: workflow loose, version 1", done.stderr)
 
 
-def test_check_reports_every_problem_with_its_file_and_place(fleet, saved, tmp_path):
+def test_check_reports_every_problem_with_its_file_and_location(fleet, saved, tmp_path):
     saved(workflow(task("FORK_JION", "a"), simple("echo", x="${nowhere.output}")), "first.json")
     (tmp_path / "second.json").write_text('{"name": "cut",\n"tasks": [')
     problems = refusal(fleet.cli("check", tmp_path, tmp_path / "third.json"))
@@ -63,7 +63,7 @@ def test_explain_prints_the_chains_and_chords(fleet, saved):
     ]
 
 
-def test_register_start_show_and_list(fleet, saved):
+def test_a_registered_workflow_can_be_started_shown_and_listed(fleet, saved):
     registered = fleet.cli("register", saved(workflow(simple("echo", n="${workflow.input.n}"), name="cli-echo")))
     assert (registered.returncode, registered.stdout) == (0, "")
     assert "registered workflow cli-echo, version 1" in registered.stderr

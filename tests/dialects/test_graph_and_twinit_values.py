@@ -81,7 +81,7 @@ def test_a_path_that_finds_nothing_leaves_the_default(workflows, path, dry_run):
     ("path", "dry_run"),
     [("workflow._input.absent", True), ("last._output.scriptOutput", True), ("workflow._input.null", None)],
 )
-def test_so_does_a_twinit_reference(workflows, path, dry_run):
+def test_a_twinit_reference_that_finds_nothing_leaves_the_default(workflows, path, dry_run):
     definition = twinit.workflow(twinit.script("last", "rehearse", dry_run=f"${{{path}}}"))
     assert output(workflows.run(definition, {"null": None})) == {"scriptOutput": {"dry_run": dry_run}}
 
@@ -130,7 +130,7 @@ def test_a_key_that_could_change_the_result_is_refused_by_name(definition, key):
     assert_refused_unless_stored(definition, key)
 
 
-def test_keys_that_cannot_are_let_through():
+def test_keys_that_cannot_change_the_result_are_let_through():
     drawn = echo("a") | {"label": "A", "position": {"x": 1}}
     for definition in (
         graph(drawn) | {"status": "Published", "variables": [], "x-owner": "ann"},

@@ -70,12 +70,12 @@ def read(text, data=DATA):
         ('$.concat($.text, "-", $.limit)', "hello-2"),
     ],
 )
-def test_what_a_path_gives(path, value):
+def test_a_path_gives_what_jayway_gives(path, value):
     assert dumps(read(path)) == dumps(value)
 
 
 @pytest.mark.parametrize("path", ["absent.length()", "text.length()", "nums.index(3)", "absent['a','b']", "keys[0]"])
-def test_a_plain_path_that_finds_nothing(path):
+def test_a_plain_path_that_finds_nothing_gives_nothing(path):
     assert read(path) is NOTHING
 
 
@@ -122,7 +122,7 @@ def test_a_plain_path_that_finds_nothing(path):
         ("length(@.s) == 3 and not @.size", [1]),
     ],
 )
-def test_what_a_filter_keeps(condition, ids):
+def test_a_filter_keeps_the_items_that_match(condition, ids):
     assert read(f"items[?({condition})].id") == ids
 
 

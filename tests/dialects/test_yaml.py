@@ -51,7 +51,7 @@ def test_keys_are_text_as_written(read):
     assert list(read("".join(f"{key}: x\n" for key in keys))) == keys
 
 
-def test_aliases_and_merge_keys(read):
+def test_aliases_and_merge_keys_are_expanded(read):
     document = read("base: &base {a: &one 1, b: 2}\ncopy: *base\nmerged:\n  <<: *base\n  b: 3\n  *one : *one\n")
     assert (document["copy"], document["merged"]) == ({"a": 1, "b": 2}, {"a": 1, "b": 3, "1": 1})
 

@@ -55,7 +55,7 @@ def test_annotations_for_every_task_leave_the_engines_messages_alone(tmp_path):
 
 
 @pytest.mark.parametrize("pool", ["threads", "prefork"])
-def test_the_rate_limit_and_time_limit_commands(tmp_path, pool):
+def test_the_rate_limit_and_time_limit_commands_apply_to_steps(tmp_path, pool):
     with Team(tmp_path) as team:
         team.hire(pool=pool, slots=2)
 
@@ -71,7 +71,7 @@ def test_the_rate_limit_and_time_limit_commands(tmp_path, pool):
         assert team.run(workflow(work("slow", hold="go")))["status"] == "TIMED_OUT"
 
 
-def test_a_redis_user_with_key_patterns(tmp_path):
+def test_a_redis_user_with_key_patterns_works_only_under_its_prefix(tmp_path):
     prefix = {"global_keyprefix": "shop:"}
     with Team(tmp_path) as server:
         server.client.execute_command("ACL SETUSER", "shop", "on", ">word", "~shop:*", "&*", "+@all", "-@dangerous")

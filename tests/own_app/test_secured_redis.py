@@ -40,7 +40,7 @@ def secured(request, tmp_path):
         yield fleet
 
 
-def test_the_ready_app(secured, tmp_path):
+def test_the_ready_app_runs_on_a_secured_redis_and_hides_its_password(secured, tmp_path):
     worker = secured.start_worker()
     (tmp_path / "flow.json").write_text(json.dumps(FORK))
     done = secured.cli("start", tmp_path / "flow.json", "--wait")
@@ -48,7 +48,7 @@ def test_the_ready_app(secured, tmp_path):
     assert "marker" not in done.stderr + secured.cli("doctor").stdout + worker.log.read_text()
 
 
-def test_a_teams_own_app(secured, tmp_path_factory):
+def test_a_teams_own_app_keeps_its_runs_on_a_secured_redis(secured, tmp_path_factory):
     with Team(tmp_path_factory.mktemp("team"), {"broker_url": secured.url, "result_backend": secured.url}) as team:
         team.hire(pool="prefork", slots=2)
         assert team.start(FORK).get(timeout=30) == OUTPUT

@@ -18,7 +18,7 @@ def real_charge():
     raise AssertionError("a stand-in should have taken its place")
 
 
-def test_a_sequence_of_outcomes_with_back_off_skipped(workflows):
+def test_a_stand_in_gives_its_outcomes_in_turn_and_back_off_is_skipped(workflows):
     charge = workflows.task("charge", RuntimeError("busy"), RuntimeError("busy"), {"paid": True})
     record = workflows.run(workflow(defined(simple("charge", amount=5), retryCount=2, retryDelaySeconds=3600)))
     assert (record["status"], record["output"], charge.calls) == ("COMPLETED", {"paid": True}, [{"amount": 5}] * 3)
@@ -41,7 +41,7 @@ def test_a_stand_in_keeps_the_real_tasks_retry_settings(workflows):
     assert len(charge.calls) == 3
 
 
-def test_http_stand_ins(workflows):
+def test_an_http_stand_in_answers_in_turn_and_records_its_calls(workflows):
     rates = workflows.http("GET https://bank.example/rates/*", (503, "later"), ConnectionError(), {"eur": 1.1})
     call = defined(task("HTTP", "rate", {"uri": "https://bank.example/rates/usd?day=1"}), retryCount=2)
     assert workflows.run(workflow(call))["output"]["response"]["body"] == {"eur": 1.1}
@@ -70,7 +70,7 @@ def test_a_stuck_run_says_what_it_awaits_and_a_signal_frees_it(workflows):
     assert workflows.run(workflow(wait("approval")), signals={"approval": {"by": "ops"}})["output"] == {"by": "ops"}
 
 
-def test_retry(workflows):
+def test_a_failed_run_can_be_retried(workflows):
     workflows.task("charge", RuntimeError("declined"), {"paid": True})
     failed = workflows.run(workflow(simple("charge")))
     assert latest(workflows.retry(failed))["charge"]["outputData"] == {"paid": True}

@@ -29,7 +29,7 @@ def test_any_value_comes_back_from_the_store_as_it_went_in(value):
     assert repr(back) == repr(value).replace(", fold=1", "")
 
 
-def test_from_a_result_to_the_next_task_and_the_caller(fleet):
+def test_a_results_types_reach_the_next_task_and_the_caller(fleet):
     looks = simple("seen", values="${typed_values.output}")
     assert fleet.start(workflow(simple("typed_values"), looks)).get(timeout=30) == {"seen": repr({"values": VALUES})}
     run = fleet.start(workflow(simple("typed_values")))
@@ -53,7 +53,7 @@ def test_from_a_result_to_the_next_task_and_the_caller(fleet):
         ([wait("approval")], "approval.output.it"),
     ],
 )
-def test_from_the_input_through_every_construct(workflows, steps, path):
+def test_the_inputs_types_last_through_every_construct(workflows, steps, path):
     signals = {"approval": {"it": VALUES}} if "approval" in path else {}
     definition = workflow(steps, simple("seen", it=f"${{{path}}}"))
     record = workflows.run(definition, {"it": VALUES, "items": [{"it": VALUES}]}, signals=signals)

@@ -30,16 +30,16 @@ def test_http_keeps_a_value_in_its_url_a_value(run, workflows):
         ("NOOP", {}, {}),
     ],
 )
-def test_scripts(run, kind, inputs, output):
+def test_a_named_script_task_gives_its_result(run, kind, inputs, output):
     record = run(kind, inputs)
     assert (record["status"], record["output"]) == ("COMPLETED", output)
 
 
-def test_set_variable(run):
+def test_a_named_set_variable_sets_it(run):
     assert run("SET_VARIABLE", {"total": 5})["variables"] == {"total": 5}
 
 
-def test_start_workflow(run, workflows):
+def test_a_named_start_workflow_starts_its_run(run, workflows):
     started = workflows.task("started", {})
     workflows.register(workflow(simple("started", n="${workflow.input.n}"), name="child"))
     run("START_WORKFLOW", {"startWorkflow": {"name": "child", "input": {"n": 1}}})
@@ -50,11 +50,11 @@ def test_start_workflow(run, workflows):
     ("kind", "inputs", "cause"),
     [("FORK_JOIN", {}, "cannot run a FORK_JOIN"), ("SUB_WORKFLOW", {"k": "${workflow.secrets.K}"}, "never stored")],
 )
-def test_what_it_cannot_name(run, kind, inputs, cause):
+def test_a_task_that_it_cannot_run_fails_with_the_cause(run, kind, inputs, cause):
     assert cause in run(kind, inputs)["reasonForIncompletion"]
 
 
-def test_a_registered_sub_workflow(run, workflows):
+def test_a_named_sub_workflow_runs_the_registered_version(run, workflows):
     children = (workflow(simple("echo", edition=n, got="${workflow.input}"), name="child", version=n) for n in (1, 2))
     workflows.register(*children)
     record = run("SUB_WORKFLOW", {"subWorkflowName": "child", "subworkflowVersion": 1, "n": 5})
@@ -70,7 +70,7 @@ def test_a_sub_workflow_that_fails_is_retried_from_its_failure(run, workflows):
     assert (workflows.retry(record)["status"], len(pay.calls), len(ship.calls)) == ("COMPLETED", 1, 2)
 
 
-def test_a_wait(run):
+def test_a_named_wait_lasts_its_duration(run):
     timed = run("WAIT", {"duration": "1h"})
     assert (timed["endTime"] - timed["startTime"]) // 60_000 == 60
 
@@ -80,12 +80,12 @@ def test_a_human_task_waits_for_its_signal(run):
         run("HUMAN", {})
 
 
-def test_terminate(run):
+def test_a_named_terminate_ends_the_run(run):
     record = run("TERMINATE", {"terminationStatus": "COMPLETED", "workflowOutput": {"early": True}}, simple("echo"))
     assert (record["output"], [one["status"] for one in record["tasks"]]) == ({"early": True}, ["COMPLETED"])
 
 
-def test_system_tasks_as_the_first_steps_of_branches_on_real_workers(fleet, web):
+def test_a_named_system_task_may_open_a_branch_on_real_workers(fleet, web):
     child = workflow(simple("echo", v=1), name="child")
     poll = {"uri": f"{web.url}/echo", "terminationCondition": "false", "pollingInterval": 0, "maxPollCount": 3}
     kinds = {
@@ -103,7 +103,7 @@ def test_system_tasks_as_the_first_steps_of_branches_on_real_workers(fleet, web)
     assert (record["output"]["sub_workflow"]["v"], record["variables"], len(web.requests)) == (1, {"total": 5}, 3)
 
 
-def test_http_poll(run, workflows):
+def test_a_named_http_poll_repeats_until_its_condition_holds(run, workflows):
     workflows.http("*", {"n": 1}, {"n": 2})
     record = run("HTTP_POLL", {"uri": "https://api.example/", "terminationCondition": "$.output.response.body.n > 1"})
     assert record["output"]["response"]["body"] == {"n": 2}

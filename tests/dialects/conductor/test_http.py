@@ -19,7 +19,7 @@ URI = "https://api.example/job"
     ],
 )
 @pytest.mark.parametrize("is_nested", [False, True])
-def test_accepted_status_codes(workflows, accepted, code, status, is_nested):
+def test_accepted_status_codes_decide_whether_a_call_succeeds(workflows, accepted, code, status, is_nested):
     workflows.http("*", (code, {}))
     request = {"uri": URI, "acceptedStatusCodes": accepted}
     record = workflows.run(workflow(task("HTTP", "call", {"http_request": request} if is_nested else request)))

@@ -136,7 +136,7 @@ def test_a_forks_other_inputs_reach_every_branch_under_its_item(workflows, pay):
     ]
 
 
-def test_shared_inputs_in_the_other_forms_and_in_no_later_fork(workflows, pay):
+def test_shared_inputs_reach_every_form_of_fork_and_no_later_fork(workflows, pay):
     workflows.register(workflow(simple("pay", a="${workflow.input.a}"), name="child"))
     given = {"tasks": [simple("pay", "one", b="own", c="own")], "inputs": {"one": {"c": "overlay"}}}
     legacy = {"plan": {"dynamicTasks": [{"taskName": "pay", "referenceName": "two", "input": {"b": "own"}}]}}

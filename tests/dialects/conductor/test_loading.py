@@ -55,7 +55,7 @@ def refusal(*given):
         ([sub("s", "child", key="${workflow.secrets.KEY}")], "a secret is never stored"),
     ],
 )
-def test_refusals(tasks, message):
+def test_a_bad_definition_is_refused_with_the_cause(tasks, message):
     assert message in refusal(workflow(tasks))
 
 
@@ -80,7 +80,7 @@ def test_what_conductor_accepts_is_at_most_a_warning():
     ]
 
 
-def test_a_file_as_an_editor_saves_it(tmp_path):
+def test_a_file_loads_as_an_editor_saves_it(tmp_path):
     saved = '\ufeff// payouts\r\n{name: "é", /* one */ "tasks": [{"name": "a", "taskReferenceName": "a",},],}\r\n'
     (tmp_path / "saved.json").write_bytes(saved.encode())
     assert dialects.load([tmp_path])[0].source.document == workflow({"name": "a", "taskReferenceName": "a"}, name="é")
@@ -95,12 +95,12 @@ def test_a_file_as_an_editor_saves_it(tmp_path):
         (b"[" * 9000, "limit"),
     ],
 )
-def test_files_that_cannot_be_read(tmp_path, content, cause):
+def test_an_unreadable_file_is_refused_with_the_cause(tmp_path, content, cause):
     (tmp_path / "file.json").write_bytes(content)
     assert cause in refusal(tmp_path / "file.json")
 
 
-def test_two_different_definitions_of_one_version():
+def test_two_different_definitions_of_one_version_are_refused():
     assert "also defined" in refusal(workflow(A), workflow(B))
 
 

@@ -58,3 +58,11 @@ def test_the_condition_sees_a_task_of_an_earlier_pass(workflows, echo):
 def test_passes_can_be_left_out_of_the_output(workflows, echo):
     bare = each(simple("echo", v=1), inputs={"captureOutput": False}, loopCondition="$.each.iteration < 3")
     assert latest(workflows.run(workflow(bare)))["each"]["outputData"] == {"iteration": 3}
+
+
+def test_a_loop_reads_its_list_again_only_if_that_can_change(workflows):
+    grow = task("SET_VARIABLE", "grow", {"list": ["a", "b", "c"]})
+    for items, last in (("${workflow.variables.list}", "c"), ("${workflow.input.rows[*].id}", 2)):
+        shown = {"last": "${each.output.loopItem}"}
+        definition = workflow(loop("each", grow, items=items), variables={"list": ["a"]}, outputParameters=shown)
+        assert workflows.run(definition, {"rows": [{"id": 1}, {"id": 2}]})["output"] == {"last": last}

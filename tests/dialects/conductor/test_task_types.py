@@ -62,7 +62,7 @@ GIVEN = {
         ("${first.status} ${first.taskType} ${first.input.v}", "COMPLETED echo 1"),
     ],
 )
-def test_expressions(run, written, value):
+def test_an_expression_gives_the_value_that_it_refers_to(run, written, value):
     assert run(workflow(simple("echo", "first", v=1), simple("echo", v=written)), GIVEN)["output"] == {"v": value}
 
 
@@ -95,7 +95,7 @@ def test_a_listed_tasks_inputs_are_resolved_once_and_its_overlay_never(run):
     assert run(workflow(listed("${workflow.input.tasks}"), after), handed_over)["output"] == {"n": 7}
 
 
-def test_the_legacy_form(run):
+def test_a_dynamic_fork_runs_in_its_legacy_form(run):
     plan = {"dynamicTasks": [{"taskName": "echo", "referenceName": "one", "input": {"v": 1}}]}
     fan = task("FORK_JOIN_DYNAMIC", "fan", {"plan": plan}, dynamicForkJoinTasksParam="plan")
     assert run(workflow(fan, task("JOIN", "join")))["output"] == {"one": {"v": 1}}
@@ -124,7 +124,7 @@ def test_generated_names_never_collide(run):
     assert sorted(names) == ["_b_echo_0", "_c_echo_0", "_c_echo__0", "_echo_0"]
 
 
-def test_switch_decision_and_exclusive_join(run):
+def test_switch_and_decision_pick_a_case_and_exclusive_join_follows_it(run):
     cases = {"true": [simple("echo", "big", v=1)], "1": []}
     tasks = [
         task("SWITCH", "switch", {"n": 5}, evaluatorType="graaljs", expression="$.n > 3", decisionCases=cases),
@@ -163,7 +163,7 @@ def test_a_loop_sees_variables_change(run):
     assert (record["variables"], latest(record)["loop"]["outputData"]["iteration"]) == ({"left": 0, "kept": True}, 3)
 
 
-def test_dynamic_lambda_and_java_methods(run):
+def test_dynamic_picks_a_task_and_a_lambda_has_javas_methods(run):
     picked = task("DYNAMIC", "pick", {"worker": "echo", "list": [4, 5]}, dynamicTaskNameParam="worker")
     script = task(
         "LAMBDA", "old", {"scriptExpression": "return $.map.get('list').get(1) + $.map.size()", "map": "${pick.output}"}
@@ -189,13 +189,13 @@ def test_a_failed_run_still_has_its_output_parameters(run):
 
 
 @pytest.mark.parametrize(("duration", "seconds"), [("1d 2 hrs 3m 4 Seconds", 93784), ("90s", 90)])
-def test_wait_durations(run, duration, seconds):
+def test_a_wait_lasts_its_duration(run, duration, seconds):
     waited = latest(run(workflow(wait("pause", duration))))["pause"]
     assert 0 <= waited["endTime"] - waited["startTime"] - seconds * 1000 < 5000
 
 
 @pytest.mark.parametrize("until", ["2100-01-01 00:00 UTC", "2099-12-31 16:00 PST", "2100-01-01 04:00 GMT+04:00"])
-def test_wait_until(run, until):
+def test_a_wait_ends_at_its_until(run, until):
     ended = latest(run(workflow(task("WAIT", "pause", {"until": until}))))["pause"]["endTime"]
     assert 0 <= ended - 4102444800000 < 5000
 

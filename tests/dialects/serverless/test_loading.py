@@ -73,7 +73,7 @@ def schema(document):
         (assign() | {"input": {"schema": {"resource": {}}}}, ".input.schema: 'resource' is not supported"),
     ],
 )
-def test_refused_in_both_flavours(flavour, task, expected):
+def test_a_bad_task_is_refused_in_both_flavours(flavour, task, expected):
     message = refusal(flavour(bad=task))
     assert message.startswith("do[0].bad")
     assert expected in message
@@ -99,7 +99,7 @@ def test_refused_in_both_flavours(flavour, task, expected):
         ({"do": [{"a": assign() | {"then": "a"}}, {"a": assign()}]}, "2 tasks in this list are named 'a'"),
     ],
 )
-def test_refused_under_the_specification(task, expected):
+def test_a_task_that_the_specification_cannot_run_is_refused(task, expected):
     assert expected in refusal(specification(bad=task))
 
 
@@ -126,7 +126,7 @@ def test_refused_under_the_specification(task, expected):
         (get(URL) | {"metadata": {"activityOptions": {"retryPolicy": {"maxAttempts": 1}}}}, "'maximumAttempts'?"),
     ],
 )
-def test_refused_in_zigflow(task, expected):
+def test_a_task_that_zigflow_cannot_run_is_refused(task, expected):
     assert expected in refusal(zigflow(first=do(a=assign()), bad=task))
 
 
@@ -155,7 +155,7 @@ def test_every_problem_is_reported_at_once():
         ({"use": {"functions": {"f": {"call": "g"}, "g": {"call": "f"}}}}, "'f' calls itself: f > g > f"),
     ],
 )
-def test_refused_at_the_top(keys, expected):
+def test_a_bad_top_level_key_is_refused(keys, expected):
     assert expected in refusal(specification(first={"call": "f"}) | keys)
 
 

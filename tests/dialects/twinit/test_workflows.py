@@ -127,7 +127,7 @@ def test_references_keep_types_and_what_they_bring_in_stays_data(fleet):
         ("function start() { return 2 } function main() { return new Promise(r => setTimeout(r, 1, start())) }", 2),
     ],
 )
-def test_functions_as_people_declare_them(run_script, text, expected):
+def test_a_function_runs_however_it_is_declared(run_script, text, expected):
     assert result(run_script(text, n=10**20)) == expected
 
 

@@ -61,7 +61,7 @@ def test_cancelling_ends_a_retry_that_is_waiting(fleet):
     ]
 
 
-def test_row_15_cancelled_work_does_not_start_after_the_workers_restart(bare_fleet):
+def test_cancelled_work_does_not_start_after_the_workers_restart(bare_fleet):
     fleet = bare_fleet
     worker = fleet.start_worker("threads", 1)
     run = fleet.start(workflow(fork(work("a", hold="go"), work("b", hold="go"), work("c", hold="go"))))
@@ -83,7 +83,7 @@ def message_ids(fleet, name):
 
 
 @pytest.mark.parametrize("by", ["message", "step"])
-def test_row_16_revoking_a_branch_terminates_the_run(fleet, by):
+def test_revoking_a_branch_terminates_the_run(fleet, by):
     run = fleet.start(workflow(fork(work("a", hold="go"), wait("timer", "1h")), work("after")))
     fleet.await_starts("a")
     fleet.app.control.revoke(message_ids(fleet, "test.a") if by == "message" else fleet.calls()[0]["id"])
@@ -93,14 +93,14 @@ def test_row_16_revoking_a_branch_terminates_the_run(fleet, by):
     assert (statuses(record)["a"], fleet.starts()) == ("CANCELED", {"a": 1})
 
 
-def test_revoking_a_run(fleet):
+def test_revoking_a_run_terminates_it(fleet):
     run = fleet.start(workflow(wait("timer", "1h")))
     fleet.await_status(run, "timer", "IN_PROGRESS")
     run.revoke()
     assert fleet.finish(run)["status"] == "TERMINATED"
 
 
-def test_revoking_a_queued_step_and_terminating_a_running_one(bare_fleet):
+def test_celery_can_revoke_a_queued_step_and_terminate_a_running_one(bare_fleet):
     fleet = bare_fleet
     fleet.start_worker("prefork", 1)
     run = fleet.start(workflow(fork(work("a", hold="go"), work("b"), failFast=False)))
@@ -115,7 +115,7 @@ def test_revoking_a_queued_step_and_terminating_a_running_one(bare_fleet):
     assert fleet.starts() == {"a": 1}
 
 
-def test_row_16_cancelling_a_child_run_terminates_its_parent(fleet):
+def test_cancelling_a_child_run_terminates_its_parent(fleet):
     run = fleet.start(workflow(sub("child", workflow(fork(wait("timer", "1h")), name="child")), work("after")))
     child = until(lambda: latest(fleet.record(run))["child"].get("subWorkflowId"))
     assert fleet.record(child)["parentWorkflowId"] == run.id
@@ -125,7 +125,7 @@ def test_row_16_cancelling_a_child_run_terminates_its_parent(fleet):
     assert (statuses(record), fleet.record(child)["status"]) == ({"child": "CANCELED"}, "TERMINATED")
 
 
-def test_row_18_a_failure_workflow_gets_the_error_and_the_charge(fleet):
+def test_a_failure_workflow_gets_the_error_and_the_charge(fleet):
     charged = "${workflow.input.failedWorkflow.tasks[0].outputData}"
     refund = simple("echo", order="${workflow.input.order}", why="${workflow.input.reason}", charge=charged)
     orchestrator.register(workflow(refund, name="refund"))

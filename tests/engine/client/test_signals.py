@@ -4,7 +4,7 @@ import pytest
 
 import orchestrator
 from orchestrator import NotFound, Refused, signal
-from tests.support.conductor import fork, latest, loop, wait, work, workflow
+from tests.support.conductor import fan_out, fork, latest, loop, task, wait, work, workflow
 from tests.support.waiting import until
 
 APPROVALS = workflow(loop("each", wait("approve"), work("pay", hold="go"), items=["small", "huge"]))
@@ -71,3 +71,27 @@ def test_a_signal_may_follow_a_retry_at_once(bare_fleet, steps):
     signal(run.id, "approve")
     fleet.start_worker()
     assert run.get(timeout=30) == {"key": "pay"}
+
+
+def test_a_generated_step_in_a_loop_takes_a_signal_by_its_recorded_name(fleet):
+    run = fleet.start(workflow(loop("again", fan_out("WAIT", [{}]), loopCondition="false")))
+    fleet.await_status(run, "_WAIT_0__1", "IN_PROGRESS")
+    signal(run.id, "_WAIT_0__1", {"ok": True})
+    assert run.get(timeout=20) == {"_WAIT_0__1": {"ok": True}}
+
+
+def test_a_second_signal_does_not_replace_one_that_is_still_kept(fleet):
+    run = fleet.start(workflow(wait("first"), wait("second")))
+    signal(run.id, "second", {"n": 1})
+    with pytest.raises(Refused, match="has not taken yet"):
+        signal(run.id, "second", {"n": 2})
+    signal(run.id, "first")
+    assert run.get(timeout=20) == {"n": 1}
+
+
+def test_a_wait_until_the_last_date_can_be_shown_and_signalled(fleet):
+    run = fleet.start(workflow(task("WAIT", "hold", {"until": "9999-12-31"})))
+    fleet.await_status(run, "hold", "IN_PROGRESS")
+    until(lambda: "waiting until" in fleet.cli("show", run.id).stderr, what="the timer to be set")
+    signal(run.id, "hold", {"ok": True})
+    assert run.get(timeout=20) == {"ok": True}

@@ -45,7 +45,7 @@ def test_sequences_are_chains_and_forks_are_chords(quiet):
     assert len(sent) == 6 and max(message["size"] for message in [start, *sent]) < 4000
 
 
-def test_row_5_a_message_does_not_grow_with_width_or_with_what_follows(quiet):
+def test_a_message_does_not_grow_with_width_or_with_what_follows(quiet):
     def largest(forks, width):
         tasks = [fan_out("echo", [{}] * width, ref=f"fan{number:02}") for number in range(forks)]
         return max(message["size"] for message in messages_of(quiet, workflow(tasks)))
@@ -64,12 +64,12 @@ def cost(fleet, definition, given):
 
 
 @pytest.mark.parametrize("width", [500, 5000])
-def test_row_4_a_branch_costs_one_script_call_and_under_a_kilobyte(quiet, width):
+def test_a_branch_costs_one_script_call_and_under_a_kilobyte(quiet, width):
     scripts, sent, memory = cost(quiet, workflow(fan_out("echo"), task("NOOP", "end")), {"items": [{}] * width})
     assert width <= scripts < width * 1.2 and sent < width * 1500 and memory < width * 1000
 
 
-def test_row_4_the_join_waits_for_the_one_item_that_is_held_back(quiet):
+def test_the_join_waits_for_the_one_item_that_is_still_running(quiet):
     items = [{"key": "held", "hold": "go"}] + [{"key": "other"}] * 499
     run = quiet.start(workflow(fan_out("work"), work("after")), {"items": items})
     until(lambda: any(one.get("fork", {}).get("completed") == 499 for one in quiet.record(run)["tasks"]))
@@ -88,7 +88,7 @@ def test_a_step_costs_the_same_in_a_long_run(quiet, shape):
     assert bytes_per_step(1000) < bytes_per_step(100) * 1.2
 
 
-def test_row_27_a_small_run_does_not_wait_for_a_batch(quiet):
+def test_a_small_run_does_not_wait_for_a_batch(quiet):
     batch = quiet.start(workflow(fan_out("work")), {"items": [{"key": "batch", "seconds": 0.02}] * 50_000})
     quiet.await_starts("batch")
     assert quiet.client.llen("celery") <= 2

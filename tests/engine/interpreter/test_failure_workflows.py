@@ -20,7 +20,7 @@ def test_a_retry_after_a_failure_workflow_must_be_forced(fleet):
 
 
 @pytest.mark.parametrize("is_format_1", [False, True])
-def test_that_of_a_child_run_counts_too(fleet, is_format_1):
+def test_a_retry_after_a_childs_failure_workflow_must_be_forced(fleet, is_format_1):
     order = workflow(work("ship", fail=1), name="order", failureWorkflow="refund")
     orchestrator.register(workflow(work("refund"), name="refund"), order)
     run = fleet.start(workflow(fan_out(workflow="order", items=[{}])))

@@ -1,6 +1,7 @@
 """Forks, joins and their policies."""
 
 import json
+from decimal import Decimal
 
 import pytest
 
@@ -21,6 +22,7 @@ from tests.support.conductor import (
 )
 from tests.support.waiting import until
 
+STOP = task("TERMINATE", "stop", {"terminationStatus": "COMPLETED", "workflowOutput": "${workflow.input}"})
 COUNT = simple("count", parts="${fan_join.output}")
 
 
@@ -37,12 +39,12 @@ def test_branches_run_at_once(fleet):
 
 
 @pytest.mark.parametrize("width", [0, 1, 2, WINDOW, WINDOW + 1])
-def test_row_6_every_width_has_one_output_shape(fleet, width):
+def test_every_width_has_one_output_shape(fleet, width):
     output = fleet.start(workflow(fan_out("work")), items(width)).get(timeout=60)
     assert list(output.items()) == [(f"_work_{index}", {"key": f"item{index}"}) for index in range(width)]
 
 
-def test_row_7_outputs_keep_the_items_order(fleet):
+def test_outputs_keep_the_items_order(fleet):
     run = fleet.start(workflow(fan_out("work")), {"items": [{"key": str(n), "hold": str(n)} for n in range(20)]})
     for n in reversed(range(20)):
         fleet.release(str(n))
@@ -51,7 +53,7 @@ def test_row_7_outputs_keep_the_items_order(fleet):
 
 
 @pytest.mark.parametrize("width", [0, 3])
-def test_row_8_nested_joins_fire_once_and_innermost_first(fleet, width):
+def test_nested_joins_fire_once_and_innermost_first(fleet, width):
     record = fleet.run(workflow(fork([work("before"), fan_out("work")], work("side")), work("after")), items(width))
     joins = [one for one in record["tasks"] if one["taskType"] == "JOIN"]
     assert sorted(one["referenceTaskName"] for one in joins) == ["fan_join", "fork_join"]
@@ -59,14 +61,14 @@ def test_row_8_nested_joins_fire_once_and_innermost_first(fleet, width):
     assert set(fleet.starts().values()) == {1} and len(fleet.starts()) == width + 3
 
 
-def test_row_9_the_last_branch_sends_the_join_with_no_sweep(bare_fleet):
+def test_the_last_branch_sends_the_join_with_no_sweep(bare_fleet):
     bare_fleet.start_worker("threads", 4, include="tests.support.no_sweep")
     definition = workflow(fork(work("a"), work("b"), work("c")), simple("echo", done=True))
     runs = [bare_fleet.start(definition) for _ in range(200)]
     assert [run.get(timeout=60) for run in runs] == [{"done": True}] * 200
 
 
-def test_row_10_an_empty_join_on(fleet):
+def test_an_empty_join_on_waits_for_no_static_branch_and_every_dynamic_one(fleet):
     static = fleet.start(workflow(fork(work("slow", hold="go"), join_on=[]), work("after")))
     dynamic = fleet.start(workflow(fan_out("work"), COUNT), items(1, hold="go"))
     fleet.await_starts("slow", "after", "item0")
@@ -75,7 +77,7 @@ def test_row_10_an_empty_join_on(fleet):
     assert (static.get(timeout=30), dynamic.get(timeout=30)) == ({"key": "after"}, {"count": 1})
 
 
-def test_row_11_a_failure_ends_the_run_at_once_and_names_its_step(fleet):
+def test_a_failure_ends_the_run_at_once_and_names_its_step(fleet):
     first = fork([work("bad", hold="bad", fail=1), work("tail")], work("slow", hold="slow"))
     run = fleet.start(workflow(first, fork(work("later"), ref="second")))
     fleet.await_starts("bad", "slow")
@@ -98,7 +100,7 @@ def payments(declined):
     return {"items": [{"key": f"item{n}", "fail": int(n in declined)} for n in range(1000)]}
 
 
-def test_rows_12_and_14_settle_all_then_retry_only_the_declined(fleet):
+def test_without_fail_fast_every_branch_runs_and_a_retry_repeats_only_the_failed(fleet):
     run = fleet.start(workflow(fan_out("work", failFast=False), COUNT), payments({3, 500, 999}))
     record = fleet.finish(run)
     assert record["failedReferenceTaskNames"] == ["_work_3", "_work_500", "_work_999", "fan_join"]
@@ -111,7 +113,7 @@ def test_rows_12_and_14_settle_all_then_retry_only_the_declined(fleet):
     assert len({call["id"] for call in fleet.calls()}) == 1000
 
 
-def test_row_12_fail_fast_starts_nothing_new_and_a_retry_pays_nobody_twice(fleet):
+def test_fail_fast_starts_nothing_new_and_a_retry_pays_nobody_twice(fleet):
     run = fleet.start(workflow(fan_out("work", maxParallelism=8), COUNT), payments({3}))
     assert fleet.finish(run)["status"] == "FAILED"
     fleet.assert_no_leaks()
@@ -122,7 +124,7 @@ def test_row_12_fail_fast_starts_nothing_new_and_a_retry_pays_nobody_twice(fleet
     assert fleet.starts().total() == 1001
 
 
-def test_row_13_branches_that_fail_together_both_retry(fleet):
+def test_branches_that_fail_together_both_retry(fleet):
     def flaky(ref):
         return defined(simple("work", ref, key=f"{ref}${{workflow.input.n}}", fail=1), retryCount=1)
 
@@ -143,7 +145,7 @@ def test_max_parallelism_is_reached_and_never_passed(fleet, width):
     assert (run.get(timeout=60), fleet.peak()) == ({"count": width}, 3)
 
 
-def test_a_branch_holds_its_place_through_a_wait(fleet):
+def test_a_waiting_branch_still_counts_towards_max_parallelism(fleet):
     run = fleet.start(workflow(fork([wait("gate"), work("a")], work("b"), maxParallelism=1)))
     fleet.await_status(run, "gate", "IN_PROGRESS")
     assert "b" not in latest(fleet.record(run))
@@ -173,7 +175,7 @@ def test_a_race_cancels_timers_nested_forks_and_child_runs(fleet):
     )
 
 
-def test_a_dynamic_race(fleet):
+def test_a_dynamic_race_returns_its_first_branch_to_finish(fleet):
     given = {"items": [{"key": "slow", "hold": "go"}, {"key": "quick"}]}
     assert fleet.run(workflow(fan_out("work", compete=True)), given)["output"] == {"_work_1": {"key": "quick"}}
     fleet.release("go")
@@ -198,7 +200,7 @@ def test_an_unjoined_branch_can_still_fail_the_run(fleet):
     assert (fleet.finish(run)["status"], fleet.starts()) == ("COMPLETED", {"quick": 1, "loose": 2})
 
 
-def test_optional_branches_of_a_dynamic_fork(fleet):
+def test_a_dynamic_fork_goes_on_without_a_failed_optional_branch(fleet):
     record = fleet.run(
         workflow(fan_out("work", optional=True), COUNT), {"items": [{"key": "a", "fail": 1}, {"key": "b"}]}
     )
@@ -234,3 +236,13 @@ def test_a_wide_fork_of_waits_is_cancelled_in_batches(fleet):
     assert orchestrator.cancel(run.id)
     assert fleet.client.zcard("orchestrator:timers") == 0
     assert set(statuses(fleet.record(run)).values()) == {"COMPLETED", "CANCELED"}
+
+
+def test_an_outer_join_does_not_wait_for_what_an_inner_one_left_running(workflows):
+    inner = fork(task("NOOP", "quick"), wait("hold"), ref="inner", join_on=["quick"])
+    assert workflows.run(workflow(fork(inner), STOP))["status"] == "COMPLETED"
+
+
+def test_terminate_in_a_branch_keeps_every_digit(workflows):
+    given = {"amount": Decimal("1.234567890123456789012")}
+    assert workflows.run(workflow(fork(STOP)), given)["output"] == given

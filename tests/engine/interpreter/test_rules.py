@@ -19,7 +19,7 @@ from tests.support.waiting import until
         ({"totalTimeoutSeconds": 150, "timeoutPolicy": "RETRY"}, [100]),
     ],
 )
-def test_back_off(workflows, definition, delays):
+def test_retries_back_off_as_the_task_definition_says(workflows, definition, delays):
     workflows.task("pay", RuntimeError("no"))
     record = workflows.run(workflow(defined(simple("pay"), retryCount=3, retryDelaySeconds=100, **definition)))
     started = [one for one in record["tasks"] if one["startTime"]]
@@ -50,7 +50,7 @@ def test_retry_after_is_honoured(workflows):
     assert round((second["startTime"] - first["endTime"]) / 1000, -1) == 120
 
 
-def test_start_delay(workflows):
+def test_a_start_delay_postpones_the_task(workflows):
     workflows.task("pay")
     record = workflows.run(workflow(simple("pay") | {"startDelay": 600}))
     assert round((latest(record)["pay"]["startTime"] - record["startTime"]) / 1000, -1) == 600
@@ -91,14 +91,14 @@ def test_poll_timeout_counts_the_time_before_a_start(fleet):
     def limited(key, **inputs):
         return workflow(defined(work(key, **inputs) | {"name": "work"}, concurrentExecLimit=1, pollTimeoutSeconds=1))
 
-    holder = fleet.start(limited("holder", hold="go"))
-    fleet.await_starts("holder")
-    assert fleet.run(limited("held"))["reasonForIncompletion"] == "held: timed out waiting for a worker"
+    running = fleet.start(limited("running", hold="go"))
+    fleet.await_starts("running")
+    assert fleet.run(limited("throttled"))["reasonForIncompletion"] == "throttled: timed out waiting for a worker"
     fleet.release("go")
-    assert fleet.finish(holder)["status"] == "COMPLETED"
+    assert fleet.finish(running)["status"] == "COMPLETED"
 
 
-def test_row_25_a_rate_limit_holds_across_workers_and_runs(bare_fleet):
+def test_a_rate_limit_holds_across_workers_and_runs(bare_fleet):
     fleet = bare_fleet
     for _ in range(4):
         fleet.start_worker("threads", 1)
@@ -122,7 +122,7 @@ def test_a_rate_limit_is_a_sliding_window(workflows):
     assert [round(start / 1000, -2) for start in starts] == [0, 400, 400, 600, 1000, 1000]
 
 
-def test_row_26_a_concurrency_limit_holds_across_runs_and_a_cancellation(bare_fleet):
+def test_a_concurrency_limit_holds_across_runs_and_a_cancellation(bare_fleet):
     fleet = bare_fleet
     fleet.start_worker("threads", 3)
     fleet.start_worker("threads", 3)
@@ -130,7 +130,7 @@ def test_row_26_a_concurrency_limit_holds_across_runs_and_a_cancellation(bare_fl
     doomed = fleet.start(workflow(fan_out("work")), {"items": [{"key": f"d{n}", "hold": "go"} for n in range(5)]})
     until(lambda: fleet.starts().total() == 2)
     batch = fleet.start(workflow(fan_out("work")), {"items": [{"key": f"b{n}"} for n in range(200)]})
-    assert fleet.run(workflow(simple("echo")))["status"] == "COMPLETED"  # held steps take no slot
+    assert fleet.run(workflow(simple("echo")))["status"] == "COMPLETED"  # throttled steps take no slot
     orchestrator.cancel(doomed.id)
     fleet.release("go")
     assert len(batch.get(timeout=100)) == 200
@@ -138,7 +138,7 @@ def test_row_26_a_concurrency_limit_holds_across_runs_and_a_cancellation(bare_fl
     fleet.assert_no_leaks()
 
 
-def test_poll_timeout_of_a_branchs_first_task(bare_fleet):
+def test_poll_timeout_applies_to_a_branchs_first_task(bare_fleet):
     bare_fleet.start_worker("threads", 1)
     queued = defined(work("queued"), pollTimeoutSeconds=0.2)
     record = bare_fleet.run(workflow(fork(work("ahead", seconds=0.4), queued)))

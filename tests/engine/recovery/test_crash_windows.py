@@ -50,7 +50,7 @@ def die_at_every(fleet, moment):
         pytest.param("after-publish", id="the next message, or part of a fork, is sent and this one is not done"),
     ],
 )
-def test_a_death_repeats_no_task_when(fleet, moment):
+def test_a_death_around_a_transition_repeats_no_task(fleet, moment):
     assert not any(die_at_every(fleet, moment))
 
 

@@ -74,7 +74,7 @@ def pair(task, name, **limits):
     return [defined(simple(task, f"{name}{index}", key=f"{name}{index}", hold="go"), **limits) for index in range(2)]
 
 
-def test_a_killed_worker_gives_back_its_place_under_every_limit(bare_fleet):
+def test_a_killed_workers_step_stops_counting_towards_every_limit(bare_fleet):
     fleet, victim = bare_fleet, bare_fleet.start_worker(include=TASKS)
     forks = {
         "parallel": fork(*pair("work", "parallel"), maxParallelism=1),

@@ -142,7 +142,7 @@ def wide(name, special, **keys):
 _FAILS_AND_IS_RETRIED = [ends("FAILED"), retry]
 _RATED = defined(simple("echo", rated=True), rateLimitPerFrequency=1, rateLimitFrequencyInSeconds=DELAY_SECONDS)
 
-# It ends last of all, on a worker that is stopping, so the place that it leaves is granted and not yet taken.
+# It ends last of all, on a worker that is stopping, so the permit that it leaves is granted and not yet taken.
 FIRST = {"limit_left": limited("limit_left", [started("limit_left")], hold="limit")}
 
 RUNS = FIRST | dict(in_each_dialect())

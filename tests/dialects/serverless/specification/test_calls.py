@@ -68,7 +68,7 @@ def test_binary_content_is_base64(fleet, web, declared, body, expected, in_zigfl
     assert output(fleet, zigflow(read=read))["content"] == in_zigflow
 
 
-def test_the_three_forms_of_output(fleet, web):
+def test_a_call_gives_its_content_raw_body_or_whole_response(fleet, web):
     web.routes["/text"] = lambda request: (201, b"hello", {"Content-Type": "text/plain"})
     url = f"{web.url}/text"
     assert output(fleet, specification(read=get(url))) == "hello"
@@ -121,7 +121,7 @@ def test_a_secret_is_sent_and_never_stored_even_if_it_is_echoed(fleet, web, auth
     assert header.split()[1] not in stored(fleet, record) + json.dumps(record)
 
 
-def test_secrets_in_a_worker_task(fleet):
+def test_a_worker_task_gets_a_secret_and_a_failure_does_not_quote_it(fleet):
     assert output(fleet, specification(use=call("count", parts="${ $secrets.API_KEY }"))) == {"count": len(SECRET)}
     assert "needs CONDUCTOR_SECRET_PRIVATE" in reason(fleet, specification(use=call("echo", a="${ $secrets.PRIVATE }")))
     quoting = call("echo", a="${ $secrets.API_KEY | if length > 3 then error(.[:8]) end }")
@@ -149,7 +149,7 @@ def test_a_misspelt_function_is_suggested_when_no_worker_has_the_task(fleet):
     assert "did you mean 'double'?" in reason(fleet, definition)
 
 
-def test_a_child_workflow_by_version_and_its_end(fleet):
+def test_a_child_is_picked_by_version_and_its_end_does_not_end_the_parent(fleet):
     for version in ("1.2.0", "1.10.0"):
         child = specification("sw-child", answer=assign(version=version, given="${ . }") | {"then": "end"})
         child["document"]["version"] = version

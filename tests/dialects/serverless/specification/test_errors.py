@@ -130,7 +130,7 @@ def test_retry_after_is_waited_for_only_within_the_limit(workflows, asked, waits
         (do(again=raising()), "FAILED"),
     ],
 )
-def test_what_is_caught(fleet, catch, status):
+def test_a_catch_takes_only_the_errors_that_it_matches(fleet, catch, status):
     record = fleet.run(guarded(do(first=assign(n=2), then=raising(detail="why")), **catch), {"n": 1})
     assert (record["status"], record["output"]) == (status, {"n": 1} if status == "COMPLETED" else {})
 
@@ -172,7 +172,7 @@ def test_without_a_handler_the_error_goes_on_when_retries_stop(fleet, retry, att
         ({"jitter": {"from": {"milliseconds": 50}, "to": {"milliseconds": 60}}}, [100, 100, 100]),
     ],
 )
-def test_delays_between_retries(fleet, policy, least):
+def test_retries_wait_as_long_as_their_policy_says(fleet, policy, least):
     retry = {"delay": {"milliseconds": 50}, "limit": {"attempt": {"count": 3}}, **policy}
     record = fleet.run(guarded(raising(), retry=retry, **do(report=assign(handled=True))))
     starts = [one["startTime"] for one in record["tasks"] if one["referenceTaskName"] == "risky"]

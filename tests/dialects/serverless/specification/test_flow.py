@@ -60,7 +60,7 @@ def test_a_skipped_task_passes_its_raw_input_on_and_ignores_its_then(fleet):
     assert (record["output"], statuses(record)) == ([3], {"last": "COMPLETED"})
 
 
-def test_facts_about_the_task_and_the_run(fleet):
+def test_an_expression_reads_facts_about_the_task_and_the_run(fleet):
     facts = assign(task="${ $task }", workflow="${ $workflow }", runtime="${ $runtime.name }")
     definition = specification(outer=do(facts=facts))
     record = fleet.run(definition, {"n": 1})
@@ -198,13 +198,13 @@ def test_the_workflow_times_out_past_any_catch(fleet):
     assert "timed out after 0.2 s" in reason(fleet, definition, status="TIMED_OUT")
 
 
-def test_the_order_example(fleet):
+def test_the_order_example_adds_shipping_to_the_goods(fleet):
     [name] = orchestrator.register(ROOT / "examples/serverless/order-total.yaml")
     lines = [{"cents": 450, "count": 2, "grams": 800}, {"cents": 1200, "count": 1, "grams": 300}]
     assert output(fleet, name, {"lines": lines}) == {"goods": 2100, "shipping": 790, "total": 2890}
 
 
-def test_the_race_example(fleet, web):
+def test_the_race_example_returns_the_first_good_answer(fleet, web):
     [name] = orchestrator.register(ROOT / "examples/serverless/race.yaml")
     web.routes["/users/7"] = lambda request: (200, {"name": "Seven"}) if len(web.requests) > 1 else (503, {})
     assert output(fleet, name, {"base": web.url, "id": 7}) == "Seven"

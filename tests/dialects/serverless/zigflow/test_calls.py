@@ -31,7 +31,7 @@ def test_a_lone_object_is_the_input_and_other_arguments_are_positional(fleet):
 
 
 @pytest.mark.parametrize(("status", "attempts"), [(500, 5), (408, 5), (429, 5), (501, 1), (404, 1), (302, 1)])
-def test_which_statuses_are_retried(fleet, web, status, attempts):
+def test_the_status_decides_whether_a_call_is_retried(fleet, web, status, attempts):
     read = get(f"{web.url}/status/{status}", query={"attempt": "${ $data.activity.attempt }"})
     error = output(fleet, catching(read))["error"]
     assert [request["query"]["attempt"] for request in web.requests] == [str(n + 1) for n in range(attempts)]
@@ -45,7 +45,7 @@ def test_retry_after_is_honoured(fleet, web):
     assert web.requests[1]["at"] - web.requests[0]["at"] >= 0.99
 
 
-def test_redirects_text_bodies_and_no_templates(fleet, web):
+def test_a_call_follows_redirects_reads_text_and_fills_no_template(fleet, web):
     web.routes["/moved"] = lambda request: (302, {}, {"Location": "/text"})
     web.routes["/text"] = lambda request: (200, b"plain")
     assert output(fleet, zigflow(read=get(f"{web.url}/moved", redirect=True))) == "plain"
@@ -80,7 +80,7 @@ def test_the_files_timeout_limits_each_call_and_not_the_run(fleet):
     assert output(fleet, definition)["error"]["errorKind"] == "timeout"
 
 
-def test_retry_after_is_held_to_the_maximum_interval(workflows):
+def test_retry_after_is_capped_at_the_maximum_interval(workflows):
     workflows.http("*", (429, {}, {"Retry-After": "3600"}), {})
     options = {"activityOptions": {"retryPolicy": {"maximumInterval": {"seconds": 30}}}}
     first, second = workflows.run(zigflow(read=get("http://127.0.0.1/") | {"metadata": options}))["tasks"]

@@ -19,7 +19,7 @@ def run(name, **options):
     return {"run": {"workflow": {"type": name}, **options}}
 
 
-def test_the_variables(fleet):
+def test_each_stage_of_a_task_sees_zigflows_variables(fleet):
     second = assign(b=2) | {"output": {"as": "${ [., $output] }"}, "export": {"as": "${ [., $output, $context] }"}}
     last = assign(dot="${ . }", all="${ [$data.a, $data.b, $input.n, $env, $data.task.name] }", context="${ $context }")
     shaped = [{"b": 2}, {"a": 1, "b": 1}]
@@ -53,7 +53,7 @@ def test_generated_values_differ_and_are_recorded_once(fleet):
 
 
 @pytest.mark.parametrize(("value", "runs"), [(True, True), ("TRUE", True), ("1", True), (False, False), ("yes", False)])
-def test_what_if_takes_for_true(fleet, value, runs):
+def test_if_runs_its_task_only_for_what_zigflow_takes_for_true(fleet, value, runs):
     definition = zigflow(first=assign(ran=False), second=assign(ran=True) | {"if": "${ $input.value }"})
     assert output(fleet, definition, {"value": value}) == {"ran": runs}
 
@@ -212,7 +212,7 @@ def test_end_does_not_reach_a_parent_in_another_format(fleet):
     assert output(fleet, parent) == {"n": 2}
 
 
-def test_the_race_example(fleet):
+def test_the_race_example_takes_the_first_quote_and_cancels_the_other(fleet):
     [name] = orchestrator.register(ROOT / "examples/zigflow/race.yaml")
     record = fleet.run(name, {"parcel": "P-17"})
     assert (record["output"]["parcel"], record["output"]["quote"]) == ("P-17", {"carrier": "courier", "price": 14.5})
