@@ -1,9 +1,10 @@
 """A user's Celery task, run inside one of our steps."""
 
+import math
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from orchestrator.plan import Fault, StepStatus, Task
 from orchestrator.values import Json, from_python
 
 _RATE_PERIODS = {"s": 1, "m": 60, "h": 3600}
+_LONGEST_DELAY_SECONDS = 1e11  # over 3,000 years
 
 
 class RetryAsked(Fault):
@@ -26,11 +28,25 @@ class RetryAsked(Fault):
 
     def __init__(self, retry: Retry, called_with: tuple[list[Any], dict[str, Any]]) -> None:
         super().__init__(describe(retry.exc) if retry.exc else "the task asked to be retried")
-        when = retry.when or 0
-        is_moment = isinstance(when, datetime)
-        self.delay = (maybe_make_aware(when) - datetime.now(UTC)).total_seconds() if is_moment else float(when)
-        asked = (list(retry.sig.args), dict(retry.sig.kwargs)) if retry.sig else None
+        self.delay = _delay(retry.sig.options)
+        asked = list(retry.sig.args), dict(retry.sig.kwargs)
         self.arguments = None if asked == called_with else asked
+
+
+def _delay(options: Mapping[str, Any]) -> float:
+    """As in Celery, a countdown wins over an eta."""
+    countdown, eta = options.get("countdown"), options.get("eta")
+    with suppress(TypeError, ValueError, OverflowError, AttributeError):
+        if countdown or not eta:
+            seconds = float(countdown or 0)
+        else:
+            moment = datetime.fromisoformat(eta) if isinstance(eta, str) else eta
+            seconds = (maybe_make_aware(moment) - datetime.now(UTC)).total_seconds()
+        if math.isfinite(seconds):
+            return max(0, min(seconds, _LONGEST_DELAY_SECONDS))
+    if countdown:
+        raise _unsupported(f"the countdown of retry() should be a number of seconds, and is {countdown!r}")
+    raise _unsupported(f"the eta of retry() should be a datetime, and is {eta!r}")
 
 
 class _OutOfTime(BaseException):
@@ -135,8 +151,13 @@ def _unsupported(message: str) -> Fault:
 def _fault(error: BaseException) -> Fault:
     if isinstance(error, Ignore | Reject):
         return _unsupported(f"the task raised {describe(error)}, which leaves a workflow step with no result")
+    if isinstance(error, celery_internals.UnsentRetry):
+        return _unsupported(
+            f"the task raised Retry ({error}) without calling its own self.retry(), so nothing would limit the "
+            "retries; a task that it calls as a plain function cannot retry"
+        )
     if isinstance(error, SystemExit):
-        return Fault(f"the task called sys.exit({error.code!r:.200})", detail={"type": "SystemExit"})
+        return Fault(f"the task called sys.exit({error.code!r})", detail={"type": "SystemExit"})
     if isinstance(error, Fault):
         return error
     return Fault(describe(error), detail={"type": type(error).__name__})

@@ -15,7 +15,7 @@ from orchestrator.celery_internals.routes import (
     route_options,
     routing_options,
 )
-from orchestrator.celery_internals.tracing import owns_process, run_message, tracer_for
+from orchestrator.celery_internals.tracing import UnsentRetry, owns_process, run_message, tracer_for
 from orchestrator.celery_internals.workers import (
     call_in_spawned_children,
     on_new_limits,
@@ -29,6 +29,7 @@ __all__ = [
     "StepFailed",
     "StepRequest",
     "UncachedResult",
+    "UnsentRetry",
     "batch",
     "call_in_spawned_children",
     "custom_headers",

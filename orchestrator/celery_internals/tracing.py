@@ -1,5 +1,6 @@
 """Running a task in place."""
 
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -17,6 +18,10 @@ Tracer = Callable[[tuple[Any, ...], Mapping[str, Any], dict[str, Any]], tuple[An
 _HOOKS = ("__call__", "before_start", "on_success", "after_return")
 _LOADER_HOOKS = ("on_task_init", "on_process_cleanup")
 _SIGNALS = (signals.task_prerun, signals.task_postrun, signals.task_success)
+
+
+class UnsentRetry(Exception):
+    """A Retry that the task's own `retry()` did not raise. Celery would send nothing, and nothing counts it."""
 
 
 def tracer_for(task: Any) -> Tracer:
@@ -40,7 +45,9 @@ def tracer_for(task: Any) -> Tracer:
             if _ends_process(raised):
                 raise
             error = raised
-        if error is None and retries:  # `retry(throw=False)`
+        if isinstance(error, Retry) and not any(error.sig is own.sig for own in retries):
+            error = retries[-1] if retries else UnsentRetry(str(error))
+        elif error is None and retries:  # `retry(throw=False)`
             error = retries[-1]
         return (result, None) if error is None else (None, error)
 
@@ -66,8 +73,10 @@ def _run_bare(task: Any, context: Any) -> tuple[Any, BaseException | None]:
 
 def _ends_process(error: BaseException) -> bool:
     """Whether the pool raised it to stop the task, rather than the task itself, as by `sys.exit()`."""
-    is_greenlet_killed = type(error).__name__ == "GreenletExit"
-    return is_greenlet_killed or terminate_handler_fired() or isinstance(error, WorkerShutdown | WorkerTerminate)
+    greenlet = sys.modules.get("greenlet")  # only a green pool runs tasks outside a thread's main greenlet
+    if greenlet and isinstance(error, greenlet.GreenletExit) and greenlet.getcurrent().parent is not None:
+        return True
+    return terminate_handler_fired() or isinstance(error, WorkerShutdown | WorkerTerminate)
 
 
 def _keep_retries(task: Any) -> None:
@@ -77,8 +86,7 @@ def _keep_retries(task: Any) -> None:
     def signature_from_request(*args: Any, **options: Any) -> Any:
         made, retries = stock(*args, **options), task.request.get("workflow_retries")
         if retries is not None:
-            when = made.options.get("eta") or made.options.get("countdown")
-            made.apply_async = lambda *_, **__: retries.append(Retry(when=when, sig=made))
+            made.apply_async = lambda *_, **__: retries.append(Retry(sig=made))
         return made
 
     task.signature_from_request = signature_from_request

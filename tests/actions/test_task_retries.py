@@ -1,0 +1,74 @@
+"""What a task's `self.retry()` may ask for, and what only looks like a retry."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from celery import Task, shared_task
+from celery.exceptions import Retry
+from greenlet import GreenletExit
+
+from tests.support.conductor import defined, simple, workflow
+
+
+class Hooked(Task):
+    def on_success(self, *_):
+        pass
+
+
+@shared_task(name="retrying.receipt", bind=True)
+def receipt(self):
+    raise self.retry(countdown=30)
+
+
+def raise_retry():
+    raise Retry("later")
+
+
+@shared_task(name="retrying.hooked", base=Hooked)
+def hooked():
+    pass
+
+
+@shared_task(name="retrying.with_options", bind=True)
+def with_options(self, options):
+    if not self.request.retries:
+        raise self.retry(**OPTIONS[options])
+
+
+OPTIONS = {
+    "nan": {"countdown": float("nan")},
+    "endless": {"countdown": float("inf")},
+    "timedelta": {"countdown": timedelta(seconds=1)},
+    "word": {"eta": "soon"},
+    "number": {"eta": 5},
+    "text": {"eta": (datetime.now(UTC) + timedelta(days=2)).isoformat()},
+    "both": {"countdown": 86400, "eta": datetime(2000, 1, 1, tzinfo=UTC)},
+}
+
+
+@pytest.mark.parametrize("name", ["pay", "retrying.hooked"])
+@pytest.mark.parametrize("stray", [raise_retry, lambda: receipt(), lambda: receipt.apply(throw=True)])
+def test_a_retry_that_is_not_the_tasks_own_fails_the_step_for_good(workflows, name, stray):
+    pay = workflows.task(name, stray)
+    record = workflows.run(workflow(defined(simple(name, "pay"), retryCount=3)), timeout=5)
+    assert "without calling its own self.retry()" in record["reasonForIncompletion"]
+    assert len(pay.calls) == 1
+
+
+@pytest.mark.parametrize("options", ["nan", "endless", "timedelta", "word", "number"])
+def test_a_delay_that_is_no_time_fails_the_step(workflows, options):
+    record = workflows.run(workflow(simple("retrying.with_options", "pay", options=options)))
+    assert record["reasonForIncompletion"].startswith(f"pay: the {next(iter(OPTIONS[options]))} of retry() should be")
+
+
+@pytest.mark.parametrize("options", ["text", "both"])
+def test_an_eta_may_be_text_and_a_countdown_wins_over_it(workflows, options):
+    record = workflows.run(workflow(simple("retrying.with_options", options=options)))
+    assert record["status"] == "COMPLETED"
+    assert record["endTime"] - record["startTime"] >= 86400_000
+
+
+def test_greenlet_exit_is_an_ordinary_failure_outside_a_green_pool(workflows):
+    pay = workflows.task("pay", GreenletExit)
+    assert workflows.run(workflow(simple("pay")), timeout=5)["reasonForIncompletion"] == "pay: GreenletExit"
+    assert len(pay.calls) == 1
