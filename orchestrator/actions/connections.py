@@ -138,6 +138,7 @@ class Session(requests.Session):
     def __init__(self, follows_redirects: bool) -> None:
         super().__init__()
         self.follows_redirects = follows_redirects
+        self._fetches_outcome = False
         self.trust_env = False  # it would send the worker's .netrc to hosts that a workflow names
         self.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True
         for scheme in ("http://", "https://"):
@@ -148,6 +149,14 @@ class Session(requests.Session):
         if self.should_strip_auth(str(response.request.url), str(prepared_request.url)):  # type: ignore[no-untyped-call]
             for name in list(filter(_CREDENTIAL_HEADER.search, prepared_request.headers)):
                 del prepared_request.headers[name]
+
+    def rebuild_method(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
+        """A cancelled step sends no further request. But a POST that is redirected to a GET has done its work, and
+        only with its outcome can a retry know not to repeat it."""
+        super().rebuild_method(prepared_request, response)
+        self._fetches_outcome |= prepared_request.method != response.request.method
+        if not self._fetches_outcome:
+            watchdog.current.get().stop_if_unwanted()
 
     def get_redirect_target(self, resp: requests.Response) -> str | None:
         """Once it has a target, requests reads the body whole, past the size limit, even if it is not to follow."""

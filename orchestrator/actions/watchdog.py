@@ -16,6 +16,7 @@ _TICK_SECONDS = 1.0
 # An answer that is a little late becomes the step's late outcome, which saves a retry from repeating the request.
 _GRACE_TICKS = 4
 _DEFAULT_SILENCE_SECONDS = 30
+_UNWANTED = "was given up, because its step was cancelled or timed out"
 
 
 class Exchange:
@@ -40,6 +41,13 @@ class Exchange:
         if sock and self.why_cut:
             raise ConnectionAbortedError
 
+    def stop_if_unwanted(self) -> None:
+        with suppress(Exception):  # while Redis cannot say, the step counts as wanted
+            if self._is_cancelled():
+                self._cut(_UNWANTED)
+        if self.why_cut:
+            raise ConnectionAbortedError
+
     def tick(self) -> None:
         age = time.monotonic() - self._began
         if 0 < self._total_timeout <= age:
@@ -51,7 +59,7 @@ class Exchange:
         else:
             self._grace -= 1
             if self._grace <= 0:
-                self._cut("was given up, because its step was cancelled or timed out")
+                self._cut(_UNWANTED)
 
     def _cut(self, why: str) -> None:
         with self._lock, suppress(OSError):

@@ -140,3 +140,17 @@ def test_a_late_answer_is_kept_so_that_a_retry_does_not_pay_again(fleet, web):
     until(lambda: "paid" in str(fleet.record(run)))
     orchestrator.retry(run.id)
     assert (fleet.finish(run)["status"], len(web.requests)) == ("COMPLETED", 1)
+
+
+@pytest.mark.parametrize(("method", "status"), [("POST", 307), ("PUT", 308), ("GET", 302)])
+def test_a_cancelled_step_follows_no_redirect(web, method, status):
+    web.routes["/old"] = lambda request: (status, {}, {"Location": "/pay"})
+    assert_given_up(f"{web.url}/old", method=method)
+    assert [request["path"] for request in web.requests] == ["/old"]
+
+
+def test_but_it_fetches_the_outcome_of_a_post_that_has_done_its_work(web):
+    web.routes["/pay"] = lambda request: (303, {}, {"Location": "/receipt"})
+    with step(lambda: True):
+        answer = http.send(http.Request(url=f"{web.url}/pay", method="POST")).body
+    assert (answer["method"], answer["path"]) == ("GET", "/receipt")
