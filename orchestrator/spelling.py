@@ -1,6 +1,6 @@
 """Telling a slip in a name from another name. A slip must stop a payment, and another name must not."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,11 +14,18 @@ class Slip(NamedTuple):
     written: str
     meant: str
 
+    def __str__(self) -> str:
+        return f"it has {self.written!r}, which would leave {self.meant!r} at its default"
+
 
 def misspelling(written: Iterable[str], names: Collection[str]) -> Slip | None:
-    """The first written key that is one of the names but for case, separators or one typing error."""
+    return next(misspellings(written, names), None)
+
+
+def misspellings(written: Iterable[str], names: Collection[str]) -> Iterator[Slip]:
+    """The written keys that are one of the names but for case, separators or one typing error."""
     keys = (key for key in written if len(key) <= _LONGEST_NAME and not key.startswith("__"))  # as `__index` is ours
-    return next((Slip(key, name) for key in keys for name in names if _resembles(key, name)), None)
+    return (Slip(key, name) for key in keys for name in names if key != name and _resembles(key, name))
 
 
 @lru_cache(maxsize=4096)

@@ -11,6 +11,7 @@ from orchestrator.plan.failure import Ending, Failure
 from orchestrator.plan.rules import Rules
 from orchestrator.plan.scope import Expr, Scope
 from orchestrator.plan.source import Launch
+from orchestrator.spelling import Slip
 from orchestrator.values import Json
 
 # As a step's name: the name of the generated branch that it runs in.
@@ -89,6 +90,7 @@ class Task(NamedTuple):
     kwargs: Mapping[str, Json]
     args: tuple[Json, ...] = ()
     hint: str = ""  # added to the failure when no worker has the task
+    slips: tuple[Slip, ...] = ()  # keys that resemble one left at the workflow's default; refused unless it takes them
 
 
 @dataclass(kw_only=True, eq=False)

@@ -4,6 +4,7 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
+from orchestrator.spelling import Slip
 from orchestrator.values import Json, deserialize, serialize
 
 
@@ -34,3 +35,4 @@ class Launch(Struct, frozen=True, kw_only=True):
     data: Json = None  # the first value of its `Scope.data`
     correlation_id: str | None = None  # a child run has its parent's
     handles_failure: bool = False  # it may undo what the failed run did, so a retry of that run must be forced
+    slips: tuple[Slip, ...] = ()  # keys that resemble one left at its parent's default; refused unless it reads them

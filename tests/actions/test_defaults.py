@@ -4,7 +4,7 @@ import pytest
 
 import orchestrator
 from orchestrator.spelling import misspelling
-from tests.support.conductor import defined, fan_out, simple, sub, workflow
+from tests.support.conductor import defined, fan_out, simple, sub, task, workflow
 
 
 @pytest.mark.parametrize("key", ["dryrun", "dryRun", "DRY-RUN", "dry run", "dry_rnu", "dry_runn", "dry_rn", "dry_ran"])
@@ -59,3 +59,60 @@ def test_a_reference_that_finds_nothing_leaves_the_default(fleet, given, currenc
 
 def test_a_parameter_with_no_default_gets_none(fleet):
     assert fleet.run(workflow(simple("seen", it="${workflow.input.absent}")))["output"] == {"seen": "{'it': None}"}
+
+
+def test_so_is_one_whose_default_is_in_the_workflows_template(workflows):
+    transfer = workflows.task("pay", {})
+    template = {"inputTemplate": {"dry_run": False}}
+    with pytest.raises(orchestrator.Refused, match="'dryRun', and 'test' takes 'dry_run'"):
+        workflows.run(workflow(simple("pay", dry_run="${workflow.input.dry_run}"), **template), {"dryRun": True})
+    reads_it = {"old": "${workflow.input.dryRun}"}
+    for step in (simple("pay", **reads_it), defined(simple("pay"), inputTemplate=reads_it)):
+        workflows.run(workflow(step, **template), {"dryRun": True})
+    assert transfer.calls == [{"old": True}] * 2
+
+
+def sharing(fork, **inputs):
+    fork[0]["inputParameters"] |= inputs
+    return fork
+
+
+def generating(one, overlay, **shared):
+    keys = {"dynamicForkTasksParam": "tasks", "dynamicForkTasksInputParamName": "inputs"}
+    inputs = {"tasks": [one], "inputs": {one["taskReferenceName"]: overlay}, **shared}
+    return [task("FORK_JOIN_DYNAMIC", "fan", inputs, **keys), task("JOIN", "join")]
+
+
+def templated(one):
+    return defined(one, inputTemplate={"dry_run": False})
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        templated(simple("transfer", account="a", dryRun=True)),
+        templated(simple("transfer", account="a", dryRun=True, dry_run="${workflow.input.absent}")),
+        templated(simple("seen", dryRun=True)),
+        templated(task("INLINE", "decide", {"expression": "!$.dry_run", "dryRun": True})),
+        sharing(fan_out("transfer", [{"account": "a", "dryRun": True}]), dry_run=False),
+        generating(simple("transfer", account="a", dry_run=False), {"dryRun": True}),
+        generating(simple("transfer", account="a", dryRun=True), {}, dry_run=False),
+    ],
+)
+def test_a_key_that_resembles_a_default_of_the_file_fails_the_step(fleet, steps):
+    reason = fleet.run(workflow(steps))["reasonForIncompletion"]
+    assert "'dryRun', which would leave 'dry_run' at its default" in reason
+    assert not fleet.starts()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        templated(simple("transfer", account="a", dry_run=True, dryRun=True)),
+        templated(task("INLINE", "decide", {"expression": "$.dry_run || $.dryRun", "dryRun": True})),
+        sharing(fan_out("transfer", [{"account": "a"}]), accounts=["a"]),
+        sharing(fan_out("transfer", [{"accounts": ["a"], "account": "a"}]), account="b"),
+    ],
+)
+def test_a_key_that_is_read_or_given_beside_its_like_is_no_slip(fleet, steps):
+    assert fleet.run(workflow(steps))["status"] == "COMPLETED"

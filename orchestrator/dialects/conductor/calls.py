@@ -1,5 +1,6 @@
 """The task types that take a worker's slot: what they share, SIMPLE, INLINE, LAMBDA and JSON_JQ_TRANSFORM."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,10 +11,12 @@ from orchestrator.actions import jq
 from orchestrator.dialects.conductor import inputs, scripts
 from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.task_definitions import Governed
-from orchestrator.plan import Call, Expr, Fault, Scope, StepStatus, Task
+from orchestrator.plan import Call, Expr, Fault, Launch, Scope, StepStatus, Task
+from orchestrator.spelling import Slip
 from orchestrator.values import Json, as_text
 
 _TERMINAL = StepStatus.FAILED_WITH_TERMINAL_ERROR
+_SCRIPT_KEYS = ("expression", "scriptExpression", "queryExpression")
 
 
 def call(
@@ -31,12 +34,31 @@ def call(
     def checked_work(scope: Scope, recorded: Json) -> Any:
         given = inputs.unabridged(scope, recorded) if builder.context.is_generated else recorded
         governed.check_input(scope, given)
-        return work(scope, given)
+        made = work(scope, given)
+        slips = builder.slips(scope, given, governed)
+        return _with_slips(made, slips, given) if slips else made
 
     defined = builder.defined(own or builder.input(url_keys=url_keys, is_call=True), governed)
     return Call(
         **defined | fields, work=checked_work, steady=builder.is_steady, awaits_signal=builder.task.async_complete
     )
+
+
+def _with_slips(work: Any, slips: tuple[Slip, ...], given: Json) -> Any:
+    """Only what takes the input knows whether it reads both spellings."""
+    if isinstance(work, Task):
+        return work._replace(slips=slips)
+    if isinstance(work, Launch):
+        return replace(work, slips=slips)
+    scripts_text = " ".join(text for key in _SCRIPT_KEYS if isinstance(text := given.get(key), str))
+    for slip in slips:
+        if _names(scripts_text, slip.meant) and not _names(scripts_text, slip.written):
+            raise Fault(f"the input does not fit the script: {slip}", status=_TERMINAL)
+    return work
+
+
+def _names(script: str, key: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(key)}(?!\w)", script))
 
 
 def _action(builder: TaskBuilder, perform: Callable[[Json], Json]) -> Call:

@@ -1,6 +1,6 @@
 """What the builders of the task types share while one definition is compiled."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from orchestrator.dialects.paths import Path
 from orchestrator.dialects.references import References, has_reference
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import BRANCH_NAME, Expr, Fault, Scope, Sequence, StepStatus, Tolerance
+from orchestrator.spelling import Slip, misspelling
 from orchestrator.values import Json, as_text
 
 
@@ -42,12 +43,16 @@ class Context:
     ) -> tuple[Expr[Json], list[Path | None]]:
         references = References(facts.lookup, self.problems)
         expr = references.compile(facts.with_quoted_tasks(value), location, url_keys)
+        self.note_reads(path for _, path in references.seen)
         for where, path in references.seen:
-            if path and path.steps[:2] == (facts.WORKFLOW, "input") and isinstance(key := path.step(2), str):
-                self.inputs_read.add(key)
             if path and not self.after_dynamic_fork:
                 self._note_use(where, path)
         return expr, [path for _, path in references.seen]
+
+    def note_reads(self, paths: Iterable[Path | None]) -> None:
+        for path in paths:
+            if path and path.steps[:2] == (facts.WORKFLOW, "input") and isinstance(key := path.step(2), str):
+                self.inputs_read.add(key)
 
     def _note_use(self, location: str, path: Path) -> None:
         head = path.step(0)
@@ -70,6 +75,7 @@ class TaskBuilder(Reporter):
     task: Task
     location: str
     is_steady: bool = False  # known once its input is compiled
+    _own_input: Expr[Json] = field(init=False)
 
     def __post_init__(self) -> None:
         self.problems, self.after = self.context.problems, f" (task {self.ref!r})"
@@ -123,11 +129,21 @@ class TaskBuilder(Reporter):
             self.is_steady = all(map(facts.is_steady, paths))
             if not is_call:
                 self._refuse_secrets({key: written[key] for key in written if key not in passed_on}, "inputParameters")
+        self._own_input = own
         if not self.context.is_generated:
             return own
         return lambda scope: inputs.layered(
             inputs.layered(inputs.shared(scope, abridged=is_call), own(scope)), scope.branch.item
         )
+
+    def slips(self, scope: Scope, given: Json, governed: Governed) -> tuple[Slip, ...]:
+        """The keys of its input that resemble a default, which is one of its template or of its fork."""
+        template, is_generated = governed.template(scope, given), self.context.is_generated
+        shared = inputs.shared(scope, abridged=True) if is_generated else {}
+        defaults = template | shared | self.task.input_parameters if is_generated else template
+        if not (defaults and misspelling(given, defaults)):  # which spares nearly every step a second evaluation
+            return ()
+        return inputs.slips(template, shared, self._own_input(scope), scope.branch.item if is_generated else {})
 
     def _selected(self) -> Expr[Json]:
         reference = self.selection if has_reference(self.selection) else f"${{{self.selection}}}"

@@ -1,6 +1,7 @@
 """Inputs that come in layers, and those that a dynamic fork shares among its branches."""
 
 from orchestrator.plan import Scope
+from orchestrator.spelling import Slip, misspellings
 from orchestrator.values import Json, MissingKey, serialize
 
 _LARGE_BYTES = 2048
@@ -22,6 +23,18 @@ def layered(under: dict[str, Json], over: dict[str, Json]) -> dict[str, Json]:
 
 def with_template(given: dict[str, Json], template: dict[str, Json]) -> dict[str, Json]:
     return layered(given, {key: value for key, value in template.items() if given.get(key) is None})
+
+
+def slips(*layers: dict[str, Json]) -> tuple[Slip, ...]:
+    """The keys that may have been meant to replace one of a lower layer, which nothing has replaced. Lowest first."""
+    found: list[Slip] = []
+    under: dict[str, Json] = {}
+    for layer in layers:
+        given = dict.fromkeys(key for key, value in layer.items() if value is not None)
+        found = [slip for slip in found if slip.meant not in given]
+        found += misspellings((key for key in given if key not in under), [key for key in under if key not in given])
+        under |= layer
+    return tuple(found)
 
 
 def share(scope: Scope, fork: str, values: dict[str, Json]) -> None:

@@ -28,7 +28,7 @@ def read(context: Context, definition: Definition, location: str) -> dict[str, A
     return {
         "name": definition.name,
         "version": str(definition.version),
-        "inputs": _inputs(_names(definition.input_parameters), context.inputs_read),
+        "inputs": _inputs((*_names(definition.input_parameters), *definition.input_template), context.inputs_read),
         "fill_input": _filler(definition.input_template, context.contract.input),
         "variables": definition.variables,
         "output": _checked(output or last_output, context.contract.output),

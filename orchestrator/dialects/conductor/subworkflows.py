@@ -5,6 +5,7 @@ from collections.abc import Callable
 from orchestrator.dialects.conductor import keys
 from orchestrator.dialects.conductor.context import Context, TaskBuilder
 from orchestrator.dialects.conductor.models import Definition, SubWorkflowParam
+from orchestrator.dialects.conductor.task_definitions import Governed
 from orchestrator.dialects.references import has_reference
 from orchestrator.errors import NotFound
 from orchestrator.plan import Child, ChildEnd, Compute, Fault, Launch, Scope, Source, StepStatus
@@ -43,7 +44,7 @@ def sub_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> Ch
         "version": param.version,
         "workflowDefinition": written if isinstance(written, str) else None,
     }
-    resolve = builder.expression(named, "subWorkflowParam")
+    resolve, governed = builder.expression(named, "subWorkflowParam"), Governed(builder.task)
 
     def launch(scope: Scope, given: Json) -> Launch:
         found = resolve(scope)
@@ -52,7 +53,8 @@ def sub_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> Ch
         entry = WRITTEN if isinstance(written, dict) else HANDED_OVER
         target = _target(found["name"], found["workflowDefinition"] or written or None, entry)
         extra = _DYNAMIC if written else {}
-        return Launch(workflow=target, version=_version(found["version"]), input=given | extra)
+        slips = builder.slips(scope, given, governed)
+        return Launch(workflow=target, version=_version(found["version"]), input=given | extra, slips=slips)
 
     is_plain = not (written or _version(param.version) or has_reference(param.name))
     return Child(

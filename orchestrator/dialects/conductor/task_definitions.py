@@ -130,6 +130,11 @@ class Governed:
         step = scope.step((scope.branch.name if self._is_generated else self._task.task_reference_name) + scope.suffix)
         return step.input if step else {}
 
+    def template(self, scope: Scope, given: Json) -> dict[str, Json]:
+        """As it is written."""
+        applied = self._applied(scope, given)
+        return applied.definition.input_template if applied else {}
+
     def with_template(self, own: Expr[Json]) -> Expr[Json]:
         def evaluate(scope: Scope) -> Json:
             given = own(scope)

@@ -7,6 +7,7 @@ from orchestrator.dialects.conductor import (
     calls,
     control,
     dynamic,
+    facts,
     forks,
     keys,
     loops,
@@ -139,6 +140,7 @@ def _parse(context: Context, written: Json, location: str) -> TaskBuilder | None
     builder = TaskBuilder(context, task, location)
     if task.task_definition:
         task_definitions.check(context.problems, task.task_definition, builder.at("taskDefinition"))
+        context.note_reads(facts.paths_in(task.task_definition.input_template))
     if task.type not in FORK_TYPES:
         for key in keys.POLICIES:
             if written.get(key) is not None:
