@@ -17,14 +17,14 @@ class Masker:
 
     known: Sequence[Secrets] = ()
     masked_keys: frozenset[str] = frozenset()
-    only_known: bool = False  # and only where they are whole, for a value that a later step may be given
+    only_known: bool = False
 
     def stored(self, encoded: bytes) -> Json:
         value = deserialize(encoded)
         return self.value(value) if self.known or structure.may_hold_credentials(encoded, self.masked_keys) else value
 
     def text(self, text: str) -> str:
-        spans = [span for secrets in self.known for span in secrets.spans(text, may_be_cut=not self.only_known)]
+        spans = [span for secrets in self.known for span in secrets.spans(text)]
         if not self.only_known:
             spans += (*structure.passwords_in(text), *structure.headers_in(text))
         return masked_at(text, spans) if spans else text
@@ -52,7 +52,10 @@ class Masker:
             masked = self._masked(value.content, under)
             return value if masked is value.content else masked
         is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
-        return MASK if is_number and any(secrets.has_number(value) for secrets in self.known) else value
+        return MASK if is_number and self._is_known(value) else value
+
+    def _is_known(self, number: float | Decimal) -> bool:
+        return any(secrets.has_number(number) for secrets in self.known)
 
     def _object(self, value: dict[str, Json], under: str) -> dict[str, Json]:
         hidden = () if self.only_known else structure.hidden_keys(value, under, self.masked_keys)
@@ -107,5 +110,5 @@ def without_credentials(value: Json) -> Json:
 
 
 def without_secrets(value: Json, secrets: list[str]) -> Json:
-    """A task may echo a secret in its result or its error, and neither may be stored or logged with it."""
+    """For an error or a log, in which hiding too much does no harm."""
     return Masker([Secrets(secrets)], only_known=True).value(value) if secrets else value

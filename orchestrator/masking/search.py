@@ -9,10 +9,11 @@ from urllib.parse import quote, quote_plus
 
 MASK = "***"
 SHORTEST = 4  # masking anything shorter would mangle ordinary text
+DISTINCT = 8  # a shorter word or number may be a piece of another by chance
 
 Span = tuple[int, int]
 
-_DISTINCT = 8  # a shorter word or number may be a piece of another by chance
+_NESTING = 3  # a JSON text, in a dict that a message prints, in an exception that a log prints
 _KEY_LENGTH = 1000
 _FEW_HEADS = 100  # up to here, one search for each beats one pass in Python
 _SHORTEST_CUT_TEXT = 100
@@ -20,6 +21,13 @@ _CUT = re.compile(r" ?(?:…|\.\.\.)|; ")
 _ESCAPE = re.compile(r"(?:\\[nrt]|%[0-9A-F]{2})\Z")
 _NUMBER = re.compile(r"-?[0-9]{1,100}(?:\.[0-9]{1,100})?")
 _NEVER_ESCAPED = re.compile(r"[\w.~-]*", re.ASCII)
+_NEVER_QUOTED = re.compile(r"[ !#-&(-\[\]-~]*")  # printable ASCII, but for quotes and the backslash
+
+
+def _quoted(text: str) -> tuple[str, ...]:
+    """How it reads inside a string literal. Python escapes `'` only in a text that has both kinds of quote."""
+    as_json = (json.dumps(text, ensure_ascii=is_ascii)[1:-1] for is_ascii in (True, False))
+    return *as_json, repr(text)[1:-1], repr(f'"{text}')[2:-1], repr(text.encode(errors="replace"))[2:-1]
 
 
 def _spellings(secret: str) -> Iterator[str]:
@@ -27,7 +35,11 @@ def _spellings(secret: str) -> Iterator[str]:
     if _NEVER_ESCAPED.fullmatch(secret):
         return
     raw = secret.encode(errors="replace")
-    yield from (quote(raw, safe=""), quote(raw), quote_plus(raw), json.dumps(secret)[1:-1], repr(secret)[1:-1])
+    yield from (quote(raw, safe=""), quote(raw), quote_plus(raw), quote_plus(raw, safe="*"))
+    escaped = {secret}
+    for _ in range(0 if _NEVER_QUOTED.fullmatch(secret) else _NESTING):
+        escaped = {one for text in escaped for one in _quoted(text)}
+        yield from escaped
     if "://" in secret:  # messages show a URL without its query
         yield secret.partition("?")[0]
 
@@ -44,13 +56,13 @@ class Secrets:
             lengths.setdefault(spelling[:SHORTEST], set()).add(min(len(spelling), _KEY_LENGTH))
         self._lengths = {head: sorted(found, reverse=True) for head, found in lengths.items()}
 
-    def has_number(self, number: float | Decimal) -> bool:
+    def has_number(self, number: float | Decimal, digits: int = SHORTEST) -> bool:
         if not self._numbers:
             return False
         exact = Decimal(repr(number)) if isinstance(number, float) else Decimal(number)
-        return exact in self._numbers and len(str(exact).removesuffix(".0")) >= SHORTEST
+        return exact in self._numbers and sum(map(str.isdigit, str(exact).removesuffix(".0"))) >= digits
 
-    def spans(self, text: str, *, may_be_cut: bool) -> Iterator[Span]:
+    def spans(self, text: str, *, may_be_cut: bool = True) -> Iterator[Span]:
         """Where they are. If the text may have been cut short before it got here, the start of one counts too."""
         reached = 0
         for start in self._starts(text):
@@ -76,7 +88,7 @@ class Secrets:
             return 0
         cut = _CUT.search(text, start, start + _KEY_LENGTH)
         end = cut.start() if cut else len(text)
-        if end < _SHORTEST_CUT_TEXT or not _DISTINCT <= end - start <= _KEY_LENGTH:
+        if end < _SHORTEST_CUT_TEXT or not DISTINCT <= end - start <= _KEY_LENGTH:
             return 0
         piece = text[start:end]
         at = bisect_left(self._sorted, piece)
@@ -91,7 +103,7 @@ def _places_of(part: str, text: str) -> Iterator[int]:
 
 def _is_by_chance(found: str, text: str, start: int) -> bool:
     """Whether a short word is only a piece of a longer word, or a short number of a longer number."""
-    if len(found) >= _DISTINCT or not found.isalnum():
+    if len(found) >= DISTINCT or not found.isalnum():
         return False
     is_alike = str.isdigit if found.isdigit() else str.isalpha
     before, after = text[max(0, start - 3) : start], text[start + len(found) : start + len(found) + 1]

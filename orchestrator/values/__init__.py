@@ -2,12 +2,13 @@
 
 from orchestrator.values.json_form import Json, NotJson, as_text, dumps, exact_number, loads
 from orchestrator.values.missing import NOTHING, MissingKey, find_key, with_missing_keys
-from orchestrator.values.python import from_python, to_python
+from orchestrator.values.python import REGISTERED, from_python, to_python
 from orchestrator.values.stored import deserialize, deserializer, serialize, serialize_struct
 from orchestrator.values.typed import Typed, TypedObject
 
 __all__ = [
     "NOTHING",
+    "REGISTERED",
     "Json",
     "MissingKey",
     "NotJson",

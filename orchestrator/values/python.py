@@ -17,7 +17,7 @@ from orchestrator.values.json_form import Json, NotJson, as_text
 from orchestrator.values.typed import DECIMAL, Typed, typed
 
 _PLAIN = frozenset({str, int, bool, type(None)})
-_REGISTERED = "kombu:"  # goes before a marker, which could otherwise be one of our own kinds
+REGISTERED = "kombu:"  # goes before a marker, which could otherwise be one of our own kinds
 _WRITTEN_AS_TEXT = {datetime.datetime: "datetime", datetime.date: "date", datetime.time: "time", UUID: "uuid"}
 _REBUILDERS: dict[str, Callable[[str], Any]] = {
     DECIMAL: Decimal,
@@ -71,7 +71,7 @@ def _value_of_object(value: Any) -> Json:
         pass
     else:
         if isinstance(written, dict) and written.keys() == {"__type__", "__value__"}:
-            return typed(_REGISTERED + written["__type__"], _value_of(written["__value__"]))
+            return typed(REGISTERED + written["__type__"], _value_of(written["__value__"]))
         return _value_of(written)
     if isinstance(value, Enum):
         return _value_of(value.value)
@@ -107,7 +107,7 @@ def to_python(value: Json, *, strict: bool = True) -> Any:
         return value
     if rebuild := _REBUILDERS.get(value.kind):
         return rebuild(value.content)
-    return _registered(value.kind.removeprefix(_REGISTERED), to_python(value.content, strict=strict), strict)
+    return _registered(value.kind.removeprefix(REGISTERED), to_python(value.content, strict=strict), strict)
 
 
 def _registered(marker: str, content: Any, strict: bool) -> Any:

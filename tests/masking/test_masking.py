@@ -130,3 +130,17 @@ def test_typed_values_that_need_no_masking_stay_the_same_objects():
     masked = shown(["s3cr3t", *kept], {"Cookie": "s3cr3t"})
     assert masked[0] == "***"
     assert list(map(id, masked[1:])) == list(map(id, kept))
+
+
+@pytest.mark.parametrize("secret", ["-----BEGIN-----\nMIIEvQ\n-----END-----", 'p"äss\\w0rd', "it's-a-secret"])
+def test_a_secret_is_masked_however_deeply_a_log_has_quoted_it(secret):
+    def printed(value):
+        return [repr(ValueError(f"bad {form}")) for form in ({"p": value}, [json.dumps(value)], repr(value))]
+
+    for text in [*printed(secret), repr(ValueError(secret.encode()))]:
+        assert "***" in (masked := without_secrets(text, [secret]))
+        assert not any(part in masked for part in ("MIIEvQ", "w0rd", "a-secret"))
+
+
+def test_so_is_one_that_an_error_has_cut_short():
+    assert without_secrets("x" * 200 + " sk_live_0123", ["sk_live_0123456789"]) == "x" * 200 + " ***"
