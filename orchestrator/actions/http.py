@@ -10,7 +10,7 @@ from datetime import UTC
 from email.message import Message
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import msgspec
 import requests
@@ -95,6 +95,14 @@ class Response:
 def basic(credentials: str) -> str:
     """The Authorization header for `user:password`."""
     return f"Basic {b64encode(credentials.encode()).decode()}"
+
+
+def with_query(url: str, query: Mapping[str, Json]) -> str:
+    """The URL as a request with that query has it."""
+    if not (added := urlencode(_fields(query), safe="*")):
+        return url
+    parts = urlsplit(url)
+    return parts._replace(query=f"{parts.query}&{added}" if parts.query else added).geturl()
 
 
 def send(request: Request) -> Response:

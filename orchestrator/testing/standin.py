@@ -61,11 +61,20 @@ class Standin:
         except OSError as error:
             raise Fault(f"{request} failed: {error!r}", kind="http") from None
         status, body, *rest = outcome if isinstance(outcome, tuple) else (200, outcome)
-        is_text = isinstance(body, str)
-        headers = {"Content-Type": "text/plain" if is_text else "application/json"} | (rest[0] if rest else {})
+        content_type, content = _encoded(body)
+        given = rest[0] if rest else {}
+        headers = given if "content-type" in map(str.lower, given) else {"Content-Type": content_type} | given
         return http.Response(
             status=status,
             reason="OK" if status == 200 else "",
             headers={name: [value] for name, value in headers.items()},
-            content=body.encode() if is_text else dumps(from_python(body, "the stand-in's answer")),
+            content=content,
         )
+
+
+def _encoded(body: Any) -> tuple[str, bytes]:
+    if isinstance(body, bytes):
+        return "application/octet-stream", body
+    if isinstance(body, str):
+        return "text/plain", body.encode()
+    return "application/json", dumps(from_python(body, "the stand-in's answer"))

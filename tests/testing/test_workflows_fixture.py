@@ -92,3 +92,9 @@ def test_a_deadline_passes_at_once_while_a_stand_in_hangs(workflows):
     workflows.task("fraud", workflows.HANG)
     record = workflows.run(workflow(simple("fraud"), timeoutSeconds=3600, timeoutPolicy="TIME_OUT_WF"))
     assert (record["status"], statuses(record)) == ("TIMED_OUT", {"fraud": "CANCELED"})
+
+
+def test_bytes_are_answered_as_they_are(workflows):
+    workflows.http("*", (200, "Zoë".encode("latin-1"), {"content-type": "text/plain; charset=latin-1"}))
+    record = workflows.run(workflow(task("HTTP", "get", {"uri": "http://127.0.0.1/"})))
+    assert record["output"]["response"]["body"] == "Zoë"

@@ -73,13 +73,13 @@ def in_base64(response: http.Response) -> str:
     return b64encode(response.content).decode()
 
 
-def output_of(call: models.Http, request: http.Request, response: http.Response, content: Json) -> Json:
+def output_of(call: models.Http, request: http.Request, uri: str, response: http.Response, content: Json) -> Json:
     if call.output == "raw":
         return in_base64(response)
     if call.output == "content":
         return content
     return {
-        "request": {"method": request.method, "uri": request.url, "headers": without_credentials(request.headers)},
+        "request": {"method": request.method, "uri": uri, "headers": without_credentials(request.headers)},
         "statusCode": response.status,
         "headers": {name: ", ".join(values) for name, values in response.headers.items()},
         "content": content,

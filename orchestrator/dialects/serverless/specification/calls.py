@@ -11,7 +11,7 @@ from orchestrator.dialects.serverless.specification import credentials, uris
 from orchestrator.dialects.serverless.specification.builder import SpecificationBuilder
 from orchestrator.dialects.serverless.specification.secrets import Secrets
 from orchestrator.errors import did_you_mean
-from orchestrator.masking import MASK, without_secrets
+from orchestrator.masking import DISTINCT, MASK, output_without_secrets, without_credentials, without_secrets
 from orchestrator.plan import Call, Child, Compute, Expr, Launch, Node, Scope, Task
 from orchestrator.settings import past_limit
 from orchestrator.values import Json, as_text, dumps
@@ -101,20 +101,28 @@ def _http(builder: SpecificationBuilder) -> list[Node]:
     def exchange(given: Json, patience: float, hidden: list[str]) -> Json:
         request = web.request_for(given, follows=False, patience=patience)
         response = http.send(request)
-        if secrets and (sent := request.headers.get(web.AUTHORIZATION)):
+        if secrets and len(sent := as_text(request.headers.get(web.AUTHORIZATION))) >= DISTINCT:
             # The engine masks a secret that comes back, but would not know it in base64.
-            response.content = response.content.replace(as_text(sent).encode(), MASK.encode())
+            response.content = response.content.replace(sent.encode(), MASK.encode())
         if not 200 <= response.status < (400 if written.redirect else 300):
             raise response.refusal(request)
         is_binary = web.is_binary(response, by_type=True)
         if hidden and (is_binary or written.output == "raw") and web.is_utf8(response.content):
-            response.content = without_secrets(response.content.decode(), hidden).encode()
-        return web.output_of(written, request, response, web.in_base64(response) if is_binary else response.body)
+            response.content = _masked_body(response, hidden)
+        uri = http.with_query(request.url, without_credentials(without_secrets(request.query, hidden)))
+        return web.output_of(written, request, uri, response, web.in_base64(response) if is_binary else response.body)
 
     def work(scope: Scope, given: Json) -> partial[Json]:
         return partial(exchange, given, timeout(scope) + 1 if timeout else _PATIENCE_SECONDS, secrets.texts(scope))
 
     return [Call(**builder.step("HTTP"), input=describe, work=work, after=state.hand_on)]
+
+
+def _masked_body(response: http.Response, secrets: list[str]) -> bytes:
+    """In JSON, a short secret can be a whole text too. A body that has none stays byte for byte as it is."""
+    body = response.body
+    masked = output_without_secrets(body, secrets)
+    return response.content if masked is body else as_text(masked).encode()
 
 
 def run(builder: SpecificationBuilder) -> list[Node]:

@@ -128,8 +128,9 @@ def raise_(builder: ZigflowBuilder) -> list[Node]:
 def _error_of(failure: Failure) -> Json:
     """In the shape that Zigflow gives Temporal's errors."""
     known = failure.detail if isinstance(failure.detail, dict) else {}
+    kind = "error" if failure.kind == "unknown workflow" else failure.kind
     error = {
-        "type": known.get("type", failure.kind.capitalize()),
+        "type": known.get("type", kind.capitalize()),
         "message": failure.message,
         "nonRetryable": failure.status is StepStatus.FAILED_WITH_TERMINAL_ERROR or failure.kind == "validation",
     }

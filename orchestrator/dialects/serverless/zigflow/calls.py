@@ -162,7 +162,7 @@ def _http(builder: ZigflowBuilder, rules: Rules) -> list[Node]:
             content = web.in_base64(response)
         if response.status >= 300:
             raise _refusal(request, response, content)
-        return web.output_of(written, request, response, content)
+        return web.output_of(written, request, request.url, response, content)  # Zigflow leaves the query out
 
     return [
         Call(

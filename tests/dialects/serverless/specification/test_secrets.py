@@ -66,3 +66,10 @@ def test_a_secret_that_comes_back_is_masked_before_it_becomes_base64(workflows):
     workflows.http(URL, lambda request: {"key": request.query["key"]})
     record = workflows.run(specification(read=get(URL, query={"key": "${ $secrets.login.token }"}, output="raw")))
     assert json.loads(b64decode(record["output"])) == {"key": "***"}
+
+
+def test_the_uri_of_a_response_has_the_query_but_no_secret(workflows):
+    workflows.http(URL, {})
+    query = {"q": "a b", "n": [1, 2], "none": None, "token": "${ $secrets.login.token }"}
+    record = workflows.run(specification(read=get(f"{URL}?first=1", query=query, output="response")))
+    assert record["output"]["request"]["uri"] == f"{URL}?first=1&q=a+b&n=1&n=2&token=***"

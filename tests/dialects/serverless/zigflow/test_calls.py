@@ -85,3 +85,8 @@ def test_retry_after_is_capped_at_the_maximum_interval(workflows):
     options = {"activityOptions": {"retryPolicy": {"maximumInterval": {"seconds": 30}}}}
     first, second = workflows.run(zigflow(read=get("http://127.0.0.1/") | {"metadata": options}))["tasks"]
     assert 29_000 <= second["startTime"] - first["startTime"] < 35_000
+
+
+def test_a_caught_start_of_an_unregistered_workflow_is_a_plain_error(workflows):
+    start = {"run": {"workflow": {"type": "nowhere"}, "await": False}}
+    assert workflows.run(catching(start))["output"]["error"]["type"] == "Error"
