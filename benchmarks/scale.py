@@ -97,7 +97,7 @@ def capacity():
         yield f"Redis CPU per idle worker: {(redis_seconds(client) - before) * 10:.2f}% of a core"
     with running(Ours, "threads", 50) as side:
         for workers in (1, 2, 4):
-            while len(side.fleet.app.orchestrator.roster.live()) < workers:
+            while len(side.fleet.app.orchestrator.workers.live()) < workers:
                 side.fleet.start_worker("threads", 50, include="benchmarks.tasks")
             time.sleep(1)  # for the others to see them
             steps = 2500 * workers

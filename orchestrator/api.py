@@ -8,10 +8,11 @@ from typing import Any
 from celery.local import Proxy
 
 from orchestrator import conductor_shape, dialects
-from orchestrator.engine import arguments, operations, records, signals
-from orchestrator.engine.core import Engine
-from orchestrator.engine.results import RunResult
-from orchestrator.engine.routing import START_TASK
+from orchestrator.engine import records
+from orchestrator.engine.client import arguments, control, signals
+from orchestrator.engine.client.result import RunResult
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.routing import START_TASK
 from orchestrator.ready import current_engine_app
 from orchestrator.store.catalog import ALIAS, WORKFLOW, Registration
 from orchestrator.values import Json, serialize, to_python
@@ -49,7 +50,7 @@ def store(engine: Engine, loaded: list[dialects.Loaded]) -> None:
             registrations += (Registration(ALIAS, alias, plan.version, content) for alias in plan.aliases)
         else:
             registrations.append(Registration(one.kind, one.name, "", serialize(one.content)))
-    engine.library.catalog.register(registrations)
+    engine.catalog.register(registrations)
 
 
 def get_run(run_id: str) -> dict[str, Any]:
@@ -71,7 +72,7 @@ def list_runs(
 def cancel(run_id: str, reason: str | None = None) -> bool:
     """End a run or a child run as TERMINATED. Returns False if it had already ended."""
     why = arguments.optional_text(reason, "the reason") or "cancelled"
-    return operations.cancel(current_engine(), arguments.run_id(run_id), why)
+    return control.cancel(current_engine(), arguments.run_id(run_id), why)
 
 
 def retry(run_id: str, *, force: bool = False) -> RunResult:
@@ -80,7 +81,7 @@ def retry(run_id: str, *, force: bool = False) -> RunResult:
     Once a failure workflow has started for the run, this is refused unless it is forced.
     """
     run_id = arguments.run_id(run_id)
-    operations.retry(current_engine(), run_id, arguments.flag(force, "force"))
+    control.retry(current_engine(), run_id, arguments.flag(force, "force"))
     return RunResult(run_id, app=current_engine_app())
 
 

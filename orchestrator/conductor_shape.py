@@ -2,8 +2,7 @@
 
 from msgspec import UNSET
 
-from orchestrator.plan import StepStatus
-from orchestrator.record import LateOutcome, RunRecord, RunSummary, StepRecord
+from orchestrator.record import LateOutcome, RunRecord, RunSummary, StepRecord, StepStatus
 from orchestrator.values import Json
 
 _FAILED = (StepStatus.FAILED, StepStatus.FAILED_WITH_TERMINAL_ERROR)

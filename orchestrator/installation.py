@@ -5,8 +5,8 @@ from typing import Any
 from celery import Celery
 
 from orchestrator import celery_internals
-from orchestrator.engine import tasks, worker
-from orchestrator.engine.core import Engine
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.worker import lifecycle, tasks
 from orchestrator.errors import Refused
 
 installed: list[Any] = []  # the public functions work on the last of these apps
@@ -24,6 +24,6 @@ def install(app: Any) -> Any:
         celery_internals.use_result_backend(app, "orchestrator.store.backend:WorkflowBackend")
         celery_internals.call_in_spawned_children(app, f"{__name__}:install")
         tasks.add_to(app)
-        worker.connect_signals()
+        lifecycle.connect_signals()
     installed.append(app)
     return app

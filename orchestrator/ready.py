@@ -7,7 +7,7 @@ from typing import Any
 from celery import Celery, signals
 
 from orchestrator import celery_internals
-from orchestrator.engine.routing import JOIN_TASK, START_TASK, STEP_TASK
+from orchestrator.engine.runtime.routing import JOIN_TASK, START_TASK, STEP_TASK
 from orchestrator.errors import StoreUnavailable
 from orchestrator.installation import install, installed
 

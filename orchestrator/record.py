@@ -8,8 +8,34 @@ from typing import NamedTuple
 
 from msgspec import UNSET, Struct
 
-from orchestrator.plan import RunStatus, StepStatus
 from orchestrator.values import Json
+
+
+class RunStatus(StrEnum):
+    RUNNING = "RUNNING"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    TIMED_OUT = "TIMED_OUT"
+    TERMINATED = "TERMINATED"
+
+
+class StepStatus(StrEnum):
+    SCHEDULED = "SCHEDULED"
+    IN_PROGRESS = "IN_PROGRESS"
+    COMPLETED = "COMPLETED"
+    COMPLETED_WITH_ERRORS = "COMPLETED_WITH_ERRORS"
+    FAILED = "FAILED"
+    FAILED_WITH_TERMINAL_ERROR = "FAILED_WITH_TERMINAL_ERROR"
+    TIMED_OUT = "TIMED_OUT"
+    CANCELED = "CANCELED"
+
+    @property
+    def is_open(self) -> bool:
+        return self in (StepStatus.SCHEDULED, StepStatus.IN_PROGRESS)
+
+    @property
+    def is_successful(self) -> bool:
+        return self in (StepStatus.COMPLETED, StepStatus.COMPLETED_WITH_ERRORS)
 
 
 class RunSummary(Struct, kw_only=True):

@@ -9,7 +9,7 @@ from orchestrator.cli import terminal
 from orchestrator.errors import StoreUnavailable
 
 if TYPE_CHECKING:
-    from orchestrator.engine.core import Engine
+    from orchestrator.engine.runtime.engine import Engine
 
 _STALLED_MS = 5 * 60 * 1000
 _NEARLY_FULL = 0.9
@@ -43,9 +43,9 @@ def _of_redis(engine: "Engine") -> Iterator[Finding]:
 
 
 def _of_fleet(engine: "Engine") -> Iterator[Finding]:
-    from orchestrator.engine.routing import queue_of
+    from orchestrator.engine.runtime.routing import queue_of
 
-    workers, backlogs = engine.roster.live(), engine.roster.backlogs()
+    workers, backlogs = engine.workers.live(), engine.workers.backlogs()
     if not workers:
         yield Finding("trouble", "workers", "none is alive, so no step runs and no timer fires")
     for worker in workers:
@@ -70,7 +70,7 @@ def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print the findi
 
     engine, findings = current_engine(), list[Finding]()
     try:
-        engine.library.catalog.generation()
+        engine.catalog.generation()
         findings += [*_of_redis(engine), *_of_fleet(engine)]
     except StoreUnavailable as error:
         findings.append(Finding("trouble", "redis", str(error)))

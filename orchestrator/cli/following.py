@@ -12,9 +12,9 @@ from rich.live import Live
 
 from orchestrator import conductor_shape
 from orchestrator.cli import terminal, timeline
-from orchestrator.engine.core import Engine
+from orchestrator.engine.client.result import RunResult
 from orchestrator.engine.records import WIDEST, open_history
-from orchestrator.engine.results import RunResult
+from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import StoreUnavailable
 from orchestrator.plan import RunStatus
 from orchestrator.record import Cause, RunRecord

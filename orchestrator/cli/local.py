@@ -14,7 +14,7 @@ from orchestrator.errors import NotFound, Refused
 from orchestrator.private_redis import PrivateRedis
 
 if TYPE_CHECKING:
-    from orchestrator.engine.core import Engine
+    from orchestrator.engine.runtime.engine import Engine
 
 _POLL_SECONDS = 0.02
 _WITH_HINT = "pass its file or folder as --with PATH"
@@ -35,7 +35,7 @@ class _Worker:
             self._process = self._redis.spawn(self._command, output, os.environ | {"REDIS_URL": self._redis.url})
 
     def await_ready(self, engine: "Engine") -> None:
-        while not engine.roster.live():
+        while not engine.workers.live():
             if self._process.poll() is not None:
                 last_words = self._log.read_text(errors="replace").strip().splitlines()[-1:]
                 raise Refused(f"the worker did not start: {''.join(last_words) or 'see its log above'}")

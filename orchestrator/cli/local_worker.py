@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from orchestrator import ready
-from orchestrator.engine.routing import options_of
+from orchestrator.engine.runtime.routing import options_of
 from orchestrator.installation import install
 
 SLOTS = 128

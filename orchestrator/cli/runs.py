@@ -54,7 +54,8 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
     from orchestrator.api import current_engine
-    from orchestrator.engine import arguments, records
+    from orchestrator.engine import records
+    from orchestrator.engine.client import arguments
 
     filters = arguments.optional_text(workflow, "workflow"), arguments.optional_text(status, "status")
     runs = records.list_runs(current_engine(), *filters, limit, offset)

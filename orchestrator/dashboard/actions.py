@@ -2,8 +2,8 @@
 
 from orchestrator.dashboard.handler import Denied, Handler
 from orchestrator.dialects.files import parse_json
-from orchestrator.engine import operations
-from orchestrator.engine.routing import START_TASK
+from orchestrator.engine.client import control
+from orchestrator.engine.runtime.routing import START_TASK
 from orchestrator.errors import InvalidDefinition, Refused
 
 
@@ -31,14 +31,14 @@ class Start(Action):
 
 class Cancel(Action):
     def act(self, run_id: str) -> str:
-        operations.cancel(self.engine, run_id, "cancelled from the dashboard")
+        control.cancel(self.engine, run_id, "cancelled from the dashboard")
         return run_id
 
 
 class Retry(Action):
     def act(self, run_id: str) -> str:
         try:
-            operations.retry(self.engine, run_id, force=self.field("force") == "true")
-        except operations.AlreadyHandled as refusal:
+            control.retry(self.engine, run_id, force=self.field("force") == "true")
+        except control.AlreadyHandled as refusal:
             raise Denied(409, refusal) from None  # on which the page offers to force it
         return run_id

@@ -20,9 +20,9 @@ from flower.views import BaseHandler
 from tornado import template, web
 from tornado.options import Error as OptionError
 
-from orchestrator.engine.core import Engine
 from orchestrator.engine.records import is_run
-from orchestrator.engine.routing import START_TASK
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.routing import START_TASK
 from orchestrator.errors import Refused, did_you_mean
 from orchestrator.masking import MASK
 

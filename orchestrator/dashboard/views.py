@@ -9,8 +9,8 @@ from orchestrator import conductor_shape
 from orchestrator.dashboard import showing
 from orchestrator.dashboard.timeline import Axis, Line, lines_of
 from orchestrator.engine import records
-from orchestrator.engine.core import Engine
 from orchestrator.engine.records import History, open_history
+from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import NotFound
 from orchestrator.plan import RunStatus
 from orchestrator.record import ForkRecord, StepRecord

@@ -1,1 +1,1 @@
-"""Runs plans on Celery. docs/architecture.md traces a run through these modules."""
+"""Runs plans. Its packages import only downwards: worker, client, execution, interpreter, records, state, runtime."""

@@ -1,7 +1,7 @@
 """The one model of a workflow. Dialects build it and the engine runs it; it does no I/O."""
 
-from orchestrator.plan.failure import Ending, Failure, Fault, RunStatus, StepStatus
-from orchestrator.plan.forks import Branch, BranchEnd, Fanout, Fork, ForkPolicy, Gathered, Joined
+from orchestrator.plan.failure import Ending, Failure, Fault
+from orchestrator.plan.forks import BranchEnd, Fanout, Fork, ForkPolicy, Gathered, Joined
 from orchestrator.plan.layout import PlanChanged
 from orchestrator.plan.nodes import (
     BRANCH_NAME,
@@ -26,9 +26,10 @@ from orchestrator.plan.nodes import (
     Wait,
 )
 from orchestrator.plan.rules import NO_RULES, OnTimeout, Rules
-from orchestrator.plan.scope import Expr, RunFacts, Scope, StepFacts
-from orchestrator.plan.source import Launch, Source
+from orchestrator.plan.scope import Expr, Scope, StepFacts
+from orchestrator.plan.source import Branch, Launch, Source
 from orchestrator.plan.workflow import RunLimit, Workflow
+from orchestrator.record import RunStatus, StepStatus
 
 __all__ = [
     "BRANCH_NAME",
@@ -60,7 +61,6 @@ __all__ = [
     "Pause",
     "PlanChanged",
     "Rules",
-    "RunFacts",
     "RunLimit",
     "RunStatus",
     "Scope",

@@ -1,40 +1,13 @@
 """How steps and runs end."""
 
-from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
 
+from orchestrator.record import RunStatus, StepStatus
 from orchestrator.values import Json
 
 _TRAIL_SHOWN = 6
-
-
-class RunStatus(StrEnum):
-    RUNNING = "RUNNING"
-    COMPLETED = "COMPLETED"
-    FAILED = "FAILED"
-    TIMED_OUT = "TIMED_OUT"
-    TERMINATED = "TERMINATED"
-
-
-class StepStatus(StrEnum):
-    SCHEDULED = "SCHEDULED"
-    IN_PROGRESS = "IN_PROGRESS"
-    COMPLETED = "COMPLETED"
-    COMPLETED_WITH_ERRORS = "COMPLETED_WITH_ERRORS"
-    FAILED = "FAILED"
-    FAILED_WITH_TERMINAL_ERROR = "FAILED_WITH_TERMINAL_ERROR"
-    TIMED_OUT = "TIMED_OUT"
-    CANCELED = "CANCELED"
-
-    @property
-    def is_open(self) -> bool:
-        return self in (StepStatus.SCHEDULED, StepStatus.IN_PROGRESS)
-
-    @property
-    def is_successful(self) -> bool:
-        return self in (StepStatus.COMPLETED, StepStatus.COMPLETED_WITH_ERRORS)
 
 
 class Ending(Struct, frozen=True, omit_defaults=True):

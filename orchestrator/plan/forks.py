@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 from orchestrator.plan.failure import Failure
 from orchestrator.plan.nodes import Node, Step
 from orchestrator.plan.scope import Expr, Scope
-from orchestrator.plan.source import Source
+from orchestrator.plan.source import Branch
 from orchestrator.values import Json
 
 
@@ -18,14 +18,6 @@ class ForkPolicy(NamedTuple):
     compete: bool = False  # the first branch to end decides
     # cancel: stop the others and fail. finish: let the others end, then fail. go_on: leave it to `Fork.gather`.
     on_failure: Literal["cancel", "finish", "go_on"] = "cancel"
-
-
-class Branch(NamedTuple):
-    """A branch that is generated at run time. Branches that run the same plan should share one Source."""
-
-    source: Source
-    name: str
-    item: Json
 
 
 class Fanout(NamedTuple):
@@ -52,7 +44,7 @@ class Joined(Protocol):
         """The branch that decided a race."""
 
     @property
-    def flawed(self) -> bool:
+    def had_optional_failure(self) -> bool:
         """Whether an optional step failed in some branch."""
 
     @property

@@ -104,7 +104,7 @@ class Call(Step):
     kind_of: Callable[[Json], str] | None = None  # the record's taskType, from the input
     output: Callable[[Json], Json] | None = None  # shapes what the work returned
     task: str | None = None  # the Celery task, where it is known at load, so that chains can be routed ahead
-    steady: bool = False  # the input depends only on constants, the run's input and the branch's item
+    input_is_static: bool = False  # it depends only on constants, the run's input and the branch's item
     awaits_signal: bool = False  # after the work, the step stays open until a signal completes it
     # For polling. Gets the input, an output and how many there have been, and gives the seconds until the work is
     # done again, in which no slot is held. None completes the step with that output.

@@ -3,31 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
-from orchestrator.plan.failure import RunStatus, StepStatus
-from orchestrator.plan.source import Launch
+from orchestrator.plan.source import Branch, Launch
+from orchestrator.record import RunRecord, RunSummary, StepRecord, StepStatus
 from orchestrator.values import Json
-
-if TYPE_CHECKING:
-    from orchestrator.plan.forks import Branch
 
 T = TypeVar("T")
 
 # An expression returns a value or raises Fault. It never changes a value that it was given.
 Expr: TypeAlias = Callable[["Scope"], T]
-
-
-class RunFacts(NamedTuple):
-    id: str
-    name: str
-    version: str
-    status: RunStatus
-    reason: str
-    started: int  # epoch milliseconds
-    correlation_id: str | None
-    parent_id: str | None
-    parent_step_id: str | None
 
 
 class StepFacts(Protocol):
@@ -50,8 +35,8 @@ class StepFacts(Protocol):
     def memo(self) -> Json:
         """The output as it is stored, before any `Step.view`."""
 
-    def entry(self) -> dict[str, Json]:
-        """Its entry in the run's record, without input and output."""
+    def record(self) -> StepRecord:
+        """As it is in the run's record, without input and output."""
 
 
 class Scope(Protocol):
@@ -59,7 +44,7 @@ class Scope(Protocol):
     data: Json
 
     @property
-    def run(self) -> RunFacts: ...
+    def run(self) -> RunSummary: ...
 
     @property
     def input(self) -> Json:
@@ -120,5 +105,5 @@ class Scope(Protocol):
     def launch(self, launch: Launch) -> str:
         """Start an independent run together with this step's outcome, and return its id."""
 
-    def record(self) -> dict[str, Json]:
+    def record(self) -> RunRecord:
         """The run's record so far."""

@@ -1,6 +1,7 @@
 """What a plan is built from. Runs store sources, and each process builds the plans that it needs."""
 
 from hashlib import blake2b
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -24,6 +25,14 @@ def decode_source(encoded: bytes) -> Source:
 
 def digest(encoded: bytes) -> str:
     return blake2b(encoded, digest_size=12).hexdigest()
+
+
+class Branch(NamedTuple):
+    """A branch that is generated at run time. Branches that run the same plan should share one Source."""
+
+    source: Source
+    name: str
+    item: Json
 
 
 class Launch(Struct, frozen=True, kw_only=True):

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from orchestrator.plan.layout import PlanChanged, keys_of, numbers_under
 from orchestrator.plan.nodes import Child, Node, Sequence, Step
 from orchestrator.plan.scope import Expr, Scope
 from orchestrator.values import Json
+
+N = TypeVar("N", bound=Node)
 
 
 class RunLimit(NamedTuple):
@@ -70,6 +72,12 @@ class Workflow:
         if isinstance(node, Sequence):
             for step, following in pairwise(node.steps):
                 step.following = following
+
+    def node(self, number: int, kind: type[N]) -> N:
+        """The node that a stored run points to. Raises PlanChanged if it is of another kind."""
+        if not isinstance(node := self.nodes[number], kind):
+            raise PlanChanged(f"node {number} is no {kind.__name__}")
+        return node
 
     def layout(self) -> str:
         """What to store with the definition, so that a later release numbers its nodes as this one does."""

@@ -1,1 +1,1 @@
-"""The truth of every run, in Redis. lua/lib/base.lua has the key map, and fields.py the inside of a run's hash."""
+"""The truth of every run, in Redis. format/ says what is stored, and lua/lib/context.lua under which keys."""

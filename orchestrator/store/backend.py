@@ -5,7 +5,7 @@ from typing import Any
 
 from celery.backends.redis import RedisBackend
 
-from orchestrator.store.fields import SEPARATOR
+from orchestrator.store.format.ids import SEPARATOR, is_message
 
 TASK_PREFIX = "orchestrator."
 GROUP_SUFFIX = f"{SEPARATOR}fork"
@@ -35,8 +35,8 @@ class WorkflowBackend(RedisBackend):
             super().set_chord_size(group_id, chord_size)
 
     def add_pending_result(self, result: Any, *args: Any, **options: Any) -> Any:
-        is_step = result.id.count(SEPARATOR) == 2  # no result is ever stored for one, so none is subscribed to
-        return result if is_step else super().add_pending_result(result, *args, **options)
+        # No result is ever stored for a step's message, so none is subscribed to.
+        return result if is_message(result.id) else super().add_pending_result(result, *args, **options)
 
     def store_result(self, task_id: str, result: Any, *args: Any, **options: Any) -> Any:
         return result if _is_ours(options.get("request")) else super().store_result(task_id, result, *args, **options)

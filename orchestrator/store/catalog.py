@@ -45,10 +45,11 @@ class Catalog:
         for kind, name, version, content in registrations:
             contents[f"source:{digest(content)}"] = content
             editions.append((f"{kind}:{name}", version, digest(content)))
-        reply = self._transitions.call("register", {"writes": len(contents), "editions": editions}, flatten(contents))
-        return int(reply.payloads[0])
+        request = {"writes": len(contents), "editions": editions}
+        return self._transitions.call("register", request, flatten(contents), int).result or 0
 
     def generation(self) -> int:
+        """The current one. Like any script, this refuses a Redis that holds a newer format."""
         return self.register(())
 
     def _find(self, generation: int, kind: str, name: str, version: str | None = None) -> str | None:

@@ -5,9 +5,7 @@ import os
 import re
 import time
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
-from hashlib import sha1
-from importlib.resources import files
+from functools import cached_property
 from typing import Any
 
 import hiredis
@@ -16,10 +14,11 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from orchestrator.errors import StoreUnavailable
+from orchestrator.store import scripts
+from orchestrator.store.format.ids import Millis
 
 logger = logging.getLogger(__name__)
 
-_LIBRARY = ("base", "lanes", "deaths", "gates", "forks", "runs")
 _RETRY_SECONDS = 0.2
 _CLOCK_KEPT_SECONDS = 30
 _CLOCK_STEP_SECONDS = 1
@@ -31,14 +30,6 @@ _DENIED_IN_SCRIPT = re.compile(r"user executing the script can't|ACL failure in 
 
 class Denied(StoreUnavailable):
     """A worker that is under way waits for the permission to come back, and one that is starting gives up."""
-
-
-@cache
-def _script(name: str) -> tuple[bytes, bytes]:
-    folder = files("orchestrator.store") / "lua"
-    parts = [folder / "lib" / f"{library}.lua" for library in _LIBRARY] + [folder / f"{name}.lua"]
-    text = b"\n".join(part.read_bytes() for part in parts)
-    return sha1(text, usedforsecurity=False).hexdigest().encode(), text
 
 
 class Connection:
@@ -65,9 +56,9 @@ class Connection:
     def address(self) -> str:
         return str(self.parameters.get("path") or f"{self.parameters['host']}:{self.parameters['port']}")
 
-    def now(self) -> int:
-        """Epoch milliseconds on Redis's clock, counted on from its last answer."""
-        return int((time.monotonic() + self._offset) * 1000)
+    def now(self) -> Millis:
+        """The time on Redis's clock, counted on from its last answer."""
+        return Millis(int((time.monotonic() + self._offset) * 1000))
 
     def set_clock(self, now: int) -> None:
         """An answer that was slow to arrive shows an earlier time, so it replaces only an estimate that is old."""
@@ -77,11 +68,15 @@ class Connection:
             self._offset, self._offset_until = offset, local + _CLOCK_KEPT_SECONDS
 
     def script(self, name: str, request: bytes, payloads: Sequence[bytes | str] = ()) -> Any:
-        sha, text = _script(name)
+        script = scripts.script(name)
+        arguments = (b"1", self.prefix, request, self.skew, *payloads)
         try:
-            return self.command(b"EVALSHA", sha, b"1", self.prefix, request, self.skew, *payloads)
-        except redis.exceptions.NoScriptError:
-            return self.command(b"EVAL", text, b"1", self.prefix, request, self.skew, *payloads)
+            try:
+                return self.command(b"EVALSHA", script.sha, *arguments)
+            except redis.exceptions.NoScriptError:
+                return self.command(b"EVAL", script.text, *arguments)
+        except redis.ResponseError as error:
+            raise redis.ResponseError(script.locate(str(error))) from None
 
     def command(self, *words: bytes | str | float) -> Any:
         packed = [hiredis.pack_command(words)]  # type: ignore[arg-type]
@@ -125,10 +120,9 @@ class Connection:
 
     def _trouble(self, error: redis.RedisError) -> StoreUnavailable:
         """The error to wait out. Anything that waiting cannot mend is raised."""
-        if str(error).startswith("NEWERFORMAT"):
-            version = str(error).split()[1]
+        if newer := re.search(r"NEWERFORMAT (\d+)", str(error)):
             raise StoreUnavailable(
-                f"Redis at {self.address} holds stored format {version}, from a newer release; "
+                f"Redis at {self.address} holds stored format {newer[1]}, from a newer release; "
                 "upgrade celery-orchestrator here"
             ) from None
         if isinstance(error, redis.exceptions.OutOfMemoryError) or "OOM command" in str(error):

@@ -1,24 +1,31 @@
 """One typed wrapper for each Lua script that reads or moves a run."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, islice
 from secrets import token_hex
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-import redis
 
-from orchestrator.errors import StoreUnavailable
 from orchestrator.store.connection import Connection
-from orchestrator.store.shapes import Birth, Commit, Event, Lane, Reply, RunEnding
+from orchestrator.store.format import fields
+from orchestrator.store.format.ids import ClaimId, EntryKey, LaneId, Millis, Position, lane_of
+from orchestrator.store.format.records import Header, Late
+from orchestrator.store.format.states import Event, Lane
+from orchestrator.store.requests import Claimed, Commit, NewRun, Reply, Result, RunEnding
 
 T = TypeVar("T")
-Writes = Mapping[str, bytes]
+Writes = Mapping[str, bytes]  # by the name of a field
 
 CHUNK = 2000  # fields in one call, which Redis handles in a few milliseconds
 
 _encode = msgspec.json.Encoder().encode
-_decode_reply = msgspec.json.Decoder(Reply).decode
+
+
+@cache
+def _decoder(result: Any) -> Any:
+    return msgspec.json.Decoder(Reply[result]).decode
 
 
 def chunks(items: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
@@ -31,93 +38,84 @@ def flatten(writes: Writes) -> list[bytes | str]:
 
 
 class Transitions:
+    """Each is safe to repeat, as the connection does when an answer is lost."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
 
-    def call(self, script: str, request: object, payloads: Sequence[bytes | str] = ()) -> Reply:
+    def call(
+        self, script: str, request: object, payloads: Sequence[bytes | str] = (), result: Any = None
+    ) -> Reply[Any]:
+        """`result` is the type of the script's result."""
         encoded, *returned = self.connection.script(script, _encode(request), payloads)
-        reply = _decode_reply(encoded)
-        reply.payloads = returned
+        reply: Reply[Any] = _decoder(result)(encoded)
+        if type(reply.result) is Claimed:
+            reply.result.payloads = returned
         self.connection.set_clock(reply.now)
         return reply
 
-    def read(self, run: str, fields: Sequence[str]) -> list[bytes | None]:
-        key = f"{self.connection.prefix}run:{run}"
-        return [value for chunk in chunks(fields) for value in self.connection.command(b"HMGET", key, *chunk)]
+    def create(self, new: NewRun, writes: Writes) -> str | None:
+        """Record a run. If its id is taken, returns the fingerprint of the run that has it."""
+        return self.call("create", new, flatten(writes), str).result
 
-    def sizes(self, run: str, fields: Sequence[str]) -> list[int]:
-        """The bytes that each of some fields holds, which is 0 for one that is not there."""
-        pipeline = self.connection.client.pipeline(transaction=False)
-        for field in fields:
-            pipeline.hstrlen(f"{self.connection.prefix}run:{run}", field)
-        try:
-            return list(pipeline.execute())
-        except redis.RedisError as error:
-            raise StoreUnavailable(f"cannot use Redis at {self.connection.address}: {error}") from error
+    def claim(self, run: str, target: LaneId | Position, claim: str) -> Reply[Result]:
+        request = {"run": run, "lane": lane_of(target), "target": target}
+        return self.call("claim", request | {"claim": claim} if claim else request, (), Result)
 
-    def stopped_branches(self, run: str, fork: str, skip: int, most: int) -> list[int]:
-        """The branches of a fork that failed or were cancelled, in order."""
-        key = f"{self.connection.prefix}stopped:{run}"
-        found = self.connection.command("ZRANGEBYLEX", key, f"({fork}!", f'({fork}"', "LIMIT", skip, most)
-        return [int(member.rpartition(b"!")[2]) for member in found]
+    def commit(self, commit: Commit, payloads: Sequence[bytes | str]) -> Reply[Result]:
+        return self.call("commit", commit, payloads, Result)
 
-    def live_lanes(self, run: str, most: int) -> list[str]:
-        found = self.connection.command("ZRANGE", f"{self.connection.prefix}live:{run}", 0, most - 1)
-        return [lane.decode() for lane in found]
-
-    def create(self, birth: Birth, writes: Writes) -> Reply:
-        return self.call("create", birth, flatten(writes))
-
-    def claim(self, run: str, lane: str, at: str, holder: str | None) -> Reply:
-        request = {"run": run, "lane": lane, "at": at}
-        return self.call("claim", request | {"holder": holder} if holder else request)
-
-    def commit(self, commit: Commit, payloads: Sequence[bytes | str]) -> Reply:
-        return self.call("commit", commit, payloads)
-
-    def stage(self, run: str, lane: str, turn: int, writes: Writes) -> int:
-        """Returns the number of parts."""
-        part = 0
+    def stage(self, commit: Commit, writes: Writes) -> int:
+        """Store some of a commit's writes ahead of it, and return the number of parts."""
+        part, request = 0, {"run": commit.run, "lane": commit.lane, "turn": commit.turn}
         for part, chunk in enumerate(chunks(writes.items()), 1):
-            request = {"run": run, "lane": lane, "turn": turn, "part": part, "writes": len(chunk)}
-            self.call("stage", request, list(chain.from_iterable(chunk)))
+            self.call("stage", request | {"part": part, "writes": len(chunk)}, list(chain.from_iterable(chunk)))
         return part
 
-    def abort(self, run: str, lane: str, turn: int, ending: RunEnding, header: bytes, result: bytes | str) -> Reply:
-        return self.call("abort", {"run": run, "lane": lane, "turn": turn, "ending": ending}, [header, result])
+    def abandon(self, claim: ClaimId, *, has_died: bool = False) -> Reply[None]:
+        return self.call("abandon", {"claim": str(claim), "has_died": has_died})
 
-    def release(self, holder: str, run: str = "", writes: Writes | None = None, *, has_died: bool = False) -> Reply:
-        late = {"run": run, "writes": len(writes)} if writes else {}
-        return self.call("release", {"holder": holder, "has_died": has_died, **late}, flatten(writes or {}))
+    def abandon_with_outcome(self, claim: ClaimId, run: str, key: EntryKey, late: Late) -> Reply[None]:
+        return self.call(
+            "abandon", {"claim": str(claim), "run": run}, [fields.LATE.name(key), fields.LATE.encode(late)]
+        )
 
-    def interrupt(self, run: str, lane: str, event: Event, guard: str, seen: bytes | None) -> Reply:
-        return self.call("interrupt", {"run": run, "lane": lane, "event": event}, [guard, seen or b""])
+    def abort(self, lane: Lane, turn: int, ending: RunEnding, header: Header, result: bytes | str) -> Reply[bool]:
+        request = {"run": lane.run, "lane": lane.id, "turn": turn, "ending": ending}
+        return self.call("abort", request, [fields.HEADER.encode(header), result], bool)
 
-    def signal(self, run: str, lane: str | None, field: str, output: bytes, seen: Writes) -> Reply:
-        request = {"run": run, "field": field, "request": token_hex(8)}
-        return self.call("signal", request | {"lane": lane} if lane else request, [output, *flatten(seen)])
+    def interrupt(self, run: str, lane: LaneId, event: Event, expected: Writes) -> Reply[None]:
+        return self.call("interrupt", {"run": run, "lane": lane, "event": event}, flatten(expected))
 
-    def retry(self, run: str, route: str, label: str, force: bool) -> Reply:
-        return self.call("retry", {"run": run, "route": route, "label": label, "force": force, "request": token_hex(8)})
+    def signal(self, run: str, lane: LaneId | None, field: str, output: bytes, expected: Writes) -> Reply[bool]:
+        request = {"run": run, "field": field, "id": token_hex(8)} | ({"lane": lane} if lane else {})
+        return self.call("signal", request, [output, *flatten(expected)], bool)
 
-    def requeue(self, gate: str, before: int) -> Reply:
-        return self.call("requeue", {"gate": gate, "before": before})
+    def retry(self, run: str, route: str, label: str, force: bool) -> Reply[bool | str]:
+        request = {"run": run, "route": route, "label": label, "force": force, "id": token_hex(8)}
+        return self.call("retry", request, (), bool | str)
 
-    def reap(self, run: str) -> Reply:
-        return self.call("reap", {"run": run})
+    def finish_cancelling(self, run: str) -> None:
+        while self.call("cancel_batch", {"run": run}).has_more:
+            pass
 
-    def reserve(self, run: str, owner: str, fields: Sequence[str]) -> list[str]:
-        replies = (self.call("reserve", {"run": run, "owner": owner}, chunk) for chunk in chunks(fields))
-        return [field.decode() for reply in replies for field in reply.payloads]
+    def requeue(self, limiter: str, before: Millis) -> Reply[None]:
+        return self.call("requeue", {"limiter": limiter, "before": before})
 
-    def inspect(self, run: str, lane: str) -> Lane | None:
-        return self.call("inspect", {"run": run, "lane": lane}).held
+    def reserve(self, run: str, owner: str, ids: Sequence[str]) -> list[str]:
+        """Take some names for an owner, and return those that another took first."""
+        request, field = {"run": run, "owner": owner}, fields.RESERVED
+        replies = (self.call("reserve", request, chunk, list[str]) for chunk in chunks(map(field.name, ids)))
+        return [name.removeprefix(field.prefix) for reply in replies for name in reply.result or ()]
 
-    def tick(self) -> Reply:
-        return self.call("tick", {})
+    def inspect(self, run: str, lane: LaneId) -> Lane | None:
+        return self.call("inspect", {"run": run, "lane": lane}, (), Lane).result
 
-    def patrol(self, lease: int, patience: int, routes: Sequence[str]) -> Reply:
-        return self.call("patrol", {"lease": lease, "patience": patience, "routes": routes})
+    def tick(self) -> Reply[list[tuple[str, str]]]:
+        return self.call("tick", {}, (), list[tuple[str, str]])
 
-    def resend(self, route: str, sent: int, patience: int) -> Reply:
+    def recover(self, lease: int, patience: int, routes: Sequence[str]) -> Reply[list[str]]:
+        return self.call("recover", {"lease": lease, "patience": patience, "routes": routes}, (), list[str])
+
+    def resend(self, route: str, sent: Millis, patience: int) -> Reply[None]:
         return self.call("resend", {"route": route, "sent": sent, "patience": patience})

@@ -15,8 +15,8 @@ from celery import Celery
 from orchestrator import api, dialects, installation
 from orchestrator.actions.http import Request, Response
 from orchestrator.actions.standins import standins
-from orchestrator.engine.core import Engine
 from orchestrator.engine.records import open_history
+from orchestrator.engine.runtime.engine import Engine
 from orchestrator.plan import Fault, StepStatus
 from orchestrator.testing.pump import Pump
 from orchestrator.testing.standin import HANG, Standin

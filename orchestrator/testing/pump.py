@@ -6,14 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from orchestrator import celery_internals
-from orchestrator.engine.alerts import log_alerts
-from orchestrator.engine.core import Engine
-from orchestrator.engine.driver import dispatch
-from orchestrator.engine.holders import Holders
-from orchestrator.engine.routing import STEP_TASK, Router, is_workers_own, queue_of
-from orchestrator.engine.shared_file import SharedFile
+from orchestrator.engine.execution.driver import dispatch, fire_timers
+from orchestrator.engine.runtime.claims import LocalClaims
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.routing import STEP_TASK, Router, is_workers_own, queue_of
+from orchestrator.engine.runtime.shared_file import SharedFile
 from orchestrator.store import listing
-from orchestrator.store.roster import Profile
+from orchestrator.store.workers import Profile
 from orchestrator.testing.standin import Hangs
 
 SLOTS = 64
@@ -31,11 +30,9 @@ class _OneQueue(Router):
 class Pump:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        engine.holders, engine.router = (
-            Holders("test/0", os.getpid(), SharedFile.create()),
-            _OneQueue(engine.app, engine.roster),
-        )
-        engine.holders.file.remove()  # no other process needs to find it
+        engine.router = _OneQueue(engine.app, engine.workers)
+        engine.claims = LocalClaims("test/0", os.getpid(), SharedFile.create())
+        engine.claims.file.remove()  # no other process needs to find it
         self.hangs = Hangs()
         self._threads = ThreadPoolExecutor(SLOTS, "workflow-test")
         self._broker = engine.app.connection_for_read()
@@ -47,29 +44,18 @@ class Pump:
         if message := self._broker.default_channel.basic_get(queue_of(route), no_ack=True):
             self._threads.submit(celery_internals.run_message, engine.app, message)
             return True
-        reply = engine.store.tick()
+        reply = fire_timers(engine)
         dispatch(engine, reply.sends)
-        log_alerts(reply)
-        if reply.sends or reply.more:
+        if reply.sends or reply.has_more:
             return True
-        is_busy, next_timer = self._activity(route)
+        hanging = self.hangs.count
+        is_queued, running, next_timer = engine.workers.activity(engine.claims.worker_id, route)
+        is_busy = is_queued or running > hanging
         if is_busy:
             time.sleep(0.001)
         elif next_timer:
             engine.connection.skew += max(0, next_timer - reply.now)
         return is_busy or bool(next_timer)
-
-    def _activity(self, route: str) -> tuple[bool, int]:
-        """Whether any lane is queued or running, and when the next timer is due, as of one moment."""
-        connection = self._engine.connection
-        asked = connection.client.pipeline()
-        hanging = self.hangs.count
-        asked.exists(*(f"{connection.prefix}ready:{one}" for one in {route, *self._engine.roster.routes()}))
-        asked.hlen(f"{connection.prefix}claims:{self._engine.holders.worker_id}")
-        for timers in ("timers", "gate-timers"):
-            asked.zrange(connection.prefix + timers, 0, 0, withscores=True)
-        queued, running, *firsts = asked.execute()
-        return bool(queued) or running > hanging, int(min((first[0][1] for first in firsts if first), default=0))
 
     def has_runs_under_way(self) -> bool:
         return any(listing.run_ids(self._engine.connection, None, "RUNNING", 0))

@@ -8,7 +8,7 @@ import pytest
 import orchestrator
 from orchestrator.api import current_engine
 from orchestrator.dashboard import views
-from orchestrator.engine.records import diagnosis, open_history
+from orchestrator.engine.records import open_history
 from orchestrator.plan.source import decode_source
 from orchestrator.record import Cause
 from tests.support.conductor import defined, fan_out, fork, latest, simple, task, wait, work, workflow
@@ -78,15 +78,15 @@ def test_a_runs_page_reads_as_much_of_a_wide_fork_as_of_a_wider_one(fleet):
         items = [{"Authorization": f"Bearer t0ken-{n}"} for n in range(width)]
         run_id = fleet.run(workflow(fan_out("echo")), {"items": items})["workflowId"]
         views.run(current_engine(), run_id, None)
-        store, sizes = current_engine().store, []
+        connection, sizes = current_engine().connection, []
 
-        def read(*arguments):
-            found = type(store).read(store, *arguments)
-            sizes.extend(len(value or b"") + 1 for value in found)
+        def command(*words):
+            found = type(connection).command(connection, *words)
+            sizes.append(len(repr(found)))
             return found
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(store, "read", read)
+            patch.setattr(connection, "command", command)
             views.run(current_engine(), run_id, None)
         return sum(sizes)
 
@@ -148,22 +148,15 @@ def test_a_run_whose_definition_is_gone_does_not_show_its_masked_fields(fleet, k
     assert holding(everything(fleet, run_id), "p1n-c0de") == []
 
 
-@pytest.mark.parametrize(
-    ("wake", "text"), [(2.5340221e14, "9999-12-30 22:46:40 UTC"), (3 * 10**14, "after the year 9999"), (1e300, "after")]
-)
-def test_a_far_wait_has_a_time(wake, text):
-    assert diagnosis.moment(wake).startswith(text)
-
-
 def test_a_run_that_an_earlier_release_stored_oddly_has_its_pages(fleet):
     run_id = fleet.start(workflow(wait("long", "1h"))).id
     until(lambda: [one.cause for one in open_history(current_engine(), run_id).waiting_for()] == [Cause.TIMER])
     key = f"orchestrator:run:{run_id}"
-    for field, odd in (("w:", {"correlation_id": 12345}), ("l:0", {"wake": 2.6e14})):
+    for field, odd in (("w:", {"correlation_id": 12345}), ("l:0", {"wake": 2.6e14, "at": "0.1"})):
         fleet.client.hset(key, field, json.dumps(json.loads(fleet.client.hget(key, field)) | odd))
     page = everything(fleet, run_id)[f"/runs/{run_id}"]
     assert "<dd>12345</dd>" in page
-    assert "waiting until after the year 9999" in page
+    assert "waiting until 5138-" in page
 
 
 def test_an_unreadable_run_is_named_and_breaks_no_list(fleet):

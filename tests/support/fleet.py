@@ -88,7 +88,7 @@ class Fleet:
 
         def is_ready():
             assert worker.poll() is None, worker.log.read_text()
-            return any(profile.name == name for profile in self.app.orchestrator.roster.live())
+            return any(profile.name == name for profile in self.app.orchestrator.workers.live())
 
         until(is_ready, timeout=60, what=name)
         return worker

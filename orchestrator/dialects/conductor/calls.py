@@ -40,7 +40,10 @@ def call(
 
     defined = builder.defined(own or builder.input(url_keys=url_keys, is_call=True), governed)
     return Call(
-        **defined | fields, work=checked_work, steady=builder.is_steady, awaits_signal=builder.task.async_complete
+        **defined | fields,
+        work=checked_work,
+        input_is_static=builder.is_static,
+        awaits_signal=builder.task.async_complete,
     )
 
 

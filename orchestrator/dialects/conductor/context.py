@@ -74,7 +74,7 @@ class TaskBuilder(Reporter):
     context: Context
     task: Task
     location: str
-    is_steady: bool = False  # known once its input is compiled
+    is_static: bool = False  # known once its input is compiled
     _own_input: Expr[Json] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -126,7 +126,7 @@ class TaskBuilder(Reporter):
         else:
             written = self.task.input_parameters
             own, paths = self.context.expression(written, self.at("inputParameters"), url_keys)
-            self.is_steady = all(map(facts.is_steady, paths))
+            self.is_static = all(map(facts.is_static, paths))
             if not is_call:
                 self._refuse_secrets({key: written[key] for key in written if key not in passed_on}, "inputParameters")
         self._own_input = own

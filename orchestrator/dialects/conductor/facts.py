@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 
+from orchestrator import conductor_shape
 from orchestrator.dialects.dialect import Problems
 from orchestrator.dialects.paths import Path
 from orchestrator.dialects.references import References, with_texts
@@ -73,7 +74,7 @@ def is_of_one_task(path: Path | None) -> bool:
     return path is None or is_secret(path) or path.step(0) == TASK_ID
 
 
-def is_steady(path: Path | None) -> bool:
+def is_static(path: Path | None) -> bool:
     return path is not None and path.steps[:2] == (WORKFLOW, "input")
 
 
@@ -82,12 +83,12 @@ def _workflow(scope: Scope) -> Json:
 
 
 def _whole(step: StepFacts) -> Json:
-    return step.entry() | {"input": step.input, "output": step.output}
+    return conductor_shape.task(step.record()) | {"input": step.input, "output": step.output}
 
 
 def _everything(scope: Scope) -> Json:
     """For a path that names no task, such as `$..id`."""
-    names = dict.fromkeys(_PASSES.sub("", task["referenceTaskName"]) for task in scope.record()["tasks"])
+    names = dict.fromkeys(_PASSES.sub("", step.name) for step in scope.record().steps)
     return {WORKFLOW: _workflow(scope)} | {name: _whole(step) for name in names if (step := scope.step(name))}
 
 
@@ -137,7 +138,7 @@ def _of_step(scope: Scope, step: StepFacts, path: Path) -> Json:
     if fact == "input":
         return path.find(step.input, 2)
     if fact != "output":
-        return path.find(_whole(step) if fact is None else step.entry(), 1)
+        return path.find(_whole(step) if fact is None else conductor_shape.task(step.record()), 1)
     # A join's or a loop's whole output is not assembled to read one key of it.
     if isinstance(key, str) and step.kind == "JOIN" and is_joined(step.memo, key) and "added" not in step.memo:
         return path.find(scope.outputs([key]).get(key) or NOTHING, 3)

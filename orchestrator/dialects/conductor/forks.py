@@ -78,7 +78,7 @@ def static(fork: TaskBuilder, join: TaskBuilder) -> Fork:
         steps = [(name, step) for name in lenient if name in names and (step := scope.step(name + scope.suffix))]
         for name, step in steps:
             if not (step.status.is_successful or context.tasks[name].optional):
-                own_failure = Failure(step.entry().get("reasonForIncompletion", ""), status=step.status, trail=(name,))
+                own_failure = Failure(step.record().reason, status=step.status, trail=(name,))
                 raise Fault(joined.failure() or own_failure)
         with_errors = any(step.status is StepStatus.COMPLETED_WITH_ERRORS for _, step in steps)
         gathered = Gathered({"names": [name + scope.suffix for name in names]}, with_errors)
@@ -145,7 +145,7 @@ def dynamic(fork: TaskBuilder, join: TaskBuilder) -> Fork:
         if failure := joined.failure():
             raise Fault(failure)
         memo = joined.memo if joined.winner is None else {"names": [facts.joined_names(joined.memo)[joined.winner]]}
-        gathered = Gathered(memo, joined.flawed)
+        gathered = Gathered(memo, joined.had_optional_failure)
         if not script:
             return gathered
         return script.conclude(scope, [name.removesuffix(scope.suffix) for name in facts.joined_names(memo)], gathered)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from orchestrator import conductor_shape
 from orchestrator.dialects.conductor import scripts
 from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.plan import Fault, Gathered, Scope, StepStatus
@@ -42,7 +43,7 @@ class JoinScript:
         given = self._input(scope) | {"joinOn": join_on}
         for name in dict.fromkeys([*join_on, *self.mentioned()]):
             if step := scope.step(name + scope.suffix) or (not self._is_in_loop(name) and scope.step(name)):
-                given[name] = step.entry() | {"output": step.output}
+                given[name] = conductor_shape.task(step.record()) | {"output": step.output}
             elif may_start:
                 given[name] = {"status": StepStatus.SCHEDULED.value, "output": {}}
         try:

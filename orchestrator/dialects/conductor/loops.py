@@ -24,7 +24,7 @@ def do_while(builder: TaskBuilder) -> Loop:
     items, paths = (None, []) if listed is None else context.expression(listed, builder.at("items"))
     # The list is read again for every pass, unless it comes from what the loop cannot change.
     earlier = context.tasks.keys() - {ref}
-    is_fixed = bool(items) and all(path and (facts.is_steady(path) or path.step(0) in earlier) for path in paths)
+    is_fixed = bool(items) and all(path and (facts.is_static(path) or path.step(0) in earlier) for path in paths)
     is_fixed = is_fixed and not (has_input_items and condition)  # a stored run of such a loop has no list
     if not task.loop_over or (task.loop_condition is None and items is None):
         builder.problem("DO_WHILE needs loopOver, and loopCondition or items")

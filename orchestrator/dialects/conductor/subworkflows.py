@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from orchestrator import conductor_shape
 from orchestrator.dialects.conductor import keys
 from orchestrator.dialects.conductor.context import Context, TaskBuilder
 from orchestrator.dialects.conductor.models import Definition, SubWorkflowParam
@@ -147,11 +148,11 @@ def failure_handler(context: Context, definition: Definition, location: str) -> 
             "workflowId": run.id,
             "reason": run.reason,
             "failureStatus": run.status.value,
-            "failedWorkflow": record,
+            "failedWorkflow": conductor_shape.run(record),
         }
-        ended = (task for task in reversed(record["tasks"]) if task["status"] != StepStatus.CANCELED)
-        if failed := next((task for task in ended if not StepStatus(task["status"]).is_successful), None):
-            given["failureTaskId"] = failed["taskId"]
+        ended = (step for step in reversed(record.steps) if step.status is not StepStatus.CANCELED)
+        if failed := next((step for step in ended if not step.status.is_successful), None):
+            given["failureTaskId"] = failed.id
         launch = Launch(
             workflow=as_text(name(scope)),
             version=version,

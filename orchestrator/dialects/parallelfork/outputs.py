@@ -21,7 +21,7 @@ def of(scope: Scope, id: str, *, shared_loops: int, loops: int) -> Json:
     if loops == shared_loops:
         return _seen(id, scope.step(name))
     step = scope.step(id)
-    return _seen(id, step) if step and step.entry()["referenceTaskName"].startswith(name + PASS_MARK) else NOTHING
+    return _seen(id, step) if step and step.record().name.startswith(name + PASS_MARK) else NOTHING
 
 
 def _seen(id: str, step: StepFacts | None) -> Json:
@@ -29,9 +29,9 @@ def _seen(id: str, step: StepFacts | None) -> Json:
         return NOTHING
     output = step.output
     if not (step.status.is_successful or step.status.is_open):
-        return {**output, "error": {"message": step.entry().get("reasonForIncompletion", ""), "node": id}}
+        return {**output, "error": {"message": step.record().reason, "node": id}}
     if step.kind == DELAY and isinstance(output, dict):
-        entry = step.entry()
-        began, ended = entry["startTime"], entry["endTime"]
+        record = step.record()
+        began, ended = record.started, record.ended
         return {**output, "resumed_at": rfc3339(ended / 1000), "actual_duration_ms": ended - began}
     return output

@@ -8,7 +8,7 @@ from orchestrator.engine.records.definitions import masked_fields
 from orchestrator.engine.records.stored import StoredRun
 from orchestrator.engine.records.survey import Slot, Survey
 from orchestrator.masking import MASK, Masker, Secrets, credentials_in, may_hold_credentials
-from orchestrator.store import fields
+from orchestrator.store.format import fields
 from orchestrator.store.transitions import chunks
 from orchestrator.values import Json, deserialize
 
@@ -51,11 +51,11 @@ class Credentials:
     """Makes maskers for a run, from the values that its survey finds."""
 
     def __init__(self, run: StoredRun, branches: int) -> None:
-        self.ledger, self.definitions, self._position = run.ledger, run.definitions, run.position
-        self.survey = Survey(run.ledger, branches)
+        self.reader, self.definitions, self._position = run.reader, run.definitions, run.position
+        self.survey = Survey(run.reader, branches)
         self.survey.add([run.header.lane])
         root = self.survey.headers.get("")
-        self._findings = _findings_of(run.ledger.root, root.started) if root else _Findings()
+        self._findings = _findings_of(run.reader.root, root.started) if root else _Findings()
         self._is_blind = False
 
     def masked_keys(self) -> frozenset[str]:
@@ -85,7 +85,7 @@ class Credentials:
 
     def _inherited_keys(self) -> frozenset[str]:
         """A failure workflow is given the values of the run that failed, and must hide what that run did."""
-        stored = self.ledger.read(fields.RUN_INPUT) or b""
+        stored = self.reader.encoded(fields.RUN_INPUT) or b""
         given = deserialize(stored) if b'"maskedFields"' in stored else None
         failed = given.get("failedWorkflow") if isinstance(given, dict) else None
         definition = failed.get("workflowDefinition") if isinstance(failed, dict) else None
@@ -93,13 +93,15 @@ class Credentials:
 
     def _in_definitions(self, read: set[Slot]) -> Iterator[str]:
         # Not under masked keys: one such as "name" or "type" is also a word of the format.
-        for slot in {Slot(header.plan, 0) for header in self.survey.headers.values()} - self._findings.read:
-            yield from credentials_in(self.definitions.document(slot.field))
+        for slot in {
+            Slot(fields.SOURCE, header.plan, 0) for header in self.survey.headers.values()
+        } - self._findings.read:
+            yield from credentials_in(self.definitions.document(slot.id))
             read.add(slot)
 
     def _in_slots(self, slots: Sequence[Slot], keys: frozenset[str], read: set[Slot]) -> Iterator[str]:
         for chunk in chunks((slot for slot in slots if slot not in self._findings.read), _READ_AT_ONCE):
-            for slot, stored in zip(chunk, self.ledger.read_many([slot.field for slot in chunk]), strict=True):
+            for slot, stored in zip(chunk, self.reader.many_encoded(slot[:2] for slot in chunk), strict=True):
                 if stored and (self._is_blind or may_hold_credentials(stored, keys)):
                     yield from self._in(deserialize(stored), keys)
                 if slot.version or (stored and slot.version is not None):

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from orchestrator.engine.ledger import Ledger
-from orchestrator.engine.library import Library
+from orchestrator.engine.runtime.plans import PlanCache
 from orchestrator.errors import InvalidDefinition, NotFound
 from orchestrator.plan import PlanChanged, Workflow
 from orchestrator.plan.source import decode_source
-from orchestrator.store.records import Header
+from orchestrator.store.format.records import Header
+from orchestrator.store.reader import RunReader
 from orchestrator.values import Json
 
 NO_PLAN = (InvalidDefinition, NotFound, PlanChanged)
@@ -16,8 +16,8 @@ NO_PLAN = (InvalidDefinition, NotFound, PlanChanged)
 class Definitions:
     """The plans and documents of one run, each looked for once."""
 
-    def __init__(self, library: Library, ledger: Ledger) -> None:
-        self.library, self.ledger = library, ledger
+    def __init__(self, plans: PlanCache, reader: RunReader) -> None:
+        self.plans, self.reader = plans, reader
         self._failures: dict[str, Exception] = {}  # or every branch of a fork would try the same build
         self._documents: dict[str, Json] = {}
 
@@ -25,7 +25,7 @@ class Definitions:
         """Raises one of NO_PLAN."""
         if digest not in self._failures:
             try:
-                return self.library.plan(digest, self.ledger.source)
+                return self.plans.plan(digest, self.reader)
             except NO_PLAN as error:
                 self._failures[digest] = error
         raise self._failures[digest].with_traceback(None)
@@ -33,7 +33,7 @@ class Definitions:
     def document(self, digest: str) -> Json:
         """None if it is gone from Redis."""
         if digest not in self._documents:
-            encoded = self.ledger.source(digest) or self.library.catalog.content(digest)
+            encoded = self.plans.source(digest, self.reader)
             self._documents[digest] = decode_source(encoded).document if encoded else None
         return self._documents[digest]
 

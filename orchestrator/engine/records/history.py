@@ -7,27 +7,36 @@ from functools import cached_property
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from orchestrator.engine import entries
-from orchestrator.engine.core import Engine
 from orchestrator.engine.records import diagnosis
 from orchestrator.engine.records.credentials import Credentials
 from orchestrator.engine.records.rows import Row, Rows
 from orchestrator.engine.records.steps import add_values, counts_of, mask, steps_of
 from orchestrator.engine.records.stored import WIDEST, StoredRun, open_run
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.state import entries
+from orchestrator.engine.state.scope import RunScope
 from orchestrator.errors import NotFound
 from orchestrator.masking import Masker, without_credentials
 from orchestrator.record import FailureGroup, ForkRecord, LargeValue, RunRecord, RunSummary, StepRecord, Waiting
-from orchestrator.store import fields
-from orchestrator.store.shapes import ForkState
+from orchestrator.store.format import fields, ids
+from orchestrator.store.format.ids import NEVER, EntryKey, Millis, Position
+from orchestrator.store.format.states import StoredFork
 from orchestrator.values import Json, deserialize
 
 _PREVIEWED_BYTES = 4096
+_WIDEST_FOR_A_STEP = 100
 _BRANCHES_IN_DETAIL = 1000  # about as many as the start of a large value can have an item of
 
 
 def open_history(engine: Engine, run_id: str, *, in_detail: bool = False) -> "History":
     """Find a run or a child run. To show large values, ask `in_detail`: more branches are searched for credentials."""
     return History(open_run(engine, run_id), _BRANCHES_IN_DETAIL if in_detail else WIDEST)
+
+
+def record_so_far(scope: RunScope) -> RunRecord:
+    """The record of a run, for one of its own steps."""
+    run = StoredRun(scope.engine, scope.reader, scope.cursor.pc.run.position, is_read_by_itself=True)
+    return History(run).record(_WIDEST_FOR_A_STEP)
 
 
 class History:
@@ -40,7 +49,7 @@ class History:
         self._run, self._branches_searched = run, branches_searched
         self.status, self.is_live = run.header.status, run.is_live
         self._reasons: dict[str, str] = {}  # of the steps that were outlined, for `preview` to mask
-        self._joins: dict[str, tuple[str, ForkState, int]] = {}
+        self._joins: dict[str, tuple[str, StoredFork, Millis]] = {}
 
     def summary(self) -> RunSummary:
         """The run without its steps and values."""
@@ -64,7 +73,7 @@ class History:
             record.input, record.output = masker.stored(given), masker.stored(output)
             record.variables = masker.value(variables)
             record.definition = masker.value(run.definitions.document(run.header.plan) or {})
-        if run.counts:
+        if run.is_read_by_itself:
             self._credentials.survey.add_runs([run.position, *(step.position for step in steps if step.child_id)])
             record.masked_keys = self._credentials.masked_keys()
         return record
@@ -84,7 +93,7 @@ class History:
 
     def step(self, key: str, *, whole: bool = False) -> StepRecord:
         """One attempt with its values. The output of a folded fork is put together only with `whole`."""
-        row = Rows(self._run, WIDEST).find(key)
+        row = Rows(self._run, WIDEST).find(EntryKey(key))
         row.is_folded &= not whole
         steps = steps_of(self._run, [row])
         add_values(self._run, [row], steps)
@@ -99,23 +108,23 @@ class History:
     def branch_outline(self, position: str, indexes: Sequence[int]) -> list[StepRecord]:
         """As `outline`, for some branches of the fork at a position."""
         _, fork, ended = self._join(position)
-        stopped_at = (self._run.header.ended or ended or self._run.engine.connection.now()) if fork.closed else 0
+        stopped_at = (self._run.header.ended or ended or self._run.engine.connection.now()) if fork.is_over else NEVER
         return self._outlined(Rows(self._run, WIDEST).of_branches(fork, indexes, stopped_at))
 
     def preview(self, steps: Sequence[StepRecord]) -> RunRecord:
         """The run with some outlined steps, their reasons, and their stored values. A large one is a LargeValue."""
-        run, ledger = self._run, self._run.ledger
-        given, output = fields.RUN_INPUT + run.position, fields.RUN_OUTPUT + run.position
-        wanted = [given, output, *(kind + step.key for step in steps for kind in (fields.INPUT, fields.OUTPUT))]
-        sizes = zip(wanted, ledger.store.sizes(ledger.root, wanted), strict=True)
-        shown: dict[str, Json] = {field: LargeValue(size) for field, size in sizes if size > _PREVIEWED_BYTES}
+        run, reader = self._run, self._run.reader
+        given, output = (fields.RUN_INPUT, str(run.position)), (fields.RUN_OUTPUT, str(run.position))
+        wanted = [given, output, *((kind, step.key) for step in steps for kind in (fields.INPUT, fields.OUTPUT))]
+        sizes = zip(wanted, reader.sizes(wanted), strict=True)
+        shown: dict[object, Json] = {field: LargeValue(size) for field, size in sizes if size > _PREVIEWED_BYTES}
         small = [field for field in wanted if field not in shown]
-        values = {field: deserialize(one) for field, one in zip(small, ledger.read_many(small), strict=True) if one}
+        values = {field: deserialize(one) for field, one in zip(small, reader.many_encoded(small), strict=True) if one}
         masker = self._masker({step.lane for step in steps}, values.values())
         shown |= {field: masker.value(value) for field, value in values.items()}
         previews = [replace(step, reason=masker.text(self._reasons[step.key])) for step in steps]
         for step in previews:
-            step.input, step.output = (shown.get(kind + step.key, UNSET) for kind in (fields.INPUT, fields.OUTPUT))
+            step.input, step.output = (shown.get((kind, step.key), UNSET) for kind in (fields.INPUT, fields.OUTPUT))
         returned = UNSET if self.is_live else shown.get(output, UNSET)
         return RunRecord(self._summary(masker), previews, shown.get(given, UNSET), returned)
 
@@ -126,7 +135,7 @@ class History:
 
     def failure_groups(self, position: str) -> list[FailureGroup]:
         """The failed branches of the fork at a position by their error, commonest first."""
-        return diagnosis.failure_groups(self._run, position, self._masker)
+        return diagnosis.failure_groups(self._run, Position(position), self._masker)
 
     def waiting_for(self) -> list[Waiting]:
         """Why a run that is under way has not got further."""
@@ -135,7 +144,7 @@ class History:
     def message_prefixes(self, step: StepRecord) -> tuple[str, ...]:
         """How the ids of the Celery messages for a step begin. A lane's first message names the lane."""
         positions = [step.position, step.lane] if step.is_first else [step.position]
-        return tuple(fields.public_id(self._run.ledger.root, one) + fields.SEPARATOR for one in positions)
+        return tuple(ids.public_id(self._run.reader.root, Position(one)) + ids.SEPARATOR for one in positions)
 
     def _outlined(self, rows: Sequence[Row]) -> list[StepRecord]:
         steps = steps_of(self._run, rows)
@@ -143,21 +152,21 @@ class History:
             self._reasons[step.key], step.reason = step.reason, ""
         return steps
 
-    def _join(self, position: str) -> tuple[str, ForkState, int]:
+    def _join(self, position: str) -> tuple[str, StoredFork, Millis]:
         """A fork's name, its state, and when its join ended."""
         if position not in self._joins:
-            is_there = self._run.ledger.fork(position)
-            rows = Rows(self._run, widest=-1).of_lane(fields.parent_of(position)) if is_there else []
-            own = [row for row in rows if row.entry.place == position]
+            is_there = self._run.reader.get(fields.FORK, position)
+            rows = Rows(self._run, widest=-1).of_lane(ids.lane_of(Position(position))) if is_there else []
+            own = [row for row in rows if row.entry.position == position]
             if not (own and own[-1].fork):
                 raise NotFound(f"run {self._run.id!r} has no fork at {position!r}")
             self._joins[position] = own[0].entry.name, own[-1].fork, own[-1].entry.ended
         return self._joins[position]
 
     def _summary(self, masker: Masker) -> RunSummary:
-        summary = entries.run_summary(self._run.ledger, self._run.position, self._run.header)
+        summary = entries.run_summary(self._run.reader, self._run.position, self._run.header)
         summary.reason = masker.text(summary.reason)
-        if not self._run.counts:
+        if not self._run.is_read_by_itself:
             summary.correlation_id = without_credentials(summary.correlation_id)
         return summary
 
@@ -166,7 +175,11 @@ class History:
         return Credentials(self._run, self._branches_searched)
 
     def _masker(self, lanes: Iterable[str] = (), also: Iterable[Json] = (), *, whole: bool = False) -> Masker:
-        return Masker(only_known=True) if self._run.counts else self._credentials.masker(lanes, also, whole=whole)
+        return (
+            Masker(only_known=True)
+            if self._run.is_read_by_itself
+            else self._credentials.masker(lanes, also, whole=whole)
+        )
 
     def _mask(self, steps: Sequence[StepRecord], *also: Json, whole: bool) -> Masker:
         unstored = [step.input for step in steps if step.is_unrecorded and step.input is not UNSET]

@@ -6,15 +6,16 @@ from itertools import islice
 
 import msgspec
 
-from orchestrator.engine.core import Engine
-from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.records.history import History, open_history
 from orchestrator.engine.records.stored import StoredRun
+from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import NotFound, Refused
 from orchestrator.plan import RunStatus
 from orchestrator.record import RunSummary
-from orchestrator.store import fields, listing
+from orchestrator.store import listing
 from orchestrator.store.catalog import WORKFLOW
+from orchestrator.store.format.ids import MAIN_LANE, ROOT
+from orchestrator.store.reader import RunReader
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def list_runs(engine: Engine, workflow: str | None, status: str | None, limit: i
     summaries = []
     for run_id in islice(listing.run_ids(engine.connection, workflow, _checked(engine, status), offset), limit):
         try:
-            summaries.append(History(StoredRun(engine, Ledger(engine.store, run_id), "")).summary())
+            summaries.append(History(StoredRun(engine, RunReader(engine.store, run_id), ROOT)).summary())
         except NotFound:
             pass  # it has just expired
         except msgspec.DecodeError as error:
@@ -46,16 +47,16 @@ def search_runs(engine: Engine, text: str, workflow: str, status: str, limit: in
 
 def is_run(engine: Engine, task_id: str) -> bool:
     """Whether a Celery task's id is that of a root run."""
-    return engine.store.inspect(task_id, fields.MAIN_LANE) is not None
+    return engine.store.inspect(task_id, MAIN_LANE) is not None
 
 
 def workflow_versions(engine: Engine) -> dict[str, list[str]]:
     """The versions of each registered workflow, lowest first."""
-    return engine.library.catalog.versions(WORKFLOW)
+    return engine.catalog.versions(WORKFLOW)
 
 
 def _checked(engine: Engine, status: str | None) -> str | None:
     if status and status.upper() not in RunStatus.__members__:
         raise Refused(f"{status!r} is not a status; use one of {', '.join(RunStatus)}")
-    engine.library.catalog.generation()  # refuses a newer format
+    engine.catalog.generation()  # refuses a newer format
     return status and status.upper()

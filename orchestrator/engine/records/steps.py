@@ -5,17 +5,17 @@ from contextlib import suppress
 
 from msgspec import UNSET
 
-from orchestrator.engine import entries
-from orchestrator.engine.ledger import MissingState
 from orchestrator.engine.records.definitions import NO_PLAN
 from orchestrator.engine.records.rows import Row
-from orchestrator.engine.records.stored import StoredRun, admitted
-from orchestrator.engine.scope import RunScope, StoredStep
+from orchestrator.engine.records.stored import StoredRun
+from orchestrator.engine.state import entries
+from orchestrator.engine.state.scope import RunScope, StoredStep
 from orchestrator.masking import Masker
 from orchestrator.plan import Call, Fault, Step, StepStatus
 from orchestrator.record import ForkCounts, LateOutcome, StepRecord
-from orchestrator.store import fields, records
-from orchestrator.store.shapes import ForkState
+from orchestrator.store.format import fields
+from orchestrator.store.format.states import StoredFork
+from orchestrator.store.reader import MissingState
 from orchestrator.values import Json
 
 
@@ -23,25 +23,25 @@ def steps_of(run: StoredRun, rows: Sequence[Row]) -> list[StepRecord]:
     """A record of each row, without values. They are not fit to show before `mask`."""
     outline, steps = {row.key: number for number, row in enumerate(rows, 1)}, []
     for row in rows:
-        step = entries.step_record(run.ledger.root, row.key, row.entry)
+        step = entries.step_record(run.reader.root, row.key, row.entry)
         step.outline, step.is_unrecorded = outline[row.key], row.unrecorded is not None
         step.fork = counts_of(row.fork, row.is_folded) if row.fork else None
         steps.append(step)
     return steps
 
 
-def counts_of(fork: ForkState, is_folded: bool) -> ForkCounts:
+def counts_of(fork: StoredFork, is_folded: bool) -> ForkCounts:
     """The branches that a closed fork has left count as cancelled."""
     left = fork.width - fork.done - fork.failed
     return ForkCounts(
-        position=fork.place,
+        position=fork.position,
         branches=fork.width,
-        admitted=admitted(fork),
+        admitted=fork.admitted,
         completed=fork.done,
         failed=fork.failed,
-        cancelled=left if fork.closed else 0,
-        under_way=0 if fork.closed else fork.active,
-        pending=0 if fork.closed else left - fork.active,
+        cancelled=left if fork.is_over else 0,
+        under_way=0 if fork.is_over else fork.active,
+        pending=0 if fork.is_over else left - fork.active,
         max_parallelism=fork.limit,
         is_race=fork.compete,
         is_folded=is_folded,
@@ -50,8 +50,8 @@ def counts_of(fork: ForkState, is_folded: bool) -> ForkCounts:
 
 def add_values(run: StoredRun, rows: Sequence[Row], steps: Sequence[StepRecord]) -> None:
     """Give the steps their inputs, outputs and late outcomes. What is stored stays bytes until `mask`."""
-    inputs = run.ledger.read_many([fields.INPUT + row.key for row in rows])
-    outputs = run.ledger.read_many([fields.OUTPUT + row.key for row in rows])
+    inputs = run.reader.many_encoded((fields.INPUT, row.key) for row in rows)
+    outputs = run.reader.many_encoded((fields.OUTPUT, row.key) for row in rows)
     for row, step, given, output in zip(rows, steps, inputs, outputs, strict=True):
         step.input = _static_input(*row.unrecorded) if row.unrecorded else given or b"{}"
         if output is not None or not row.entry.view:
@@ -61,9 +61,8 @@ def add_values(run: StoredRun, rows: Sequence[Row], steps: Sequence[StepRecord])
                 run.definitions.plan(row.entry.view.plan)  # which is quick to fail a second time
                 step.output = StoredStep(run.scope, row.key, row.entry).output
     stopped = [step for step in steps if step.status in (StepStatus.CANCELED, StepStatus.TIMED_OUT)]
-    for step, stored in zip(stopped, run.ledger.read_many([fields.LATE + step.key for step in stopped]), strict=True):
-        if stored:
-            late = records.decode_late(stored)
+    for step, late in zip(stopped, run.reader.get_many(fields.LATE, (step.key for step in stopped)), strict=True):
+        if late:
             step.late = LateOutcome(late.status, late.ended, late.output, late.reason)
 
 
@@ -82,6 +81,6 @@ def mask(steps: Sequence[StepRecord], masker: Masker) -> None:
 
 def _static_input(scope: RunScope, step: Step) -> Json:
     try:
-        return step.input(scope) if isinstance(step, Call) and step.steady else {}
+        return step.input(scope) if isinstance(step, Call) and step.input_is_static else {}
     except (Fault, MissingState, *NO_PLAN):
         return {}

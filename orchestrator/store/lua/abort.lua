@@ -1,14 +1,15 @@
--- Ends a run that the engine cannot walk, on behalf of one of its lanes. Every cursor stays as it is, for a retry.
+-- Ends a run that the engine cannot go on with, on behalf of one of its lanes. Every cursor stays, for a retry.
 -- Payloads: the run's header and its result.
-local key, lane = run_key(call.run), Lanes.load(call.run, call.lane)
-if not lane or lane.turn ~= call.turn or OVER[lane.state] then return answer() end
-local main = Lanes.load(call.run, '0')
-if OVER[main.state] then return answer() end
+local Context, Forks, Lanes, Runs = require('context'), require('forks'), require('lanes'), require('runs')
 
-redis.call('HSET', key, 'w:', ARGV[PAYLOADS], 'cuts', (redis.call('HGET', key, 'cuts') or '') .. '0 ')
-raise_format()
-Lanes.detach(main)
-Lanes.finish(main, 'failed')
-Runs.finish(call.run, call.ending, ARGV[PAYLOADS + 1])
-reply.is_done, reply.reaping = true, Forks.reap(call.run) or nil
-return answer()
+local ctx, request = Context.begin()
+local run = request.run
+local lane = Lanes.catch_up(ctx, run, request.lane)
+local main = lane and lane.turn == request.turn and not Lanes.OVER[lane.state] and Lanes.read(ctx, run, Lanes.MAIN)
+if not main or Lanes.OVER[main.state] then return Context.finish(ctx, false) end
+
+redis.call('HSET', ctx.prefix .. 'run:' .. run, 'w:', ARGV[Context.PAYLOADS])
+Lanes.move(ctx, main, 'failed')
+Runs.finish(ctx, run, request.ending, ARGV[Context.PAYLOADS + 1])
+Forks.cancel_under(ctx, run, Lanes.MAIN)
+return Context.finish(ctx, true)

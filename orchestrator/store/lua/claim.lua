@@ -1,22 +1,27 @@
--- Gives the caller the lane that is ready at `call.at`. A doubled or stale message finds nothing.
--- A caller with no holder runs no task and may vanish, so the lane stays ready, under a new turn, for the sweep.
-local lane = Lanes.load(call.run, call.lane)
-if not lane or lane.state ~= 'ready' or lane.at ~= call.at then return Lanes.refuse() end
+-- Gives the caller the lane that is ready at `target`. A doubled or stale message finds nothing.
+-- A caller with no claim runs no task and may vanish, so the lane stays ready, under a new turn, for the sweep.
+local Branches, Claims, Context = require('branches'), require('claims'), require('context')
+local Deaths, Events, Lanes = require('deaths'), require('events'), require('lanes')
 
-if call.holder then
-  -- Comes first, for a full Redis to refuse. It also keeps a worker that was declared dead under watch.
-  redis.call('ZADD', prefix .. 'workers', 'NX', now, worker_of(call.holder))
-  if not Deaths.make_room(lane, call.holder) then
-    reply.is_crowded = true
-    return answer()
-  end
-  Lanes.expire(lane)
-  lane.expires = nil
-  Lanes.detach(lane)
-  Lanes.hold(lane)
-  if lane.ticket then Forks.fill(lane.run, Forks.load(lane.run, parent_of(lane.id))) end
-else
+local ctx, request = Context.begin()
+local run, claim = request.run, request.claim
+local lane = Lanes.catch_up(ctx, run, request.lane)
+if not lane or lane.state ~= 'ready' or lane.target ~= request.target then return Claims.refuse(ctx, claim) end
+
+if not claim then
   lane.turn = lane.turn + 1
-  Lanes.save(lane)
+  Context.save(ctx, run, 'l:' .. lane.id, lane)
+  return Claims.hand_over(ctx, lane)
 end
-return Lanes.hand_over(lane, true)
+
+-- Comes first, for a full Redis to refuse. It also keeps a worker that was declared dead under watch.
+local worker = string.match(claim, '^%S+')
+redis.call('ZADD', ctx.prefix .. 'workers', 'NX', ctx.now, worker)
+local has_suspects = lane.room or redis.call('EXISTS', ctx.prefix .. 'suspects:' .. worker) == 1
+if has_suspects and not Deaths.make_room(ctx, lane, claim) then return Context.finish(ctx, { type = 'crowded' }) end
+
+local expiry = lane.expires and Events.expiry(ctx, lane)
+lane.expires, lane.events = nil, expiry and Context.append(lane.events, expiry) or lane.events
+Lanes.move(ctx, lane, 'running', { claim = claim })
+if lane.has_slot then Branches.admit(ctx, run, Context.record(ctx, run, 'f:' .. Lanes.parent_of(lane.id))) end
+return Claims.hand_over(ctx, lane)

@@ -1,116 +1,111 @@
--- The one transition. It records what a lane has done, moves the lane, applies its fork's policy, and notes
--- what must be sent next. Arguments: `call.writes` pairs, each birth's pairs, and an ended run's result.
-local run, move = call.run, call.move
-local key = run_key(run)
-local lane = Lanes.load(run, call.lane)
-if not lane or lane.turn ~= call.turn or lane.holder ~= call.holder or OVER[lane.state] then
-  return Lanes.refuse()
-end
+-- The one transition. It records what a lane has done, moves the lane, applies its fork's policy, and notes what
+-- must be sent next. Payloads: the lane's writes, those of each run that it starts, and an ended run's result.
+local Branches, Claims, Context = require('branches'), require('claims'), require('context')
+local Deaths, Events, Forks, Lanes = require('deaths'), require('events'), require('forks'), require('lanes')
+local Limiters, Runs, Throttling = require('limiters'), require('runs'), require('throttling')
 
-if call.staged and call.staged ~= lane.staged then
-  reply.must_stage = true
-  return answer()
+local ctx, request = Context.begin()
+local run, claim, move, NONE = request.run, request.claim, request.move, {}
+local key, parent = ctx.prefix .. 'run:' .. run, Lanes.parent_of(request.lane)
+local fields = Context.read(ctx, run, 'l:' .. request.lane, 'cuts', 'steps', parent and 'f:' .. parent or 'status')
+local lane = Lanes.catch_up(ctx, run, request.lane)
+if not lane or lane.turn ~= request.turn or lane.claim ~= claim or Lanes.OVER[lane.state] then
+  return Claims.refuse(ctx, claim)
 end
-
-local NONE = {}
+if request.staged and request.staged ~= lane.staged then return Context.finish(ctx, { type = 'unstaged' }) end
 
 -- Redis undoes nothing, so whatever could stop this script halfway is looked for before its first write.
-local function find_flaw()
-  local pair_count, forks = call.writes or 0, { unpack(call.reopens or NONE) }
-  for _, birth in ipairs(call.births or NONE) do pair_count = pair_count + birth.writes end
-  if #ARGV ~= PAYLOADS - 1 + 2 * pair_count + (call.ending and 1 or 0) then return 'it has the wrong payloads' end
-  if not OVER[move.state] and move.state ~= 'ready' and move.state ~= 'running' and move.state ~= 'waiting' then
-    return 'it has no state to move to'
-  end
-  if (call.ending ~= nil) ~= (lane.id == '0' and OVER[move.state] ~= nil) then
-    return 'a run and its main lane must end together'
-  end
-  for _, arrival in ipairs(call.arrivals or NONE) do append(forks, arrival[1]) end
-  for _, place in ipairs(forks) do
-    if redis.call('HEXISTS', key, 'f:' .. place) == 0 then return 'there is no fork at ' .. place end
-  end
-end
+local state, pair_count, forks = move.outcome or move.type, request.writes or 0, {}
+for _, new in ipairs(request.starts or NONE) do pair_count = pair_count + new.writes end
+for _, position in ipairs(request.reopens or NONE) do forks[position] = true end
+for _, arrival in ipairs(request.arrivals or NONE) do forks[arrival[1]] = true end
+assert(#ARGV == Context.PAYLOADS - 1 + 2 * pair_count + (move.ending and 1 or 0), 'not valid: it has other payloads')
+assert(Lanes.may_move(lane.state, state), 'not valid: the lane cannot move there')
+assert((move.ending ~= nil) == (move.outcome ~= nil and not parent), 'not valid: a run ends with its main lane')
+for position in pairs(forks) do assert(Context.record(ctx, run, 'f:' .. position), 'not valid: a fork is missing') end
 
-local flaw = find_flaw()
-if flaw then return redis.error_reply('ERR the commit is not valid: ' .. flaw) end
-move.wake, move.deadline, move.queue_deadline = clamped(move.wake), clamped(move.deadline), clamped(move.queue_deadline)
-
-reply.steps = redis.call('HINCRBY', key, 'steps', call.steps or 0)
-raise_format()
-for _, variable in ipairs(call.variables or NONE) do
+-- Record what the lane has done.
+for _, variable in ipairs(request.variables or NONE) do
   local list, field, name = unpack(variable)
   if redis.call('HEXISTS', key, field) == 0 then
     redis.call('HSET', key, list, (redis.call('HGET', key, list) or '') .. name .. '\n')
   end
 end
-local argument = write_pairs(key, PAYLOADS, call.writes or 0)
-if call.drops then redis.call('HDEL', key, unpack(call.drops)) end
-for _, birth in ipairs(call.births or NONE) do
-  Runs.create(birth, argument)
-  argument = argument + 2 * birth.writes
-  if birth.handles_failure then redis.call('HSET', key, 'handled', birth.label) end
+local payload = Context.write_payloads(ctx, key, Context.PAYLOADS, request.writes or 0)
+if request.drops then redis.call('HDEL', key, unpack(request.drops)) end
+if request.steps then Context.save(ctx, run, 'steps', (fields.steps or 0) + request.steps) end
+for _, new in ipairs(request.starts or NONE) do
+  Runs.create(ctx, new, payload)
+  payload = payload + 2 * new.writes
+  if new.handles_failure then Context.save(ctx, run, 'handled', new.label) end
 end
 
-if lane.holder then
-  redis.call('HDEL', claims_key(lane.holder), lane.holder)
-  if lane.gate then Gates.leave(lane.gate.name, lane.holder) end
-  if lane.room and not (move.deaths and move.state == 'running') then Deaths.clear(lane.holder) end
-  lane.holder = nil
+-- Give up what it had for its last step.
+if claim and lane.limiter then Throttling.stop(ctx, lane.limiter.name, claim) end
+if claim and lane.room and not (request.deaths and state == 'running') then
+  redis.call('ZREM', Deaths.suspects_key(ctx, claim), claim)
 end
-Lanes.detach(lane)
+if lane.granted and not move.limiter then Limiters.return_grant(ctx, lane) end
+if lane.permits then Limiters.return_permits(ctx, lane, request.permits) end
 if not move.keeps_events then lane.events, lane.interrupted, lane.ended = nil, nil, nil end
-if not move.deaths then lane.alone, lane.room = nil, nil end
-lane.gate = nil
-lane.count, lane.deaths, lane.deadline, lane.fetch = move.count, move.deaths, move.deadline, move.fetch
-lane.awaits, lane.drains, lane.signal = move.awaits, move.drains, move.signals and move.signals[1]
-lane.at, lane.route, lane.label = move.at or lane.at, move.route or lane.route, move.label or lane.label
-if not move.gate then Gates.forfeit(lane) end
-Gates.keep_permits(lane, move.permits)
+if not request.deaths then lane.alone, lane.room = nil, nil end
+lane.claim, lane.count, lane.deaths, lane.deadline = nil, request.count, request.deaths, request.deadline
+lane.fetch, lane.awaits, lane.until_closed = move.fetch, move.awaits, move.until_closed
+lane.signal = move.signals and move.signals[1]
 
-for _, place in ipairs(call.reopens or NONE) do Forks.reopen(run, place) end
-for _, place in ipairs(call.cuts or NONE) do
-  local fork = Forks.load(run, place)
-  if fork and not fork.closed then Forks.cut(run, fork) end
+-- Change the forks that it opens, cancels or reports to.
+for _, position in ipairs(request.reopens or NONE) do Branches.reopen(ctx, run, position) end
+for _, position in ipairs(request.cancels or NONE) do
+  local fork = Context.record(ctx, run, 'f:' .. position)
+  if fork and not Forks.is_over(fork) then Forks.close(ctx, run, fork, 'closed') end
 end
-for _, arrival in ipairs(call.arrivals or NONE) do Forks.arrive(run, unpack(arrival)) end
-if call.opens then Forks.open(run, call.opens) end
+for _, arrival in ipairs(request.arrivals or NONE) do Forks.arrive(ctx, run, unpack(arrival)) end
+if request.opens then Branches.open(ctx, run, request.opens) end
 
-local state, taken = move.state, nil
-if state == 'waiting' then
-  local fork = move.awaits and Forks.load(run, move.awaits)
-  local has_news = fork and (fork.released or (fork.arrived or 0) > (move.seen or 0))
-  if fork and (fork.closed or has_news and not move.drains) then state = 'ready' end
-  for _, signal in ipairs(move.signals or NONE) do
-    if redis.call('HEXISTS', key, signal) == 1 then state = 'ready' end
+-- What it would wait for may have happened already, and a limiter may stand in its way.
+local awaited = move.awaits and Context.record(ctx, run, 'f:' .. move.awaits)
+if awaited then
+  local has_news = awaited.state == 'released' or (awaited.arrived or 0) > (move.seen or 0)
+  if Forks.is_over(awaited) or has_news and not move.until_closed then state = 'ready' end
+end
+for _, signal in ipairs(move.signals or NONE) do
+  if redis.call('HEXISTS', key, signal) == 1 then state = 'ready' end
+end
+local obstacle = request.permits and Throttling.take_permits(ctx, lane, request.permits)
+obstacle = obstacle or move.limiter and not Throttling.start(ctx, lane, move.limiter, claim) and move.limiter or nil
+state = obstacle and 'throttled' or state
+
+-- Move it.
+local queue_deadline = state ~= 'running' and move.queue_deadline
+if queue_deadline then lane.deadline = math.min(queue_deadline, lane.deadline or math.huge) end
+lane.alerts = request.alerts and Events.alerts_for(lane, request.alerts, state)
+Lanes.move(ctx, lane, state, move.target and {
+  target = move.target, route = move.route, label = move.label, limiter = obstacle or move.limiter,
+  wake = state == 'waiting' and move.wake or nil,
+  claim = state == 'running' and claim or nil,
+  attempt_deadline = state == 'running' and move.timeout and ctx.now + move.timeout or nil,
+})
+if state == 'running' then
+  return Context.finish(ctx, { type = 'running', turn = lane.turn, steps = tonumber(fields.steps) })
+end
+
+-- Tell its run or its fork. A wide fork may give the claim its next branch.
+local taken
+if move.ending then
+  Runs.finish(ctx, run, move.ending, ARGV[payload])
+elseif move.outcome or lane.has_slot and state ~= 'throttled' then
+  local fork, takes = Context.record(ctx, run, 'f:' .. parent), request.take or request.take_if_alone
+  if lane.has_slot and request.slots then fork.slots[request.slots[1]] = request.slots[2] end
+  local queued = request.take_if_alone and redis.call('ZRANGE', ctx.prefix .. 'ready:' .. takes, 0, 15)
+  for _, ref in ipairs(queued or NONE) do takes = takes and string.match(ref, '^[^~]+') == run end
+  if move.outcome then
+    taken = Branches.ended(ctx, lane, fork, move, takes and claim)
+  elseif state == 'waiting' then
+    taken = Branches.pass_slot(ctx, lane, fork, takes and claim)
+  else
+    Branches.admit(ctx, run, fork)
   end
 end
-
-if move.permits and not Gates.take_permits(lane, move.permits) then state = 'held' end
-if state == 'running' and move.gate and not Gates.pass(lane, move.gate) then state = 'held' end
-if state ~= 'running' and move.queue_deadline then
-  lane.deadline = math.min(lane.deadline or math.huge, move.queue_deadline)
-end
-if move.alerts or lane.alerts then Lanes.set_alerts(lane, move.alerts, state) end
-
-if state == 'running' then
-  lane.cutoff = move.timeout and clamped(now + move.timeout)
-  Lanes.set_alarm(lane)
-  Lanes.hold(lane, move.gate and move.gate.name)
-  reply.turn = lane.turn
-elseif state == 'held' then
-  Lanes.set_alarm(lane)
-  Lanes.save(lane)
-elseif state == 'ready' then
-  Lanes.make_ready(lane)
-  if lane.ticket then Forks.pass_ticket(lane, Forks.load(run, parent_of(lane.id)), true) end
-elseif state == 'waiting' then
-  if lane.ticket then taken = Forks.pass_ticket(lane, Forks.load(run, parent_of(lane.id))) end
-  lane.state, lane.since, lane.wake = 'waiting', now, move.wake
-  Lanes.set_alarm(lane)
-  Lanes.save(lane)
-else
-  Lanes.finish(lane, state)
-  if call.ending then Runs.finish(run, call.ending, ARGV[argument]) else taken = Forks.branch_ended(lane, move) end
-end
-
-return taken and Lanes.hand_over(taken) or answer()
+if taken then return Claims.hand_over(ctx, taken, true) end
+if claim then redis.call('HDEL', Claims.key(ctx, claim), claim) end
+return Context.finish(ctx, { type = 'finished' })

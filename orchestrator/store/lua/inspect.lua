@@ -1,3 +1,7 @@
--- Answers with a lane as it stands, a cancellation that is under way included.
-reply.held = Lanes.load(call.run, call.lane)
-return answer()
+-- The result is a lane as it stands, a cancellation that is under way included. This writes nothing.
+local Context, Lanes = require('context'), require('lanes')
+
+local ctx, request = Context.begin()
+local lane, is_cancelled = Lanes.read(ctx, request.run, request.lane)
+if is_cancelled then lane.state, lane.claim = 'cancelled', nil end
+return Context.finish(ctx, lane)

@@ -1,7 +1,9 @@
--- Hands a live lane an event from outside, if a field still has the value that the caller saw. Payloads: those two.
-local lane = Lanes.load(call.run, call.lane)
-local is_unchanged = (redis.call('HGET', run_key(call.run), ARGV[PAYLOADS]) or '') == ARGV[PAYLOADS + 1]
-if lane and not OVER[lane.state] and is_unchanged then
-  Lanes.interrupt(lane, call.event)
-end
-return answer()
+-- Hands a live lane an event from outside, unless a field has changed. Payloads: that field, and its expected value.
+local Context, Events, Lanes = require('context'), require('events'), require('lanes')
+
+local ctx, request = Context.begin()
+local field, expected = ARGV[Context.PAYLOADS], ARGV[Context.PAYLOADS + 1]
+local is_unchanged = not field or redis.call('HGET', ctx.prefix .. 'run:' .. request.run, field) == expected
+local lane = Lanes.catch_up(ctx, request.run, request.lane)
+if lane and not Lanes.OVER[lane.state] and is_unchanged then Events.interrupt(ctx, lane, request.event) end
+return Context.finish(ctx)

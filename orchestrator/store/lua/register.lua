@@ -1,10 +1,13 @@
--- Adds editions to the catalog, all under one new generation, and answers with the current generation.
+-- Adds editions to the catalog, all under one new generation. The result is the current generation.
 -- Nothing is overwritten: a run reads the catalog as of the generation that it started in.
-local catalog = prefix .. 'catalog'
+local Context = require('context')
+
+local ctx, request = Context.begin()
+local catalog = ctx.prefix .. 'catalog'
 local current = tonumber(redis.call('HGET', catalog, 'generation')) or 0
-local generation = math.max(now, current + 1)
-write_pairs(catalog, PAYLOADS, call.writes or 0)
-for _, entry in ipairs(call.editions or {}) do
+local generation = math.max(ctx.now, current + 1)
+Context.write_payloads(ctx, catalog, Context.PAYLOADS, request.writes)
+for _, entry in ipairs(request.editions) do
   local field, version, digest = unpack(entry)
   local editions, standing = cjson.decode(redis.call('HGET', catalog, field) or '[]'), nil
   for _, edition in ipairs(editions) do
@@ -12,9 +15,8 @@ for _, entry in ipairs(call.editions or {}) do
   end
   if standing ~= digest then
     current = generation
-    append(editions, { generation, version, digest })
+    Context.append(editions, { generation, version, digest })
     redis.call('HSET', catalog, field, cjson.encode(editions), 'generation', generation)
-    raise_format()
   end
 end
-return answer(current)
+return Context.finish(ctx, current)

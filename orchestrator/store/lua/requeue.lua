@@ -1,10 +1,13 @@
--- Sends again a batch of the lanes that a gate has held since before `call.before`, for its limits have changed.
-local waiting = gate_key('waiting', call.gate)
-local refs = redis.call('ZRANGEBYSCORE', waiting, '-inf', call.before, 'LIMIT', 0, BATCH)
+-- Sends again a batch of the lanes that a limiter has throttled since before a time, for its limits have changed.
+local Context, Lanes, Limiters = require('context'), require('lanes'), require('limiters')
+
+local ctx, request = Context.begin()
+local waiting = Limiters.key(ctx, 'waiting', request.limiter)
+local refs = redis.call('ZRANGEBYSCORE', waiting, '-inf', request.before, 'LIMIT', 0, Context.BATCH)
 for _, ref in ipairs(refs) do
-  local lane = Lanes.load(split_ref(ref))
-  if lane and lane.state == 'held' then Lanes.wake(lane) end
   redis.call('ZREM', waiting, ref)
+  local lane = Lanes.catch_up(ctx, string.match(ref, '^(.*)~(.*)$'))
+  if lane and lane.state == 'throttled' then Lanes.move(ctx, lane, 'ready') end
 end
-reply.more = #refs == BATCH or nil
-return answer()
+ctx.reply.has_more = #refs == Context.BATCH
+return Context.finish(ctx)

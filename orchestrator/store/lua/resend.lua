@@ -1,19 +1,22 @@
 -- A probe has come through its queue. Whatever was sent well before it and is still unclaimed is sent again.
-local ready = prefix .. 'ready:' .. call.route
-local refs = redis.call('ZRANGEBYSCORE', ready, '-inf', call.sent - call.patience, 'LIMIT', 0, BATCH)
+local Context, Lanes = require('context'), require('lanes')
+
+local ctx, request = Context.begin()
+local ready, routes, patience = ctx.prefix .. 'ready:' .. request.route, ctx.prefix .. 'routes', request.patience
+local refs = redis.call('ZRANGEBYSCORE', ready, '-inf', request.sent - patience, 'LIMIT', 0, Context.BATCH)
 for _, ref in ipairs(refs) do
-  local lane = Lanes.load(split_ref(ref))
+  local lane = Lanes.catch_up(ctx, string.match(ref, '^(.*)~(.*)$'))
   if lane and lane.state == 'ready' then
-    redis.call('ZADD', ready, now + call.patience * (2 ^ math.min(lane.resends or 0, 4) - 1), ref)
+    redis.call('ZADD', ready, ctx.now + patience * (2 ^ math.min(lane.resends or 0, 4) - 1), ref)
     lane.resends = (lane.resends or 0) + 1
-    Lanes.save(lane)
-    Lanes.announce(lane, lane.events and lane.events[1].kind ~= 'retry' or nil)
+    Context.save(ctx, lane.run, 'l:' .. lane.id, lane)
+    Lanes.announce(ctx, lane)
   else
     redis.call('ZREM', ready, ref)
   end
 end
-if redis.call('HEXISTS', prefix .. 'routes', call.route) == 1 then
-  redis.call('HSET', prefix .. 'routes', call.route, cjson.encode({ next = now + call.patience / 2 }))
+if redis.call('HEXISTS', routes, request.route) == 1 then
+  redis.call('HSET', routes, request.route, cjson.encode({ next = ctx.now + patience / 2 }))
 end
-reply.more = #refs == BATCH or nil
-return answer()
+ctx.reply.has_more = #refs == Context.BATCH
+return Context.finish(ctx)

@@ -1,9 +1,12 @@
--- Sets the fields in the payloads to `call.owner`, and answers with those that have another owner.
-local key, taken = run_key(call.run), {}
-if redis.call('EXISTS', key) == 0 then return answer() end
-for index = PAYLOADS, #ARGV do
-  if redis.call('HSETNX', key, ARGV[index], call.owner) == 0 and redis.call('HGET', key, ARGV[index]) ~= call.owner then
-    append(taken, ARGV[index])
+-- Sets the fields that are the payloads to an owner. The result is those that have another owner.
+local Context = require('context')
+
+local ctx, request = Context.begin()
+local key, taken = ctx.prefix .. 'run:' .. request.run, nil
+for index = Context.PAYLOADS, redis.call('EXISTS', key) * #ARGV do
+  local field = ARGV[index]
+  if redis.call('HSETNX', key, field, request.owner) == 0 and redis.call('HGET', key, field) ~= request.owner then
+    taken = Context.append(taken, field)
   end
 end
-return answer(unpack(taken))
+return Context.finish(ctx, taken)

@@ -1,16 +1,18 @@
--- Puts a run that did not complete under way again, once no cancelled lane of it is left to mark.
--- If a failure workflow of it has started, it must be forced, or the answer is that workflow's name.
-reply.is_done = redis.call('HGET', run_key(call.run), 'request') == call.request -- its first answer was lost
-local lane = Lanes.load(call.run, '0')
-if reply.is_done or not lane or lane.state ~= 'failed' then return answer() end
-local handler = not call.force and redis.call('HGET', run_key(call.run), 'handled')
-if handler then return answer(handler) end
-reply.reaping = Forks.reap(call.run) or nil
-if reply.reaping then return answer() end
-redis.call('HSET', run_key(call.run), 'request', call.request)
-reply.is_done = true
-Runs.reopen(call.run)
-lane = Lanes.revive(call.run, '0')
-lane.route, lane.label = call.route, call.label
-Lanes.make_ready(lane)
-return answer()
+-- Puts a run that did not complete under way again, once no cancelled lane of it is left to mark. The result is
+-- whether it has, or else the name of a failure workflow that has started for it, which takes `force`.
+local Context, Events, Forks = require('context'), require('events'), require('forks')
+local Lanes, Runs = require('lanes'), require('runs')
+
+local ctx, request = Context.begin()
+local run = request.run
+local known, main = Context.read(ctx, run, 'request', 'handled'), Lanes.read(ctx, run, Lanes.MAIN)
+if known.request == request.id then return Context.finish(ctx, true) end -- its first answer was lost
+if not main or main.state ~= 'failed' then return Context.finish(ctx, false) end
+if known.handled and not request.force then return Context.finish(ctx, known.handled) end
+ctx.reply.has_more = Forks.cancel_batch(ctx, run)
+if ctx.reply.has_more then return Context.finish(ctx, false) end
+
+Context.save(ctx, run, 'request', request.id)
+Runs.reopen(ctx, run)
+Lanes.move(ctx, Events.retry(ctx, run, Lanes.MAIN), 'ready', { route = request.route, label = request.label })
+return Context.finish(ctx, true)

@@ -1,17 +1,19 @@
--- Leaves a signal in `call.field`, and wakes the lane if it is waiting. Payloads: the signal, and then each field
--- that the caller's decision rests on, with the value that it saw there. If one has changed, nothing is done.
-local key, receipt = run_key(call.run), 'q:' .. call.field
-local known = redis.call('HMGET', key, 'status', receipt)
-reply.is_done = known[2] == call.request -- its first answer was lost
-if reply.is_done or known[1] ~= 'RUNNING' then return answer() end
-local lane = call.lane and Lanes.load(call.run, call.lane)
-if lane and OVER[lane.state] then return answer() end
-for index = PAYLOADS + 1, #ARGV, 2 do
-  if (redis.call('HGET', key, ARGV[index]) or '') ~= ARGV[index + 1] then return answer() end
+-- Leaves a signal in a field, and wakes the lane if it is waiting. The result is whether it has. Payloads: the
+-- signal, and then each field that the caller's decision rests on, with its expected value.
+local Context, Lanes = require('context'), require('lanes')
+
+local ctx, request = Context.begin()
+local run, receipt = request.run, 'q:' .. request.field
+local known = Context.read(ctx, run, 'status', receipt)
+if known[receipt] == request.id then return Context.finish(ctx, true) end -- its first answer was lost
+local lane = request.lane and Lanes.catch_up(ctx, run, request.lane)
+if known.status ~= 'RUNNING' or lane and Lanes.OVER[lane.state] then return Context.finish(ctx, false) end
+for index = Context.PAYLOADS + 1, #ARGV, 2 do
+  local field = ARGV[index]
+  if (Context.read(ctx, run, field)[field] or '') ~= ARGV[index + 1] then return Context.finish(ctx, false) end
 end
 
-reply.is_done = true
-redis.call('HSET', key, call.field, ARGV[PAYLOADS], receipt, call.request)
-raise_format()
-if lane and lane.state == 'waiting' and lane.signal then Lanes.wake(lane) end
-return answer()
+redis.call('HSET', ctx.prefix .. 'run:' .. run, request.field, ARGV[Context.PAYLOADS])
+Context.save(ctx, run, receipt, request.id)
+if lane and lane.state == 'waiting' and lane.signal then Lanes.move(ctx, lane, 'ready') end
+return Context.finish(ctx, true)

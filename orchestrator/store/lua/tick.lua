@@ -1,39 +1,47 @@
--- One bounded round of whatever is due. `reply.more` asks for another at once.
-local function due(name, most)
-  local found = redis.call('ZRANGEBYSCORE', prefix .. name, '-inf', now, 'LIMIT', 0, most)
-  reply.more = reply.more or #found == most or nil
+-- One bounded round of whatever is due. The result is the alerts to log, each with its run.
+local Context, Events, Forks = require('context'), require('events'), require('forks')
+local Lanes, Runs, Throttling = require('lanes'), require('runs'), require('throttling')
+
+local ctx = Context.begin()
+local now, alerts = ctx.now, nil
+
+local function take_due(name, most)
+  local found = redis.call('ZRANGEBYSCORE', ctx.prefix .. name, '-inf', now, 'LIMIT', 0, most)
+  if found[1] then redis.call('ZREM', ctx.prefix .. name, unpack(found)) end
+  ctx.reply.has_more = ctx.reply.has_more or #found == most
   return found
 end
 
-for _, ref in ipairs(due('timers', BATCH)) do
-  redis.call('ZREM', prefix .. 'timers', ref)
-  local lane = Lanes.load(split_ref(ref))
-  if lane and not OVER[lane.state] then
-    local is_cut_off = lane.cutoff and lane.cutoff <= now
-    Lanes.raise_alerts(lane)
-    if Lanes.expire(lane) then
-      Lanes.wake(lane, true)
-    elseif is_cut_off or (lane.deadline and lane.deadline <= now) then
-      -- A task that has run out of time may never report, so it gives up its place now.
-      if lane.holder and lane.gate then Gates.leave(lane.gate.name, lane.holder) end
-      if not is_cut_off then lane.deadline = nil end
-      Lanes.interrupt(lane, { kind = is_cut_off and 'cutoff' or 'deadline' })
-    elseif lane.state == 'waiting' and lane.wake and lane.wake <= now then
-      Lanes.wake(lane)
-    else
-      Lanes.set_alarm(lane)
-      Lanes.save(lane)
-    end
+local function fire(lane)
+  while lane.alerts and lane.alerts[1].at <= now do
+    local alert = table.remove(lane.alerts, 1)
+    alerts = Context.append(alerts, { lane.run, alert.text })
+    lane.alerted, lane.alerts = alert.at, lane.alerts[1] and lane.alerts
+  end
+  local event = lane.expires and Events.expiry(ctx, lane)
+  if not event and lane.attempt_deadline and lane.attempt_deadline <= now then
+    event = { kind = 'attempt_deadline' }
+  elseif not event and lane.deadline and lane.deadline <= now then
+    event, lane.deadline = { kind = 'deadline' }, nil
+  end
+  if event then
+    -- A task that has run out of time may never report, so it stops counting against its limiter now.
+    if lane.claim and lane.limiter then Throttling.stop(ctx, lane.limiter.name, lane.claim) end
+    Events.interrupt(ctx, lane, event)
+  elseif lane.wake and lane.wake <= now then
+    Lanes.move(ctx, lane, 'ready')
+  else
+    Lanes.set_timer(ctx, lane)
+    Context.save(ctx, lane.run, 'l:' .. lane.id, lane)
   end
 end
 
-for _, gate in ipairs(due('gate-timers', 4)) do
-  redis.call('ZREM', prefix .. 'gate-timers', gate)
-  Gates.admit_waiting(gate)
+for _, ref in ipairs(take_due('timers', Context.BATCH)) do
+  local lane = Lanes.catch_up(ctx, string.match(ref, '^(.*)~(.*)$'))
+  if lane and not Lanes.OVER[lane.state] then fire(lane) end
 end
-
-local run = redis.call('SRANDMEMBER', prefix .. 'reaping')
-if run and Forks.reap(run) then reply.more = true end
-
-for _, expired in ipairs(due('expiring', 64)) do Runs.delete(expired) end
-return answer()
+for _, limiter in ipairs(take_due('gate-timers', 4)) do Throttling.admit_waiting(ctx, limiter) end
+local cancelled = redis.call('SRANDMEMBER', ctx.prefix .. 'reaping')
+if cancelled and Forks.cancel_batch(ctx, cancelled) then ctx.reply.has_more = true end
+for _, expired in ipairs(take_due('expiring', 64)) do Runs.delete(ctx, expired) end
+return Context.finish(ctx, alerts)

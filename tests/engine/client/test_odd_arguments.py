@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import orchestrator
-from orchestrator.engine import start_options
+from orchestrator.engine.client import start_options
 from tests.support.conductor import simple, wait, work, workflow
 from tests.support.waiting import until
 

@@ -9,7 +9,7 @@ from celery import Celery, group, signals
 
 import orchestrator
 from orchestrator import Refused
-from orchestrator.engine import start_options
+from orchestrator.engine.client import start_options
 from tests.support.conductor import fan_out, fork, simple, sub, task, wait, work, workflow
 from tests.support.waiting import until
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 import orchestrator
-from orchestrator.engine.forks import WINDOW
+from orchestrator.engine.interpreter.nodes.forks import WIDE
 from tests.support.conductor import (
     defined,
     fan_out,
@@ -38,7 +38,7 @@ def test_branches_run_at_once(fleet):
     assert run.get(timeout=30) == {"a": {"key": "a"}, "b": {"key": "b"}}
 
 
-@pytest.mark.parametrize("width", [0, 1, 2, WINDOW, WINDOW + 1])
+@pytest.mark.parametrize("width", [0, 1, 2, WIDE, WIDE + 1])
 def test_every_width_has_one_output_shape(fleet, width):
     output = fleet.start(workflow(fan_out("work")), items(width)).get(timeout=60)
     assert list(output.items()) == [(f"_work_{index}", {"key": f"item{index}"}) for index in range(width)]
@@ -133,7 +133,7 @@ def test_branches_that_fail_together_both_retry(fleet):
     assert set(fleet.starts().values()) == {2}
 
 
-@pytest.mark.parametrize("width", [9, WINDOW + 20])
+@pytest.mark.parametrize("width", [9, WIDE + 20])
 def test_max_parallelism_is_reached_and_never_passed(fleet, width):
     run = fleet.start(
         workflow(fan_out("work", maxParallelism="${workflow.input.most}"), COUNT),
@@ -224,10 +224,10 @@ def test_terminate_in_a_branch_ends_the_run_whatever_the_policy(fleet):
 
 
 def test_a_wide_fork_fills_every_slot(fleet):
-    run = fleet.start(workflow(fan_out("work"), COUNT), items(WINDOW * 2, hold="go"))
+    run = fleet.start(workflow(fan_out("work"), COUNT), items(WIDE * 2, hold="go"))
     until(lambda: fleet.starts().total() == 64)
     fleet.release("go")
-    assert run.get(timeout=60) == {"count": WINDOW * 2}
+    assert run.get(timeout=60) == {"count": WIDE * 2}
 
 
 def test_a_wide_fork_of_waits_is_cancelled_in_batches(fleet):

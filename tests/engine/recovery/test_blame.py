@@ -49,7 +49,7 @@ def test_sigterm_to_a_whole_prefork_worker_repeats_nothing(bare_fleet):
     run = start_batch(fleet, 3, {"hold": "go"})
     await_count(fleet, 3)
     os.killpg(worker.pid, signal.SIGTERM)
-    until(lambda: fleet.app.orchestrator.roster.live()[0].is_stopping)
+    until(lambda: fleet.app.orchestrator.workers.live()[0].is_stopping)
     fleet.release("go")
     assert worker.wait(60) == 0
     fleet.start_worker()
@@ -73,7 +73,7 @@ def test_a_worker_that_is_killed_as_it_drains_is_no_steps_fault(bare_fleet):
     run = fleet.start(workflow(work("slow", hold="go")))
     await_count(fleet, 1)
     worker.terminate()
-    until(lambda: fleet.app.orchestrator.roster.live()[0].is_stopping)
+    until(lambda: fleet.app.orchestrator.workers.live()[0].is_stopping)
     fleet.kill(worker)
     fleet.release("go")
     fleet.start_worker(env=strict)

@@ -35,7 +35,7 @@ def break_each_first_try(proxy, how):
     broken = set()
 
     def judge(request):
-        transition = tuple(re.findall(rb'"(?:holder|lane|state)":"[^"]*"', request))
+        transition = tuple(re.findall(rb'"(?:claim|lane|type)":"[^"]*"', request))
         if b"EVALSHA" in request and transition and transition not in broken:
             broken.add(transition)
             return how

@@ -9,9 +9,9 @@ import redis
 from kombu.serialization import register, unregister
 
 import orchestrator
-from orchestrator.engine.driver import Driver
-from orchestrator.store import fields
-from orchestrator.store.shapes import Commit, Move
+from orchestrator.engine.execution.driver import Driver
+from orchestrator.store.format.ids import MAIN_LANE
+from orchestrator.store.requests import Commit, Ended, Ready
 from orchestrator.store.transitions import Transitions
 from tests.support.conductor import fan_out, fork, latest, simple, wait, work, workflow
 from tests.support.waiting import until
@@ -63,7 +63,7 @@ def test_a_run_whose_definition_is_gone_can_be_cancelled(bare_fleet):
     run = fleet.start(workflow(work("gone")), countdown=600)
     key = f"orchestrator:run:{run.id}"
     fleet.client.hdel(key, *dict(fleet.client.hscan_iter(key, "d:*")))
-    fleet.app.orchestrator.library.built.clear()
+    del fleet.app.orchestrator.plans
     assert orchestrator.cancel(run.id, "no longer wanted")
     with pytest.raises(orchestrator.WorkflowFailed, match="TERMINATED: no longer wanted"):
         run.get(timeout=5)
@@ -80,10 +80,10 @@ def test_a_worker_with_a_lower_limit_fails_the_run_by_that_name(bare_fleet):
 def test_an_error_in_the_engine_keeps_the_outcome_of_the_task_before_it(workflows, monkeypatch, steps):
     pay, stock = workflows.task("work", lambda key: {"key": key}), Driver.commit
 
-    def commit(self, walk):
+    def commit(self, lane, coming):
         if {"key": "pay"} in pay.calls:
             raise ZeroDivisionError("a bug")
-        return stock(self, walk)
+        return stock(self, lane, coming)
 
     with monkeypatch.context() as patched:
         patched.setattr(Driver, "commit", commit)
@@ -95,7 +95,7 @@ def test_an_error_in_the_engine_keeps_the_outcome_of_the_task_before_it(workflow
 
 
 def test_a_bug_is_not_tolerated_as_an_optional_steps_failure(workflows, monkeypatch):
-    monkeypatch.setattr("orchestrator.engine.calls.limit_time", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("orchestrator.engine.interpreter.lane.ActiveLane.limit_time", lambda *_, **__: 1 / 0)
     record = workflows.run(workflow(wait("pause", "1s") | {"optional": True}))
     assert (record["status"], "internal error" in record["reasonForIncompletion"]) == ("FAILED", True)
 
@@ -136,10 +136,11 @@ def test_state_that_is_missing_is_never_read_as_empty(workflows, lost):
 def test_a_commit_that_is_not_valid_writes_nothing(bare_fleet):
     run = bare_fleet.start(ORDER)
     store, key = bare_fleet.app.orchestrator.store, f"orchestrator:run:{run.id}"
-    before, turn = bare_fleet.client.hgetall(key), store.inspect(run.id, fields.MAIN_LANE).turn
-    flaws = [{"move": Move(state="done")}, {"reopens": ["0.9"]}, {"writes": 2}, {"move": Move(state="held")}]
+    before, turn = bare_fleet.client.hgetall(key), store.inspect(run.id, MAIN_LANE).turn
+    flaws = [{"move": Ended(outcome="done")}, {"reopens": ["0.9"]}, {"writes": 2}, {"move": {"type": "new"}}]
+    valid = {"run": run.id, "lane": "0", "turn": turn, "move": Ready(target="0", route="{}", label="a"), "writes": 1}
     for flaw in flaws:
-        request = Commit(**{"run": run.id, "lane": "0", "turn": turn, "move": Move(state="ready"), "writes": 1} | flaw)
+        request = Commit(**valid | flaw)
         with pytest.raises(redis.ResponseError, match="not valid"):
             store.commit(request, ["o:x", "1"])
     assert bare_fleet.client.hgetall(key) == before

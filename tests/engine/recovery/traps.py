@@ -22,10 +22,10 @@ def reach(moment, run):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def _call(self, script, request, payloads=(), *, stock=Transitions.call):
+def _call(self, script, request, payloads=(), result=None, *, stock=Transitions.call):
     named = request.get("run") if isinstance(request, dict) else request.run
     reach(f"before-{script}", named)
-    reply = stock(self, script, request, payloads)
+    reply = stock(self, script, request, payloads, result)
     for run in {named, *(send.run for send in reply.sends)}:
         reach(f"after-{script}", run)
     return reply

@@ -109,7 +109,7 @@ def _arguments(builder: ZigflowBuilder, value: Json) -> Template:
     def data(scope: Scope, keys: Keys) -> Json:
         values = builder.read_data(scope, keys)
         if (keys is None or "activity" in keys) and (step := scope.step(builder.name)):
-            attempt = {"activity_id": scope.step_id, "attempt": step.entry()["retryCount"] + 1}
+            attempt = {"activity_id": scope.step_id, "attempt": step.record().retries + 1}
             run = dict.fromkeys(["workflow_execution_id", "workflow_execution_run_id"], scope.run.id)
             values["activity"] = attempt | run | {"now": rfc3339(scope.now, "seconds")}
         return values

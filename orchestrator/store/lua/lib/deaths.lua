@@ -1,40 +1,54 @@
 -- Who is to blame when a process dies. Only a lane that died alone can be. One that has died twice among others is a
 -- suspect: the worker that takes it runs at most half as many steps as died with it, which soon leaves a culprit alone.
+local Claims = require('claims')
+local Context = require('context')
+local Lanes = require('lanes')
+local Throttling = require('throttling')
 
-local function suspects_key(holder)
-  return prefix .. 'suspects:' .. worker_of(holder)
+local Deaths = {}
+
+function Deaths.suspects_key(ctx, claim)
+  return ctx.prefix .. 'suspects:' .. string.match(claim, '^%S+')
 end
 
--- Sends a holder's lane again. `among` is how many died together, or nil if the lane is not to be blamed at all.
-function Deaths.recover(holder, among)
-  Deaths.clear(holder)
-  local lane = Lanes.let_go(holder)
+-- Ends a claim that will not commit, and sends its lane again if it still has it. `among` is how many claims died
+-- together, or nil if the lane is not to be blamed at all.
+function Deaths.recover(ctx, claim, among)
+  redis.call('ZREM', Deaths.suspects_key(ctx, claim), claim)
+  local lane, limiter = Claims.lane_of(ctx, claim)
   if not lane then return end
+  redis.call('HDEL', Claims.key(ctx, claim), claim)
+  if limiter then Throttling.stop(ctx, limiter, claim) end
+  if lane.claim ~= claim then
+    local orphan = 'x:' .. lane.id
+    if Context.read(ctx, lane.run, orphan)[orphan] == claim then
+      ctx.hashes[lane.run].changed[orphan] = nil
+      redis.call('HDEL', ctx.hashes[lane.run].key, orphan)
+    end
+    return
+  end
   if among then
     lane.deaths = (lane.deaths or 0) + 1
     lane.alone = among == 1 and (lane.alone or 0) + 1 or nil
     lane.room = among > 1 and lane.deaths > 1 and math.ceil(math.min(among, lane.room or among) / 2) or nil
   end
-  lane.gate = nil
-  Lanes.wake(lane)
+  lane.claim = nil
+  Lanes.move(ctx, lane, 'ready')
 end
 
-function Deaths.clear(holder)
-  redis.call('ZREM', suspects_key(holder), holder)
-end
-
--- Whether the holder's worker may take the lane now. A suspect that must wait keeps other lanes from passing it.
-function Deaths.make_room(lane, holder)
-  local suspects, claims = suspects_key(holder), claims_key(holder)
+-- Whether a claim's worker may take the lane now. A suspect that must wait keeps other lanes from passing it.
+function Deaths.make_room(ctx, lane, claim)
+  local suspects, claims = Deaths.suspects_key(ctx, claim), Claims.key(ctx, claim)
   if lane.room then
-    redis.call('ZADD', suspects, lane.room, holder)
-    redis.call('ZADD', prefix .. 'ready:' .. lane.route, now, ref_of(lane)) -- so that no second worker empties for it
+    redis.call('ZADD', suspects, lane.room, claim)
+    -- As if it had just been sent, so that it is not sent again and no second worker empties for it.
+    redis.call('ZADD', ctx.prefix .. 'ready:' .. lane.route, ctx.now, lane.run .. '~' .. lane.id)
   end
-  local room = tonumber(redis.call('ZRANGE', suspects, 0, 0, 'WITHSCORES')[2])
-  if not room then return true end
   local taken = redis.call('HLEN', claims)
-  for _, suspect in ipairs(lane.room and {} or redis.call('ZRANGE', suspects, 0, BATCH)) do
+  for _, suspect in ipairs(lane.room and {} or redis.call('ZRANGE', suspects, 0, Context.BATCH)) do
     taken = taken + 1 - redis.call('HEXISTS', claims, suspect)
   end
-  return taken < room
+  return taken < tonumber(redis.call('ZRANGE', suspects, 0, 0, 'WITHSCORES')[2])
 end
+
+return Deaths

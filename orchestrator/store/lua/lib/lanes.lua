@@ -1,199 +1,139 @@
--- A lane is ready (a message is on its way), running (a holder has claimed it), waiting (for a timer, a fork or
--- a signal), held (by a gate), or over: done, owing (done but for a permissive failure), failed or cancelled.
--- Every change of hands raises its turn, and a commit with an older turn changes nothing.
+-- A lane is one thread of control: a run's main sequence, or one branch of a fork. Only `Lanes.move` changes its state.
+-- Every move raises its turn, and a commit under an older turn changes nothing.
+local Context = require('context')
+local Limiters = require('limiters')
 
-local OVER = { done = true, owing = true, failed = true, cancelled = true }
+local Lanes = { MAIN = '0', OVER = { done = true, deferred = true, failed = true, cancelled = true } }
 
-local function ref_of(lane)
-  return lane.run .. '~' .. lane.id
+-- From each state, the states that a lane may move to.
+local MOVES = {
+  new = 'ready running waiting',
+  ready = 'ready running waiting throttled done deferred failed cancelled', -- a message is on its way
+  running = 'ready running waiting throttled done deferred failed cancelled', -- a worker has claimed it
+  waiting = 'ready failed cancelled', -- for a timer, a fork or a signal
+  throttled = 'ready failed cancelled', -- by a limiter
+  done = '',
+  deferred = 'ready running', -- done, but for a failure that will fail its run later; a retry takes it up
+  failed = 'ready running',
+  cancelled = 'ready running',
+}
+local LATEST = 99999999999999 -- cjson writes a longer number as a float
+
+function Lanes.may_move(from, to)
+  return string.find(MOVES[from], to, 1, true) ~= nil
 end
 
-local function claims_key(holder)
-  return prefix .. 'claims:' .. worker_of(holder)
+-- A branch's lane is "<fork>.<index>", and a fork's position is "<lane>.<node>".
+function Lanes.parent_of(id)
+  return string.match(id, '^(.+)%.([^.]+)$')
 end
 
-function Lanes.save(lane)
-  local run, id = lane.run, lane.id
-  lane.run, lane.id = nil, nil
-  redis.call('HSET', run_key(run), 'l:' .. id, cjson.encode(lane))
+function Lanes.create(ctx, run, id)
+  redis.call('ZADD', ctx.prefix .. 'live:' .. run, '0', id)
+  return { run = run, id = id, target = id, state = 'new', turn = 0, born = ctx.now }
+end
+
+-- The lane as it is stored, and whether it is under a fork whose cancellation has yet to reach it. This writes nothing.
+function Lanes.read(ctx, run, id)
+  local lane = Context.record(ctx, run, 'l:' .. id, 'cuts')
+  if not lane then return nil end
   lane.run, lane.id = run, id
-end
-
-function Lanes.new(run, id)
-  redis.call('ZADD', prefix .. 'live:' .. run, '0', id)
-  return { run = run, id = id, at = id, turn = 0, born = now }
-end
-
--- A wide cancellation is applied in batches. A lane that its batch has not reached is cancelled as it is loaded.
-function Lanes.load(run, id)
-  local found = redis.call('HMGET', run_key(run), 'l:' .. id, 'cuts')
-  if not found[1] then return nil end
-  local lane = cjson.decode(found[1])
-  lane.run, lane.id = run, id
-  if found[2] and not OVER[lane.state] then
-    for fork in string.gmatch(found[2], '%S+') do
-      if string.sub(id, 1, #fork + 1) == fork .. '.' then
-        Lanes.cancel(lane)
-        break
-      end
+  local cancelled = ctx.hashes[run].fields.cuts
+  if cancelled and not Lanes.OVER[lane.state] then
+    for fork in string.gmatch(cancelled, '%S+') do
+      if string.sub(id, 1, #fork + 1) == fork .. '.' then return lane, true end
     end
   end
-  return lane
+  return lane, false
 end
 
-function Lanes.set_alarm(lane)
-  local alarm = math.min(lane.wake or math.huge, lane.deadline or math.huge, lane.cutoff or math.huge)
-  if lane.expires then alarm = math.min(alarm, lane.expires) end
-  if lane.alerts then alarm = math.min(alarm, lane.alerts[1].at) end
-  if alarm < math.huge then
-    redis.call('ZADD', prefix .. 'timers', alarm, ref_of(lane))
-    lane.timed = true
-  elseif lane.timed then
-    redis.call('ZREM', prefix .. 'timers', ref_of(lane))
-    lane.timed = nil
+-- The lane for a script that is going to change things, which begins with any cancellation that is due to it.
+function Lanes.catch_up(ctx, run, id)
+  local lane, is_cancelled = Lanes.read(ctx, run, id)
+  return is_cancelled and Lanes.move(ctx, lane, 'cancelled') or lane
+end
+
+function Lanes.set_timer(ctx, lane)
+  if not (lane.has_timer or lane.wake or lane.deadline or lane.attempt_deadline or lane.expires or lane.alerts) then
+    return
   end
-end
-
--- Keeps the alerts, which come earliest first, that apply in a state and have not been raised.
-function Lanes.set_alerts(lane, alerts, state)
-  lane.alerts = nil
-  for _, alert in ipairs(alerts or {}) do
-    local applies = not alert.during or (alert.during == 'running') == (state == 'running')
-    if applies and alert.at > (lane.alerted or 0) and alert.at < LATEST then lane.alerts = append(lane.alerts, alert) end
+  local due = lane.alerts and lane.alerts[1].at
+  for _, name in ipairs({ 'wake', 'deadline', 'attempt_deadline', 'expires' }) do
+    lane[name] = lane[name] and math.min(lane[name], LATEST)
+    due = lane[name] and math.min(lane[name], due or LATEST) or due
   end
+  lane.has_timer = due and true
+  local timers, ref = ctx.prefix .. 'timers', lane.run .. '~' .. lane.id
+  if due then redis.call('ZADD', timers, due, ref) else redis.call('ZREM', timers, ref) end
 end
 
-function Lanes.raise_alerts(lane)
-  while lane.alerts and lane.alerts[1].at <= now do
-    local alert = table.remove(lane.alerts, 1)
-    reply.alerts = append(reply.alerts, { lane.run, alert.text })
-    lane.alerted, lane.alerts = alert.at, lane.alerts[1] and lane.alerts
-  end
+-- Has the caller publish a message for the lane. An urgent one it deals with at once, rather than through a queue.
+function Lanes.announce(ctx, lane)
+  local last = lane.events and lane.events[#lane.events]
+  local send = { run = lane.run, target = lane.target, route = lane.route, label = lane.label }
+  send.is_urgent = last and last.kind ~= 'retry' or nil
+  ctx.reply.sends = Context.append(ctx.reply.sends, send)
 end
 
--- Cancels a run whose start has expired before any worker took it. Returns whether it has.
-function Lanes.expire(lane)
-  if not lane.expires or lane.expires > now then return false end
-  lane.expires = nil
-  lane.events = append(lane.events, { kind = 'cancel', reason = 'its start expired before a worker took it' })
-  return true
-end
-
--- Takes the lane out of whatever it stands in, without its holder's consent if it has one.
-function Lanes.detach(lane)
+local function leave_state(ctx, lane, ref)
   if lane.state == 'ready' then
-    redis.call('ZREM', prefix .. 'ready:' .. lane.route, ref_of(lane))
-  elseif lane.state == 'held' then
-    Gates.withdraw(lane)
-  elseif lane.holder then
-    -- Its task may still be running. The claim stays until the holder reports or dies.
-    redis.call('HSET', run_key(lane.run), 'x:' .. lane.id, lane.holder)
+    redis.call('ZREM', ctx.prefix .. 'ready:' .. lane.route, ref)
+  elseif lane.state == 'throttled' then
+    redis.call('ZREM', Limiters.key(ctx, 'waiting', lane.limiter.name), ref)
+  elseif lane.claim then -- its task may still be running, and its claim stays until that reports or dies
+    Context.save(ctx, lane.run, 'x:' .. lane.id, lane.claim)
     lane.interrupted = lane.since
   end
-  lane.holder, lane.wake, lane.cutoff, lane.resends, lane.staged = nil, nil, nil, nil, nil
-  lane.turn = lane.turn + 1
+  lane.claim, lane.limiter, lane.wake, lane.attempt_deadline, lane.resends, lane.staged = nil, nil, nil, nil, nil, nil
 end
 
-function Lanes.announce(lane, urgent)
-  local send = { run = lane.run, at = lane.at, route = lane.route, label = lane.label, urgent = urgent }
-  reply.sends = append(reply.sends, send)
-end
-
--- Records the intent to send a message. The caller publishes it, and the sweep does if that fails.
-function Lanes.make_ready(lane, urgent)
-  if not lane.route then
-    lane.route, lane.label = Forks.head(lane)
+local function make_ready(ctx, lane, ref)
+  if not lane.route then -- a branch's first message; a wide fork has one route and label for all
+    local fork, index = Lanes.parent_of(lane.id)
+    local firsts = Context.record(ctx, lane.run, 'h:' .. fork)
+    lane.route, lane.label = unpack(firsts[index + 1] or firsts[1])
   end
-  lane.state, lane.since = 'ready', now
-  redis.call('ZADD', prefix .. 'ready:' .. lane.route, now, ref_of(lane))
-  redis.call('HSETNX', prefix .. 'routes', lane.route, '{}')
-  Lanes.set_alarm(lane)
-  Lanes.save(lane)
-  Lanes.announce(lane, urgent)
+  redis.call('ZADD', ctx.prefix .. 'ready:' .. lane.route, ctx.now, ref)
+  redis.call('HSETNX', ctx.prefix .. 'routes', lane.route, '{}')
+  Lanes.announce(ctx, lane)
 end
 
-function Lanes.wake(lane, urgent)
-  Lanes.detach(lane)
-  Lanes.make_ready(lane, urgent)
-end
-
--- Hands the lane an event. It is urgent: the caller deals with it at once, rather than through a queue.
-function Lanes.interrupt(lane, event)
-  lane.events = append(lane.events, event)
-  Lanes.wake(lane, true)
-end
-
-function Lanes.hold(lane, gate)
-  lane.state, lane.since, lane.holder = 'running', now, call.holder
-  redis.call('HSET', claims_key(call.holder), call.holder, ref_of(lane) .. (gate and '\n' .. gate or ''))
-  Lanes.save(lane)
-end
-
-function Lanes.finish(lane, state)
-  Gates.forfeit(lane)
-  Gates.keep_permits(lane, nil)
-  lane.deadline, lane.expires, lane.alerts = nil, nil, nil
-  Lanes.set_alarm(lane)
-  redis.call('ZREM', prefix .. 'live:' .. lane.run, lane.id)
-  if state ~= 'done' and lane.id ~= '0' then
-    local fork, index = string.match(lane.id, '^(.+)%.(%d+)$')
-    redis.call('ZADD', prefix .. 'stopped:' .. lane.run, 0, string.format('%s!%09d', fork, index))
+local function finish(ctx, lane)
+  if lane.granted then Limiters.return_grant(ctx, lane) end
+  if lane.permits then Limiters.return_permits(ctx, lane) end
+  redis.call('ZREM', ctx.prefix .. 'live:' .. lane.run, lane.id)
+  if lane.state ~= 'done' and lane.id ~= Lanes.MAIN then
+    redis.call('ZADD', ctx.prefix .. 'stopped:' .. lane.run, 0, string.format('%s!%09d', Lanes.parent_of(lane.id)))
   end
-  lane.state = state
-  Lanes.save({
-    run = lane.run, id = lane.id, state = state, turn = lane.turn, count = lane.count,
-    born = lane.born, ended = now, interrupted = lane.interrupted,
-  })
+  return {
+    run = lane.run, id = lane.id, state = lane.state, turn = lane.turn, count = lane.count,
+    born = lane.born, ended = ctx.now, interrupted = lane.interrupted, has_timer = lane.has_timer,
+  }
 end
 
-function Lanes.cancel(lane)
-  Lanes.detach(lane)
-  Lanes.finish(lane, 'cancelled')
-end
-
-function Lanes.revive(run, id)
-  local lane = Lanes.load(run, id)
-  redis.call('ZADD', prefix .. 'live:' .. run, '0', id)
-  lane.turn, lane.at, lane.events = lane.turn + 1, id, { { kind = 'retry' } }
+-- Moves a lane to a state, with `details` as its fields there, and returns it. One that ends is a new, small table.
+function Lanes.move(ctx, lane, state, details)
+  if not Lanes.may_move(lane.state, state) then error('a lane cannot go from ' .. lane.state .. ' to ' .. state) end
+  local ref = lane.run .. '~' .. lane.id
+  leave_state(ctx, lane, ref)
+  lane.state, lane.since, lane.turn = state, ctx.now, lane.turn + 1
+  if details then
+    for name, value in pairs(details) do lane[name] = value end
+  end
+  if state == 'running' then
+    local claims = ctx.prefix .. 'claims:' .. string.match(lane.claim, '^%S+')
+    redis.call('HSET', claims, lane.claim, lane.limiter and ref .. '\n' .. lane.limiter.name or ref)
+  elseif state == 'ready' then
+    make_ready(ctx, lane, ref)
+  elseif state == 'throttled' then
+    if lane.granted then Limiters.return_grant(ctx, lane) end
+    redis.call('ZADD', Limiters.key(ctx, 'waiting', lane.limiter.name), ctx.now, ref)
+  elseif state ~= 'waiting' then
+    lane = finish(ctx, lane)
+  end
+  Lanes.set_timer(ctx, lane)
+  Context.save(ctx, lane.run, 'l:' .. lane.id, lane)
   return lane
 end
 
--- Ends a claim, because its holder has reported or died. Returns the lane if the holder still had it.
-function Lanes.let_go(holder)
-  local claim = redis.call('HGET', claims_key(holder), holder)
-  if not claim then return nil end
-  redis.call('HDEL', claims_key(holder), holder)
-  local gate = string.match(claim, '\n(.*)')
-  if gate then Gates.leave(gate, holder) end
-  local run, id = split_ref(claim)
-  local lane = Lanes.load(run, id)
-  if lane and lane.holder == holder then
-    lane.holder = nil
-    return lane
-  end
-  if redis.call('HGET', run_key(run), 'x:' .. id) == holder then
-    redis.call('HDEL', run_key(run), 'x:' .. id)
-  end
-end
-
--- The answer that gives the caller a lane, with all that it needs to go on.
-function Lanes.hand_over(lane, with_seed)
-  reply.held = lane
-  local found = redis.call('HMGET', run_key(lane.run), 'c:' .. lane.id, lane.fetch or 'b:' .. lane.id, 'steps')
-  reply.steps = tonumber(found[3])
-  local fork = with_seed and not found[1] and parent_of(lane.id)
-  local seed = fork and redis.call('HGET', run_key(lane.run), 's:' .. fork)
-  if lane.awaits then reply.fork = Forks.load(lane.run, lane.awaits) end
-  return answer(found[1] or '', found[2] or '', seed or '')
-end
-
--- The answer to a call that came too late. If it repeats one whose answer was lost, the caller holds a lane.
-function Lanes.refuse()
-  local claim = call.holder and redis.call('HGET', claims_key(call.holder), call.holder)
-  if claim then
-    local lane = Lanes.load(split_ref(claim))
-    if lane and lane.holder == call.holder then return Lanes.hand_over(lane, true) end
-    reply.dispossessed = true
-  end
-  return answer()
-end
+return Lanes

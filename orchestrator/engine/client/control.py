@@ -1,0 +1,82 @@
+"""What operators do to runs from outside: cancel, retry, and Celery's revoke."""
+
+from contextlib import suppress
+
+from orchestrator.engine.execution.driver import dispatch
+from orchestrator.engine.records.stored import open_run
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.routing import with_priority
+from orchestrator.errors import NotFound, Refused
+from orchestrator.store import migration
+from orchestrator.store.format import fields, ids
+from orchestrator.store.format.ids import MAIN_LANE
+from orchestrator.store.format.states import Event
+from orchestrator.store.reader import RunReader
+
+_REVOKED = "revoked through Celery"
+
+
+class AlreadyHandled(Refused):
+    """A retry that needs `force`."""
+
+
+def cancel(engine: Engine, run_id: str, reason: str) -> bool:
+    """Returns whether the run was under way."""
+    run = open_run(engine, run_id)
+    seen = run.reader.require_encoded(fields.HEADER, run.position)
+    if not run.is_live:
+        return False
+    # If a child run ends in between, its parent's next step must be spared. The root has no such neighbour.
+    expected = {fields.HEADER.name(run.position): seen} if run.position else {}
+    event = Event(kind="cancel", position=run.position, reason=reason)
+    sends = engine.store.interrupt(run.reader.root, run.header.lane, event, expected).sends
+    dispatch(engine, sends)
+    return bool(sends)
+
+
+def retry(engine: Engine, run_id: str, force: bool = False) -> None:
+    """Put a run that did not complete under way again; interpreter/manual_retry.py takes it from there."""
+    run = open_run(engine, run_id)
+    root = run.reader.root
+    if run.position:
+        raise Refused(f"{run_id} is a child run; retry {root}, which goes on inside its children")
+    migration.mark_handled_failure(engine.connection, root)
+    cursor = run.reader.get(fields.CURSOR, MAIN_LANE)
+    route = with_priority(engine.router.route(), cursor.pc.run.priority if cursor else None)
+    while (reply := engine.store.retry(root, route, run.header.name, force)).has_more:
+        pass
+    if isinstance(reply.result, str):
+        raise AlreadyHandled(
+            f"the failure workflow {reply.result!r} has started for run {run_id}, and may have undone "
+            "steps that a retry would not repeat; to retry all the same, force it"
+        )
+    if not reply.result:
+        raise Refused(f"run {run_id} is {run.header.status}; only one that has ended otherwise can be retried")
+    dispatch(engine, reply.sends)
+
+
+def revoke(engine: Engine, task_id: str) -> None:
+    """Cancel what a Celery task id stands for: a run, a step, or a message that is queued or running here."""
+    (root, position), is_message = ids.split_id(task_id), ids.is_message(task_id)
+    if not is_message:
+        with suppress(NotFound):
+            cancel(engine, task_id, _REVOKED)
+            return
+    if not position:
+        return
+    reader, lane_id = RunReader(engine.store, root), ids.lane_of(position)
+    if is_message:  # a member of a wide fork has most likely moved on from the branch that it names
+        claims = engine.workers.claims(engine.claims.worker_id)
+        lane_id = next((lane for claim, lane in claims.items() if claim.message == task_id), lane_id)
+    seen = reader.encoded(fields.LANE, lane_id)
+    if not seen or (lane := reader.decode(fields.LANE, seen)).is_over:
+        return
+    if is_message:
+        is_meant = lane.claim.endswith(task_id) or (lane.state in ("ready", "throttled") and lane.target == position)
+    else:
+        is_meant = ids.step_id(root, ids.Position(lane.target)) == task_id or (
+            lane.target == lane_id and not lane.count
+        )
+    if is_meant:
+        event = Event(kind="cancel", position=lane_id, reason=_REVOKED)
+        dispatch(engine, engine.store.interrupt(root, lane_id, event, {fields.LANE.name(lane_id): seen}).sends)

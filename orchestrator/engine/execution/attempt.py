@@ -1,0 +1,138 @@
+"""One attempt at the work of a Call."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrator.actions import cancellation
+from orchestrator.actions.task import RetryAsked, Runner
+from orchestrator.engine.interpreter.failures import failure_of
+from orchestrator.engine.interpreter.lane import ActiveLane, RunCall
+from orchestrator.engine.interpreter.nodes.calls import Outcome, RetryWanted, Succeeded
+from orchestrator.engine.runtime.routing import options_of
+from orchestrator.errors import StoreUnavailable, shortened
+from orchestrator.masking import credentials_in, may_hold_credentials, without_secrets
+from orchestrator.plan import NO_RULES, Failure, StepStatus, Task
+from orchestrator.store.format import ids
+from orchestrator.store.format.ids import ClaimId, Millis
+from orchestrator.store.format.records import Late
+from orchestrator.store.format.states import Limiter
+from orchestrator.store.reader import MissingState
+from orchestrator.store.requests import Running
+from orchestrator.values import Json, NotJson, deserialize, from_python, serialize, to_python
+
+_RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
+
+
+def starting_move(call: RunCall, runner: Runner | None, is_recorded: bool) -> Running | None:
+    """The commit that must come before the work: to record the step, or so that the store enforces its limits."""
+    ready, frame, rules = call.move, call.frame, call.frame.rules or NO_RULES
+    own_rate, own_timeout = (runner.rate, runner.time_limit) if runner else (None, 0)
+    rate, period = (rules.rate, rules.rate_period) if rules.rate or not own_rate else own_rate
+    is_timed = own_timeout or rules.timeout or frame.queue_deadline or frame.deadline
+    if is_recorded and not (rate or rules.concurrency or is_timed):
+        return None
+    move = Running(target=ready.target, route=ready.route, label=ready.label, fetch=ready.fetch)
+    timeout = min(filter(None, [0 if frame.only_alerts else rules.timeout, own_timeout]), default=0)
+    move.queue_deadline, move.timeout = ready.queue_deadline, int(timeout * 1000)
+    if rate or rules.concurrency:
+        name, window = rules.limit_name or (runner.name if runner else call.node.title), int(period * 1000)
+        move.limiter = Limiter(name=name, concurrency=rules.concurrency, rate=rate, period=window + _RATE_MARGIN_MS)
+    return move
+
+
+def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: ClaimId, request: Any) -> Outcome:
+    """Do the work. Whatever it raises is an outcome, and has none of the step's secrets in it."""
+    _, node, frame, work, stored = call
+    entry, root, secrets, was_told = frame.entry, lane.reader.root, list[str](), False
+    entry.started, entry.worker = entry.started if frame.polls else lane.now(), claim.worker_name
+
+    def is_cancelled() -> bool:
+        nonlocal was_told
+        found = lane.engine.store.inspect(root, lane.id)
+        was_told = found is None or found.claim != str(claim)
+        return was_told
+
+    # An error or a log shows none of the input's credentials. An output keeps them, since a later step may need one.
+    masked_keys = lane.run_plan.masked_keys
+    hidden = credentials_in(deserialize(stored), masked_keys) if may_hold_credentials(stored, masked_keys) else []
+    token = cancellation.current.set(
+        cancellation.Running(ids.public_id(root, entry.run), entry.name, is_cancelled, hidden)
+    )
+    try:
+        if frame.has_secret:
+            lane.scope.revealed = secrets
+            real = node.work(lane.scope, node.input(lane.scope))
+            work = real if isinstance(real, Task) or callable(real) else work
+            hidden += secrets
+        if not isinstance(work, Task):
+            result, was_told = work(), False  # an action that is told never returns half done
+        elif runner:
+            task = _as_asked(work, *frame.attempt.arguments, secrets) if frame.attempt.arguments else work
+            result = runner.run(task, _task_request(lane, call, task.name, request))
+        return Succeeded(without_secrets(node.output(result) if node.output else result, secrets), was_told)
+    except (StoreUnavailable, MissingState):
+        raise
+    except Exception as error:
+        return _unsuccessful(error, secrets, hidden)
+    finally:
+        lane.scope.revealed = None
+        cancellation.current.reset(token)
+
+
+def _unsuccessful(error: Exception, secrets: list[str], hidden: list[str]) -> Failure | RetryWanted:
+    failure = failure_of(error)
+    output, detail = without_secrets([failure.output, failure.detail], secrets)
+    failure = replace(failure, message=without_secrets(failure.message, hidden + secrets), output=output, detail=detail)
+    if not isinstance(error, RetryAsked):
+        return failure
+    try:
+        asked = error.arguments and without_secrets(from_python(error.arguments, "an argument of retry()"), secrets)
+    except NotJson as refusal:
+        return failure_of(refusal)
+    return RetryWanted(failure, error.delay, (asked[0], asked[1]) if asked else None)
+
+
+def as_late(outcome: Outcome, now: Millis) -> Late:
+    """An outcome that came after its step had ended, as the record keeps it."""
+    if not isinstance(outcome, Succeeded):
+        failure = outcome if isinstance(outcome, Failure) else outcome.failure
+        return Late(StepStatus.FAILED, now, reason=shortened(failure.message))
+    try:
+        serialize(outcome.output)
+    except NotJson as error:
+        return Late(StepStatus.FAILED, now, reason=str(error))
+    return Late(StepStatus.CANCELED if outcome.was_told else StepStatus.COMPLETED, now, outcome.output)
+
+
+def _task_request(lane: ActiveLane, call: RunCall, name: str, request: Any) -> dict[str, Any]:
+    """The request that the task would have had in a message of its own."""
+    root, headers = lane.reader.root, to_python(lane.scope.headers()) if lane.cursor.pc.run.has_headers else {}
+    step_id, priority = ids.step_id(root, call.frame.position), options_of(call.move.route).get("priority")
+    return {
+        **headers,
+        "id": step_id,
+        "correlation_id": step_id,
+        "task": name,
+        "root_id": root,
+        "parent_id": request.id,
+        "retries": call.frame.attempt.used,
+        "hostname": request.hostname,
+        "delivery_info": request.delivery_info if priority is None else request.delivery_info | {"priority": priority},
+        "properties": request.properties,
+        "origin": request.origin,
+        "headers": headers,
+        "workflow_step": call.frame.entry.name,
+        "argsrepr": "()",  # logs and signals must not print an input, which may hold secrets
+        "kwargsrepr": "{...}",
+    }
+
+
+def _as_asked(work: Task, args: list[Json], kwargs: dict[str, Json], secrets: list[str]) -> Task:
+    """The call that `self.retry()` asked for. It was stored masked, so what it passed on gets its secrets back."""
+    kept = {
+        key: real
+        for key, real in work.kwargs.items()
+        if key in kwargs and kwargs[key] == without_secrets(real, secrets)
+    }
+    return Task(work.name, kwargs | kept, tuple(args))

@@ -1,0 +1,120 @@
+"""Claim, advance, commit, publish: the one loop behind every message, and behind every interrupt."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
+
+from orchestrator.engine.execution import canvas
+from orchestrator.engine.execution.abort import abort
+from orchestrator.engine.interpreter import interrupts
+from orchestrator.engine.interpreter.advance import advance
+from orchestrator.engine.interpreter.alerts import alerts_of
+from orchestrator.engine.interpreter.chains import Link, chain_from
+from orchestrator.engine.interpreter.lane import ActiveLane, Forked, Next, RunCall
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.errors import Refused, StoreUnavailable
+from orchestrator.settings import past_limit, settings
+from orchestrator.store.format import fields
+from orchestrator.store.format.ids import LaneId, Position
+from orchestrator.store.reader import RunReader
+from orchestrator.store.requests import (
+    Claimed,
+    ClaimLost,
+    Ended,
+    Finished,
+    Ready,
+    Reply,
+    Result,
+    Running,
+    Send,
+    StillRunning,
+)
+
+logger = logging.getLogger(__name__)
+
+Chains = Mapping[tuple[str, str], Sequence[Link]]  # by run and first target
+
+
+def dispatch(engine: Engine, sends: Iterable[Send], chains: Chains | None = None) -> None:
+    """Publish what a transition has recorded. What is urgent is dealt with here, so that it needs no free slot."""
+    sends = list(sends)
+    canvas.publish(engine, [send for send in sends if not send.is_urgent], chains or {})
+    for send in sends:
+        if send.is_urgent:
+            Driver(engine, send.run).drive(send.target)
+
+
+def fire_timers(engine: Engine) -> Reply[list[tuple[str, str]]]:
+    """One round of whatever is due. The caller dispatches what it sends."""
+    reply = engine.store.tick()
+    for run, text in reply.result or ():
+        logger.error("Run %s: %s", run, text if text.isprintable() else ascii(text))
+    return reply
+
+
+class Driver:
+    """Moves lanes without running their work, so any process can be one, and may vanish at any point."""
+
+    claim = ""
+
+    def __init__(self, engine: Engine, root: str) -> None:
+        self.engine = engine
+        self.reader = RunReader(engine.store, root)
+        self._turn = 0
+
+    def drive(self, target: LaneId | Position) -> Result:
+        """Claim the lane that is ready at a target, and carry it and any that a commit hands over next."""
+        result = self._follow_up(self.engine.store.claim(self.reader.root, target, self.claim), {})
+        while isinstance(result, Claimed):
+            claimed, self._turn = result.lane, result.lane.turn
+            try:
+                if claimed.alone > settings().max_deaths:  # so not even failing its step can be survived
+                    cause = f"reading {claimed.label} ended a process {claimed.alone} times, which"
+                    raise Refused(past_limit(cause, "max_deaths"))
+                result = self.carry(ActiveLane(self.engine, self.reader, result))
+            except StoreUnavailable:
+                raise
+            except Exception as error:
+                abort(self.engine, claimed, self._turn, error)
+                return ClaimLost()
+        return result
+
+    def carry(self, lane: ActiveLane) -> Result:
+        """Take a lane as far as this driver can."""
+        return self.commit(lane, advance(lane, interrupts.actions(lane), may_enter=False))
+
+    def commit(self, lane: ActiveLane, coming: Next | Running) -> Result:
+        """Record all that the lane has done, and send what follows from that."""
+        pending, cursor = lane.pending, lane.cursor
+        request, move = pending.request, coming.move if isinstance(coming, RunCall | Forked) else coming
+        request.turn, request.claim, request.move = self._turn, self.claim, move
+        if not isinstance(move, Ended):
+            pending.put(fields.CURSOR, lane.id, cursor)
+            request.deaths, request.permits = lane.deaths, cursor.limiters()
+            if not (isinstance(move, Ready) and move.keeps_events):  # or its times are those of the attempt that failed
+                request.deadline = cursor.deadline()
+                request.alerts = sorted(alerts_of(cursor, lane.now()), key=attrgetter("at"))
+        elif move.outcome == "done":
+            pending.drop(fields.CURSOR, lane.id)
+            pending.drop(fields.ITEM, lane.id)
+        reply = pending.send(self.engine.store)
+        if isinstance(reply.result, StillRunning):
+            self._turn, lane.run_steps = reply.result.turn, reply.result.steps
+        return self._follow_up(reply, self._chains(lane, coming) if reply.sends else {})
+
+    def _chains(self, lane: ActiveLane, coming: Next | Running) -> Chains:
+        chains = coming.chains if isinstance(coming, Forked) else {}
+        if isinstance(coming, RunCall) and not lane.cursor.is_wide:
+            chains = {coming.move.target: chain_from(self.engine.router, lane.label(), lane.cursor.pc, coming.node)}
+        return {(self.reader.root, target): chain for target, chain in chains.items()}
+
+    def _follow_up(self, reply: Reply[Result], chains: Chains) -> Result:
+        result = reply.result or Finished()
+        if reply.sends:
+            dispatch(self.engine, self.to_publish(reply.sends, result), chains)
+        if reply.has_more:
+            self.engine.store.finish_cancelling(self.reader.root)
+        return result
+
+    def to_publish(self, sends: list[Send], result: Result) -> list[Send]:
+        return sends

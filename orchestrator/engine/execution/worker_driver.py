@@ -1,0 +1,96 @@
+"""One message on a worker's slot: the driver that has a claim, and so may run tasks."""
+
+import time
+from functools import partial
+from typing import Any
+
+from orchestrator.actions.task import Runner, runner_for
+from orchestrator.engine.execution import attempt, canvas
+from orchestrator.engine.execution.batching import Batch
+from orchestrator.engine.execution.driver import Driver, dispatch
+from orchestrator.engine.interpreter import failures, interrupts
+from orchestrator.engine.interpreter.advance import advance
+from orchestrator.engine.interpreter.lane import ActiveLane, Next, RunCall
+from orchestrator.engine.interpreter.nodes import calls
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.routing import queue_of
+from orchestrator.errors import did_you_mean
+from orchestrator.plan import Failure, StepStatus, Task
+from orchestrator.store.format.ids import ClaimId, EntryKey, LaneId, Position, after
+from orchestrator.store.requests import Claimed, ClaimLost, Crowded, Result, Send, StillRunning
+
+_ABSENCE_SECONDS = 600  # how long a step waits for the workers that had its task to come back
+_PAUSE_SECONDS = 0.1  # before it tries again for a worker that has its task, or for room on this one
+
+
+class WorkerDriver(Driver):
+    def __init__(self, engine: Engine, root: str, request: Any, claim_id: ClaimId) -> None:
+        super().__init__(engine, root)
+        self.claim, self._claim_id, self._request = str(claim_id), claim_id, request
+        self.failed_step = ""
+        self._batch = Batch(engine)
+        self._canvas = canvas.CarriedCanvas(engine, request)
+        self._unrecorded: tuple[EntryKey, calls.Outcome] | None = None
+
+    def run(self, target: LaneId | Position) -> None:
+        """Do all that the message is for."""
+        first = result = self.drive(target)
+        while isinstance(result, Crowded) and not self.engine.claims.is_stopping:
+            time.sleep(_PAUSE_SECONDS)
+            result = self.drive(target)
+        store = self.engine.store
+        if isinstance(result, ClaimLost) and self._unrecorded:  # kept, so that a retry need not repeat the task
+            key, late = self._unrecorded[0], attempt.as_late(self._unrecorded[1], self.engine.connection.now())
+            dispatch(self.engine, store.abandon_with_outcome(self._claim_id, self.reader.root, key, late).sends)
+        elif isinstance(result, ClaimLost) or isinstance(first, Crowded):
+            dispatch(self.engine, store.abandon(self._claim_id).sends)
+
+    def carry(self, lane: ActiveLane) -> Result:
+        self._unrecorded = None
+        unrecorded_first = None if lane.claimed.events else interrupts.unrecorded_first_step(lane)
+        coming = advance(lane, interrupts.actions(lane))
+        while isinstance(coming, RunCall) and self._batch.includes(lane, coming):
+            call, runner = coming, None
+            if isinstance(call.work, Task):
+                if (task := self.engine.router.task(call.work.name)) is None:
+                    coming = self._pass_on(lane, call, call.work)
+                    continue
+                runner = runner_for(task)
+            # A step is recorded before it starts, unless it is already or needs no record.
+            is_first = call.node is unrecorded_first and lane.pending.entry_count == 1
+            is_recorded, unrecorded_first = is_first or not (lane.pending.size or lane.claimed.events), None
+            if start := attempt.starting_move(call, runner, is_recorded):
+                if not isinstance(result := self.commit(lane, start), StillRunning):
+                    return result
+                self._unrecorded = None
+            coming = self._work(lane, call, runner)
+        self._batch.offer_slot(lane, coming)
+        return self.commit(lane, coming)
+
+    def _work(self, lane: ActiveLane, call: RunCall, runner: Runner | None) -> Next:
+        outcome = attempt.perform(lane, call, runner, self._claim_id, self._request)
+        self._batch.has_worked, self._unrecorded, lane.deaths = True, (call.frame.key, outcome), 0
+        if not isinstance(outcome, calls.Succeeded):
+            self.failed_step = call.frame.entry.name
+        return advance(lane, [partial(calls.finish, lane, call.node, call.frame, outcome)])
+
+    def _pass_on(self, lane: ActiveLane, call: RunCall, task: Task) -> Next:
+        """This worker lacks the step's task. Leave the step to a worker that has it, or had it lately."""
+        known, move = self.engine.workers.known_task(task.name), call.move
+        if known is None or after(known.seen, _ABSENCE_SECONDS) < lane.now():
+            names = {name for worker in self.engine.router.workers() for name in worker.tasks}
+            hints = did_you_mean(task.name, names) + (task.hint and f"; {task.hint}")
+            failure = Failure(
+                f"no worker has the task {task.name!r}{hints}", "unknown task", StepStatus.FAILED_WITH_TERMINAL_ERROR
+            )
+            return advance(lane, [partial(failures.fail, lane, failure)])
+        if queue_of(known.route) != self._batch.queue:
+            move.route = lane.route(known.route)
+            return move
+        waiting = lane.sleep(call.node, after(lane.now(), _PAUSE_SECONDS), known.route)
+        waiting.fetch = move.fetch
+        return waiting
+
+    def to_publish(self, sends: list[Send], result: Result) -> list[Send]:
+        # Celery goes on with the canvas only once the message has returned.
+        return sends if isinstance(result, Claimed | StillRunning) else self._canvas.leave_to_celery(sends)

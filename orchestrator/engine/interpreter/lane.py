@@ -1,0 +1,192 @@
+"""A claimed lane in one process: the steps that it opens and closes, and what it may do next."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from orchestrator.engine.interpreter.chains import Link, label_for
+from orchestrator.engine.records import record_so_far
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.routing import with_priority
+from orchestrator.engine.state import branches
+from orchestrator.engine.state.scope import RunScope
+from orchestrator.errors import shortened
+from orchestrator.plan import BRANCH_NAME, Call, Fault, Node, PlanChanged, RunStatus, Step, StepStatus, Task, Workflow
+from orchestrator.settings import past_limit, settings
+from orchestrator.store.format import fields, ids
+from orchestrator.store.format.cursor import FIRST_ATTEMPT, CallFrame, LoopFrame, Phase, StepFrame, TryFrame
+from orchestrator.store.format.ids import NEVER, Millis
+from orchestrator.store.format.records import Entry
+from orchestrator.store.reader import RunReader
+from orchestrator.store.requests import Claimed, Ended, Ready, Waiting
+from orchestrator.values import Json, serialize
+
+M = TypeVar("M", Ready, Waiting)
+
+
+class RunCall(NamedTuple):
+    """The lane has come to work that takes a slot. `move` sends it on, unless the driver does the work itself."""
+
+    move: Ready
+    node: Call
+    frame: CallFrame
+    work: Task | Callable[[], Json]
+    input: bytes  # as it is stored
+
+
+class Forked(NamedTuple):
+    """The lane has opened a fork, and waits for it."""
+
+    move: Waiting
+    chains: dict[str, list[Link]]  # of each branch, by its lane
+
+
+Next = Ready | Waiting | Ended | RunCall | Forked
+
+
+class ActiveLane:
+    def __init__(self, engine: Engine, reader: RunReader, claimed: Claimed) -> None:
+        self.claimed = claimed.lane  # as the claim found it
+        self.id, self.deaths = claimed.lane.id, claimed.lane.deaths
+        self.run_steps = claimed.steps  # as of the last answer from the store
+        self.engine, self.reader, self.now = engine, reader, engine.connection.now
+        stored = reader.take(claimed)
+        self.pending = reader.pending
+        plan_of = partial(engine.plans.plan, reader=reader)
+        self.cursor = (
+            reader.decode(fields.CURSOR, stored) if stored else branches.first_cursor(reader, self.id, plan_of)
+        )
+        self.scope = RunScope(engine, reader, self.id, self.cursor, record_so_far)
+
+    @property
+    def plan(self) -> Workflow:
+        """The plan that the lane is in, which is a generated branch's own or else its run's."""
+        return self.scope.plan_of(self.cursor.pc.plan)
+
+    @property
+    def run_plan(self) -> Workflow:
+        return self.scope.plan_of(self.cursor.pc.run.plan)
+
+    @property
+    def step(self) -> StepFrame:
+        """The step that is open."""
+        if not isinstance(frame := self.cursor.top, StepFrame):
+            raise PlanChanged("no step is open")
+        return frame
+
+    def label(self, node: Node | None = None) -> str:
+        return label_for(self.run_plan.name, node)
+
+    def route(self, route: str | None = None) -> str:
+        """A route with the run's priority; by default that of the engine's own work."""
+        return with_priority(route or self.engine.router.route(), self.cursor.pc.run.priority)
+
+    def move(self, kind: type[M], node: Step | None = None, route: str | None = None) -> M:
+        """Stop here. The lane's next message names the open step, if its node is given."""
+        return kind(target=self.step.position if node else self.id, route=self.route(route), label=self.label(node))
+
+    def sleep(self, node: Step, wake: Millis, route: str | None = None) -> Waiting:
+        move = self.move(Waiting, node, route)
+        move.wake = wake
+        return move
+
+    def go(self, node: Node, phase: Phase = Phase.ENTER) -> None:
+        pc = self.cursor.pc
+        pc.node, pc.phase = node.id, phase
+
+    def count_step(self) -> None:
+        self.pending.request.steps += 1
+        if self.run_steps + self.pending.request.steps > settings().max_steps:
+            raise Fault(past_limit("the number of steps", "max_steps"), kind="limit", ends_run=RunStatus.FAILED)
+
+    def deeper(self) -> int:
+        """The depth of a fork's branches or of a child run."""
+        if self.cursor.pc.depth >= settings().max_nesting:
+            raise Fault(past_limit("the nesting of forks and sub-workflows", "max_nesting"), kind="limit")
+        return self.cursor.pc.depth + 1
+
+    def name_of(self, step: Step) -> str:
+        return self.scope.branch.name if step.name == BRANCH_NAME else step.name or ""
+
+    def open(self, node: Step, shown_as: Step | None = None) -> StepFrame:
+        """Put a step on top of the frames, and record it if it has a name."""
+        pc, shown = self.cursor.pc, shown_as or node
+        frame = StepFrame(node=node.id, position=pc.position_of(node.id), attempt=pc.attempt)
+        if shown.name:
+            frame.key, frame.entry = self._record(shown, StepStatus.IN_PROGRESS)
+        self._push(frame)
+        return frame
+
+    def open_call(self, node: Call) -> CallFrame:
+        """As `open`, for a step that is queued before it starts."""
+        key, entry = self._record(node, StepStatus.SCHEDULED)
+        frame = CallFrame(node=node.id, position=entry.position, key=key, entry=entry, attempt=self.cursor.pc.attempt)
+        self._push(frame)
+        return frame
+
+    def _record(self, step: Step, status: StepStatus) -> tuple[ids.EntryKey, Entry]:
+        pc, name, now = self.cursor.pc, self.name_of(step), self.now()
+        started = NEVER if status is StepStatus.SCHEDULED else now
+        entry = Entry(name + pc.suffix, step.kind, pc.position_of(pc.node), status, now, started, title=step.title)
+        entry.run, entry.retries, entry.iteration = pc.run.position, pc.attempt.number, pc.iteration
+        key = self.pending.add_entry(entry)
+        for known_as in {name, entry.name}:
+            self.pending.put(fields.NEWEST, ids.in_run(entry.run, known_as), key)
+        return key, entry
+
+    def _push(self, frame: StepFrame) -> None:
+        self.cursor.pc.phase, self.cursor.pc.attempt = Phase.RESUME, FIRST_ATTEMPT
+        self.cursor.frames.append(frame)
+        self.count_step()
+
+    def read_input(self, node: Step, frame: StepFrame) -> Json:
+        """Evaluate a step's input and rules, once: recovery runs the step with what is recorded here."""
+        self.scope.has_read_secret = False
+        given = node.input(self.scope)
+        if frame.key:
+            self.pending.put(fields.INPUT, frame.key, given)
+        if node.rules:
+            frame.rules = node.rules(self.scope, given)
+        return given
+
+    def limit_time(self, frame: StepFrame, *, is_begun: bool) -> None:
+        """Give an open step the deadline of all its attempts, or once it has begun that of this one if sooner."""
+        if rules := frame.rules:
+            now, attempt = self.now(), frame.attempt
+            ends = [ids.after(attempt.first or now, rules.total_timeout)] if rules.total_timeout else []
+            ends += [ids.after(max(now, attempt.wake), rules.timeout)] if rules.timeout and is_begun else []
+            frame.deadline = min(ends, default=NEVER)
+            frame.span = frame.deadline and frame.deadline - now
+
+    def close(self, status: StepStatus, output: bytes | None = None, reason: str = "") -> StepFrame:
+        """Take the top step off the frames, and record how it ended."""
+        frame, pc = self.step, self.cursor.pc
+        if isinstance(frame, LoopFrame):
+            pc.suffix, pc.iteration = frame.outer_suffix, frame.outer_iteration
+        elif isinstance(frame, TryFrame):  # no later step may take the id of an abandoned one
+            pc.loop_count = max(pc.loop_count, frame.highest_loop_count)
+        if entry := frame.entry:
+            entry.status, entry.ended, entry.reason = status, self.now(), reason and shortened(reason)
+            self.pending.put_entry(frame.key, entry)
+            if entry.has_fork:  # the next step most likely reads it
+                self.reader.remember(fields.NEWEST, ids.in_run(entry.run, entry.name), frame.key.encode())
+            if output is not None:
+                self.scope.record_output(frame, output)
+        self.cursor.frames.pop()
+        return frame
+
+    def complete(self, node: Step, output: Json, status: StepStatus = StepStatus.COMPLETED) -> None:
+        """Close the top step with an output, and go past it."""
+        encoded = serialize(output) if node.name else None
+        if node.after:
+            node.after(self.scope, output)
+        self.go_past(node, self.close(status, encoded))
+
+    def go_past(self, node: Step, closed: StepFrame) -> None:
+        pc = self.cursor.pc
+        pc.node, pc.phase = node.id, Phase.LEAVE
+        if closed.key and not (isinstance(closed, LoopFrame) and closed.passes):
+            pc.last_entry = closed.key
+        if pc.watched and closed.entry:
+            name = self.name_of(node)
+            self.pending.tell_joins(pc.watched.get(name, ()), name, not closed.entry.status.is_successful)

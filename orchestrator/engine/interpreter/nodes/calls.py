@@ -1,0 +1,110 @@
+"""Steps whose work takes a worker's slot. The driver does the work, and brings its outcome back here."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from orchestrator.engine.interpreter import failures
+from orchestrator.engine.interpreter.lane import ActiveLane, Next, RunCall
+from orchestrator.engine.interpreter.nodes import blocks, children, waits
+from orchestrator.plan import Call, Ending, Failure, Fault, Launch, Pause, StepStatus, Task
+from orchestrator.store.format import fields
+from orchestrator.store.format.cursor import CallFrame
+from orchestrator.store.format.ids import MAIN_LANE, NEVER, NO_ENTRY, after
+from orchestrator.store.requests import Ended, Ready
+from orchestrator.values import Json
+
+_ORPHAN_POLL_SECONDS = 0.25
+
+
+class Succeeded(NamedTuple):
+    output: Json
+    was_told: bool = False  # that it is cancelled, so it may have returned with its work half done
+
+
+class RetryWanted(NamedTuple):
+    """The task called `self.retry()`."""
+
+    failure: Failure
+    delay: float
+    arguments: tuple[list[Json], dict[str, Json]] | None
+
+
+Outcome = Succeeded | RetryWanted | Failure
+
+
+def enter(lane: ActiveLane, node: Call) -> None:
+    frame = lane.open_call(node)
+    lane.read_input(node, frame)
+    frame.has_secret = lane.scope.has_read_secret
+    lane.limit_time(frame, is_begun=False)
+    if frame.rules and frame.rules.queue_timeout:
+        # A branch's first step was queued before anything knew its rules, so it is judged as it is taken.
+        claimed, now = lane.claimed, lane.now()
+        is_first = lane.pending.entry_count == 1 and claimed.target == lane.id != MAIN_LANE
+        queued = claimed.born if is_first and not (claimed.events or claimed.deaths) else max(now, frame.attempt.wake)
+        frame.queue_deadline = after(queued, frame.rules.queue_timeout)
+        if frame.queue_deadline <= now and not frame.only_alerts:
+            raise Fault(failures.timed_out(frame, failures.NO_WORKER_IN_TIME))
+
+
+def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
+    wake = frame.attempt.wake
+    if frame.attempt.prior:
+        # In this order, since a claim leaves its outcome as it ends.
+        is_running = lane.reader.get(fields.ORPHANED_CLAIM, lane.id)
+        late = lane.reader.get(fields.LATE, frame.attempt.prior)
+        if late and late.status is StepStatus.COMPLETED:
+            return finish(lane, node, frame, Succeeded(late.output))
+        if is_running and frame.attempt.awaits_prior:
+            wake = after(lane.now(), _ORPHAN_POLL_SECONDS)
+    stored = lane.reader.require_encoded(fields.INPUT, frame.key)
+    work = node.work(lane.scope, given := fields.INPUT.decode(stored))
+    if not frame.entry.kind:
+        frame.entry.kind = node.kind_of(given) if node.kind_of else work.name if isinstance(work, Task) else ""
+    route = lane.engine.router.route_call(work) if isinstance(work, Task) else None
+    if wake and wake > lane.now():
+        waiting = lane.sleep(node, wake, route)
+        waiting.fetch = fields.INPUT.name(frame.key)
+        return waiting
+    if not isinstance(work, Task) and isinstance(work, Launch | Pause | Ending):
+        return _act_as_other_step(lane, node, frame, work)
+    move = lane.move(Ready, node, route)
+    move.fetch, move.queue_deadline = fields.INPUT.name(frame.key), NEVER if frame.only_alerts else frame.queue_deadline
+    return RunCall(move, node, frame, work, stored)
+
+
+def _act_as_other_step(lane: ActiveLane, node: Call, frame: CallFrame, work: Launch | Pause | Ending) -> Next | None:
+    frame.entry.status, frame.entry.started = StepStatus.IN_PROGRESS, lane.now()
+    lane.pending.put_entry(frame.key, frame.entry)
+    if isinstance(work, Ending):
+        return blocks.stop(lane, node, work)
+    if isinstance(work, Pause):
+        waits.begin(lane, frame, work, has_worked=True)
+        return None
+    lane.limit_time(frame, is_begun=True)
+    return children.start(lane, frame, work)
+
+
+def finish(lane: ActiveLane, node: Call, frame: CallFrame, outcome: Outcome) -> Ended | None:
+    """Go on from the outcome of a step's work."""
+    if isinstance(outcome, Failure):
+        return failures.fail(lane, outcome)
+    if isinstance(outcome, RetryWanted):
+        failures.retry(lane, StepStatus.FAILED, outcome.failure.message, outcome.delay, None, outcome.arguments)
+        return None
+    output, again = outcome.output, node.again
+    pause = again(lane.scope, lane.reader.require(fields.INPUT, frame.key), output, frame.polls + 1) if again else None
+    if pause is None and not node.awaits_signal:
+        lane.complete(node, output)
+        return None
+    frame.entry.status = StepStatus.IN_PROGRESS
+    lane.pending.put_entry(frame.key, frame.entry)
+    lane.scope.note(output)
+    if pause is None:
+        waits.begin(lane, frame, Pause(None, output), has_worked=True)
+        return None
+    lane.count_step()
+    frame.polls, frame.queue_deadline = frame.polls + 1, NEVER
+    frame.attempt = replace(frame.attempt, wake=after(lane.now(), pause), prior=NO_ENTRY)
+    return None

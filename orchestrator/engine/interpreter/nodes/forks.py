@@ -1,0 +1,97 @@
+"""Opening a fork. From there lua/lib/branches.lua admits and counts its branches, until joins.py takes over."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from orchestrator.engine.interpreter.chains import Link, chain_from, label_for
+from orchestrator.engine.interpreter.lane import ActiveLane, Forked
+from orchestrator.engine.runtime.plans import Found
+from orchestrator.plan import Branch, Call, Fault, Fork, Node, StepStatus
+from orchestrator.plan.traversal import first_named, first_node, upcoming
+from orchestrator.settings import past_limit, settings
+from orchestrator.store.format import fields, ids
+from orchestrator.store.format.cursor import Cursor, ForkFrame, ProgramCounter
+from orchestrator.store.format.ids import NO_ENTRY, LaneId, Position
+from orchestrator.store.format.states import StoredFork
+from orchestrator.store.requests import Waiting
+
+WIDE = 100  # up to this width, every branch has a message of its own
+
+
+def enter(lane: ActiveLane, node: Fork) -> Forked:
+    opened = lane.open(node, node.opener)
+    policy, generated, memo = node.fanout(lane.scope, lane.read_input(node, opened))
+    width, position, pending = len(node.branches if generated is None else generated), opened.position, lane.pending
+    if width > settings().max_branches:
+        raise Fault(past_limit(f"a fork of {width:,} branches", "max_branches"), kind="limit")
+    awaited = None if node.released_by is None or policy.compete else sorted(node.released_by)
+    pending.put(fields.BRANCH_TEMPLATE, position, _template(lane, node, position, awaited or [], width))
+    chains = _written(lane, node, position) if generated is None else _generated(lane, node, position, generated)
+    pending.put(fields.FIRST_ROUTES, position, [(chain[0].route, chain[0].label) for chain in chains])
+    pending.put(fields.MEMO, position, [policy.on_failure, memo])
+
+    opener = NO_ENTRY
+    if node.opener:  # it has an entry of its own, which ends here, and then the join has one
+        opener, name = lane.close(StepStatus.COMPLETED).key, node.opener.name or ""
+        pending.put(fields.OUTPUT, opener, {})
+        pending.tell_joins(lane.cursor.pc.watched.get(name, ()), name, False)
+        opened = lane.open(node)
+    lane.cursor.turn_into(opened, ForkFrame).opener = opener
+    if opened.entry:
+        opened.entry.has_fork = True
+
+    fork = StoredFork(position=position, width=width, state="open", limit=policy.limit, compete=policy.compete)
+    fork.fail_fast = policy.on_failure == "cancel"
+    if node.is_released and not policy.compete:
+        fork.arrived = 0
+    elif awaited is not None:
+        fork.awaited = dict.fromkeys(awaited, True)
+    if width > WIDE:
+        fork.slots = {chains[0][0].route: lane.engine.router.slots(chains[0][0].route)}
+    pending.open_fork(fork)
+    move = lane.move(Waiting, node)
+    move.awaits = position
+    return Forked(move, {chain[0].target: chain for chain in chains if chain[1:]})
+
+
+def _template(lane: ActiveLane, node: Fork, position: Position, awaited: list[str], width: int) -> Cursor:
+    """The cursor that every branch starts from."""
+    pc = lane.cursor.pc
+    start = ProgramCounter(pc.run, pc.plan, "", node.id, depth=lane.deeper(), data=pc.data, last_entry=pc.last_entry)
+    start.suffix, start.iteration = pc.suffix, pc.iteration
+    start.watched = pc.watched | {name: [*pc.watched.get(name, ()), position] for name in awaited}
+    return Cursor(start, is_wide=width > WIDE or lane.cursor.is_wide)
+
+
+def _first_link(lane: ActiveLane, target: LaneId | Position, start: Node, label: str) -> Link:
+    """Where a branch's first message goes: to the queue of its first Call, if nothing is decided before that."""
+    call = next((one for one in upcoming(start) if isinstance(one, Call)), None)
+    return Link(target, lane.route(lane.engine.router.route(call.task if call else None)), label)
+
+
+def _written(lane: ActiveLane, node: Fork, position: Position) -> list[list[Link]]:
+    """The first chain of each branch, or for a wide fork one link for all."""
+    if len(node.branches) > WIDE:
+        return [[_first_link(lane, position, node.branches[0], lane.label(node.opener or node))]]
+    chains, pc = [], ProgramCounter(lane.cursor.pc.run, "", "")
+    for index, branch in enumerate(node.branches):
+        id = ids.branch(position, index)
+        chain = chain_from(lane.engine.router, lane.label(), replace(pc, prefix=f"{id}."), branch)
+        first = (
+            chain[0] if chain else _first_link(lane, id, branch, lane.label(first_named(branch) or node.opener or node))
+        )
+        chains.append([first._replace(target=id), *chain[1:]])
+    return chains
+
+
+def _generated(lane: ActiveLane, node: Fork, position: Position, branches: Sequence[Branch]) -> list[list[Link]]:
+    """As `_written`, and stores each branch's plan and item."""
+    plans: dict[int, Found] = {}
+    for source in {id(branch.source): branch.source for branch in branches}.values():
+        found = plans[id(source)] = lane.engine.plans.find(source, None, 0)
+        lane.pending.put_source(found.digest, found.inline or b"")
+    lane.pending.put_items(position, ((plans[id(source)].digest, name, item) for source, name, item in branches))
+    bodies = [plans[id(branch.source)].plan.body for branch in (branches if len(branches) <= WIDE else branches[:1])]
+    label = lane.label(node.opener or node)
+    return [[_first_link(lane, position, body, label_for(label, first_node(body)))] for body in bodies]

@@ -1,0 +1,27 @@
+"""Limits on how many runs of a workflow are under way at once. A lane goes on only while it has their permits."""
+
+from orchestrator.engine.interpreter.lane import ActiveLane
+from orchestrator.store.format.cursor import RunFrame
+from orchestrator.store.format.states import Limiter
+from orchestrator.store.requests import Ready
+
+
+def unasked(lane: ActiveLane) -> RunFrame | None:
+    """The frame of a root run that is at its start, and has yet to join the line for its limit."""
+    frame = lane.cursor.top
+    is_at_start = isinstance(frame, RunFrame) and not (lane.pending.entry_count or frame.limiter)
+    return frame if isinstance(frame, RunFrame) and is_at_start and lane.plan.limit else None
+
+
+def join_line(lane: ActiveLane, frame: RunFrame) -> Ready | None:
+    """If the run has a limit, stop here. The commit takes a permit, or throttles the lane until there is one."""
+    if not lane.plan.limit:
+        return None
+    key, concurrency = lane.plan.limit(lane.scope)
+    frame.limiter = Limiter(name=f"{lane.plan.name} runs: {key}", concurrency=concurrency, on_runs=True)
+    return lane.move(Ready)
+
+
+def lacks_permit(lane: ActiveLane) -> bool:
+    """A run gives its permit back when it fails, so a retry must wait for another before it reopens anything."""
+    return any(limiter.name not in lane.claimed.permits for limiter in lane.cursor.limiters())

@@ -1,0 +1,141 @@
+"""Where a step goes. A route is a task's routing options as JSON text, so that Lua can group by it."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator
+from functools import cached_property, lru_cache
+from typing import Any
+
+from orchestrator import celery_internals
+from orchestrator.actions.standins import standins
+from orchestrator.plan import Fault, StepStatus, Task
+from orchestrator.store.backend import TASK_PREFIX
+from orchestrator.store.workers import Profile, WorkerRegistry
+from orchestrator.values import to_python
+
+STEP_TASK = f"{TASK_PREFIX}step"
+JOIN_TASK = f"{TASK_PREFIX}join"
+PROBE_TASK = f"{TASK_PREFIX}probe"
+START_TASK = f"{TASK_PREFIX}start_workflow"
+
+_FRESH_SECONDS = 1
+
+
+@lru_cache(maxsize=1024)
+def options_of(route: str) -> dict[str, Any]:
+    options: dict[str, Any] = json.loads(route)
+    return options
+
+
+def _route_of(options: dict[str, Any]) -> str:
+    return json.dumps(options, separators=(",", ":"))
+
+
+@lru_cache(maxsize=1024)
+def queue_of(route: str) -> str:
+    """The queue's name, or for a route that leaves the choice to an exchange, `<exchange>:<routing key>`."""
+    options = options_of(route)
+    if "queue" in options and not ("exchange" in options and "routing_key" in options):
+        return str(options["queue"])
+    return f"{options.get('exchange', '')}:{options.get('routing_key', '')}"
+
+
+@lru_cache(maxsize=1024)
+def with_priority(route: str, priority: int | None) -> str:
+    return route if priority is None else _route_of(options_of(route) | {"priority": priority})
+
+
+def bindings_of(queues: Iterable[Any]) -> Iterator[tuple[str, str]]:
+    for queue in queues:
+        for binding in (queue, *queue.bindings):
+            if binding.exchange is not None:
+                yield binding.exchange.name, binding.routing_key or ""
+
+
+def is_workers_own(task: str) -> bool:
+    return task.startswith((TASK_PREFIX, "celery."))
+
+
+class Router:
+    def __init__(self, app: Any, registry: WorkerRegistry) -> None:
+        self._app = app
+        self._tasks = app.tasks
+        self._registry = registry
+        self._local: dict[str | None, str] = {}
+        self._remote: dict[str, str] = {}
+        self._workers: list[Profile] | None = None
+        self._fresh_until = 0.0
+
+    def task(self, name: str) -> Any:
+        """The task of that name, if this process has it."""
+        return standins.tasks.get(name) or (None if is_workers_own(name) else self._tasks.get(name))
+
+    def route(self, name: str | None = None) -> str:
+        """A task's route as far as its name tells, or with no name that of the engine's own work."""
+        if route := self._local.get(name):
+            return route
+        if name is None or self.task(name):
+            route = self._local[name] = self.configured(name or STEP_TASK)
+            return route
+        self._forget_stale()
+        if name not in self._remote:
+            known = self._registry.known_task(name)
+            self._remote[name] = known.route if known else self.configured(name)
+        return self._remote[name]
+
+    def route_call(self, call: Task) -> str:
+        """The route of one call, which a team's router function may choose by its arguments."""
+        if not self._has_router_function:
+            return self.route(call.name)
+        args, kwargs = to_python([list(call.args), dict(call.kwargs)], strict=False)
+        try:
+            return self._ask_celery(call.name, tuple(args), kwargs, {})
+        except Exception as error:
+            cause = f"task_routes raised {error!r} for {call.name!r}"
+            raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR) from None
+
+    @cached_property
+    def _has_router_function(self) -> bool:
+        return celery_internals.has_router_function(self._app)
+
+    def configured(self, name: str, **given: Any) -> str:
+        """Where this process's own settings send a task whose arguments are not known."""
+        try:
+            return self._ask_celery(name, (), {}, given)
+        except Exception:  # a router function may need them
+            return self._describe({"queue": self._app.conf.task_default_queue} | self._own_options(name) | given)
+
+    def _own_options(self, name: str) -> dict[str, Any]:
+        task = self._app.tasks.get(name)
+        return celery_internals.routing_options(task) if task else {}
+
+    def _ask_celery(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], given: dict[str, Any]) -> str:
+        options = self._own_options(name) | given
+        return self._describe(self._app.amqp.router.route(options, name, args, kwargs, self._app.tasks.get(name)))
+
+    def _describe(self, options: dict[str, Any]) -> str:
+        return _route_of(celery_internals.portable_route(options))
+
+    def workers(self) -> list[Profile]:
+        self._forget_stale()
+        workers = self._workers
+        if workers is None:
+            workers = self._workers = self._registry.live()
+        return workers
+
+    def consumers(self, route: str) -> list[Profile]:
+        """The live workers that a message on this route can reach."""
+        options, workers = options_of(route), self.workers()
+        if queue_of(route) == options.get("queue"):
+            return [worker for worker in workers if options["queue"] in worker.queues]
+        # Only the broker can match a pattern or follow one exchange to another, so failing a plain match, any may.
+        exchange, key = options.get("exchange"), options.get("routing_key", "")
+        bound = [worker for worker in workers if any(name == exchange for name, _ in worker.bindings)]
+        return [worker for worker in bound if (exchange, key) in worker.bindings] or bound or workers
+
+    def slots(self, route: str) -> int:
+        return max(1, sum(worker.slots for worker in self.consumers(route)))
+
+    def _forget_stale(self) -> None:
+        if time.monotonic() > self._fresh_until:
+            self._remote, self._workers, self._fresh_until = {}, None, time.monotonic() + _FRESH_SECONDS

@@ -1,0 +1,1 @@
+"""A run's state as plans and callers see it, and its first and last values."""

@@ -1,0 +1,25 @@
+"""A branch has no cursor of its own until it commits, so that a fork of a million stores one and not a million."""
+
+from collections.abc import Callable
+
+from orchestrator.plan import Fork, Workflow
+from orchestrator.store.format import fields, ids
+from orchestrator.store.format.cursor import Cursor
+from orchestrator.store.format.ids import LaneId
+from orchestrator.store.reader import RunReader
+
+
+def first_cursor(reader: RunReader, lane: LaneId, plan_of: Callable[[str], Workflow]) -> Cursor:
+    """The cursor that a branch starts with, made from its fork's template."""
+    fork = ids.fork_of(lane)
+    template = reader.require_encoded(fields.BRANCH_TEMPLATE, fork)
+    reader.remember(fields.BRANCH_TEMPLATE, fork, template)
+    cursor = fields.BRANCH_TEMPLATE.decode(template)
+    pc = cursor.pc
+    pc.prefix = f"{lane}."
+    if written := plan_of(pc.plan).node(pc.node, Fork).branches:
+        pc.node = written[ids.index_of(lane)].id
+    else:
+        pc.plan = reader.branch(lane)[0]
+        pc.node = plan_of(pc.plan).body.id
+    return cursor

@@ -1,0 +1,87 @@
+"""The first state of a run."""
+
+from operator import attrgetter
+from typing import NamedTuple
+
+import msgspec
+
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.plans import Found
+from orchestrator.engine.runtime.routing import with_priority
+from orchestrator.plan import Fault, Launch, StepStatus, Workflow
+from orchestrator.plan.source import digest
+from orchestrator.spelling import misspelling
+from orchestrator.store.format import fields
+from orchestrator.store.format.cursor import Cursor, ProgramCounter, RunFrame, RunRef
+from orchestrator.store.format.ids import MAIN_LANE, NEVER, ROOT, Millis, Position, after
+from orchestrator.store.format.records import Header
+from orchestrator.store.format.states import Alert
+from orchestrator.store.requests import NewRun
+from orchestrator.values import NOTHING, Json, find_key
+
+_in_order = msgspec.json.Encoder(order="sorted", enc_hook=attrgetter("content")).encode
+
+
+class Origin(NamedTuple):
+    """What a run takes from whoever starts it, and hands on to the runs that it starts."""
+
+    generation: int  # of the catalog
+    headers: dict[str, Json]
+    priority: int | None
+
+
+def first_writes(found: Found, launch: Launch, position: Position, header: Header) -> dict[str, bytes]:
+    """What a root run and a child run both begin with. Raises Fault for an input that the plan refuses."""
+    plan = found.plan
+    if not launch.handles_failure:  # that has the failed run's input, and a refund must not hang on its spelling
+        _refuse_misspelt_input(plan, launch.input)
+    header.masked_keys = sorted(plan.masked_keys)
+    writes = fields.HEADER.write(position, header)
+    writes |= fields.RUN_INPUT.write(position, plan.fill_input(launch.input) if plan.fill_input else launch.input)
+    return writes | {fields.SOURCE.name(found.digest): found.inline} if found.inline else writes
+
+
+def _refuse_misspelt_input(plan: Workflow, given: Json) -> None:
+    if plan.inputs and isinstance(given, dict):
+        absent = [name for name in plan.inputs if find_key(given, name) is NOTHING]
+        if slip := absent and misspelling((key for key in given if key not in plan.inputs), absent):
+            cause = f"the input has {slip.written!r}, and {plan.name!r} takes {slip.meant!r}; correct it, or give both"
+            raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
+
+
+def run_frame(plan: Workflow, position: Position, start: Millis, caller: ProgramCounter | None = None) -> RunFrame:
+    frame = RunFrame(position, caller, after(start, plan.timeout) if plan.timeout else NEVER, int(plan.timeout * 1000))
+    if plan.alert_after:
+        text = f"{plan.name} has taken more than its {plan.alert_after:g} s"
+        frame.alert = Alert(at=after(start, plan.alert_after), text=text)
+    return frame
+
+
+def prepare(
+    engine: Engine, run_id: str, launch: Launch, origin: Origin, route: str | None = None, wake: Millis = NEVER
+) -> tuple[NewRun, dict[str, bytes]]:
+    """The request and the writes that record a root run."""
+    found = engine.plans.find(launch.workflow, launch.version, origin.generation)
+    plan, now = found.plan, engine.connection.now()
+    engine.plans.require_children(plan, origin.generation)
+    header = Header(plan.name, plan.version, found.digest, now, MAIN_LANE, correlation_id=launch.correlation_id)
+    frame = run_frame(plan, ROOT, max(now, wake))
+    run = RunRef(ROOT, found.digest, origin.generation, now, origin.priority, bool(origin.headers))
+    cursor = Cursor(ProgramCounter(run, found.digest, f"{MAIN_LANE}.", plan.body.id, data=launch.data), [frame])
+    writes = first_writes(found, launch, ROOT, header) | fields.CURSOR.write(MAIN_LANE, cursor)
+    if origin.headers:
+        writes |= fields.HEADERS.write("", origin.headers)
+    new = NewRun(
+        run=run_id,
+        names=[plan.name, *plan.aliases],
+        fingerprint=digest(_in_order([plan.name, launch.input])),
+        result_key=engine.backend.get_key_for_task(run_id).decode(),
+        route=with_priority(route or engine.router.route(), origin.priority),
+        label=plan.name,
+        writes=len(writes),
+        deadline=frame.deadline,
+        wake=wake,
+        alerts=[frame.alert] if frame.alert else [],
+        handles_failure=launch.handles_failure,
+    )
+    return new, writes

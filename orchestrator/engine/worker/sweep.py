@@ -1,0 +1,90 @@
+"""What every worker does in the background: fire timers, and recover what was lost."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from orchestrator.engine.execution.driver import dispatch, fire_timers
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.routing import PROBE_TASK, is_workers_own, options_of
+from orchestrator.engine.worker.heartbeat import BEATS_PER_LEASE
+from orchestrator.errors import StoreUnavailable
+from orchestrator.settings import settings
+from orchestrator.store.requests import Reply
+
+logger = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.1
+_ADVERTISE_SECONDS = 30
+_INTERRUPT_THREADS = 4
+_COMPLAIN_SECONDS = 60
+
+
+class Sweep:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._lease = int(settings().lease_seconds * 1000)
+        self._is_stopped = False
+        self._complained = -float("inf")
+        # An interrupt may evaluate a script, which must not hold up the timers behind it.
+        self._interrupts = ThreadPoolExecutor(_INTERRUPT_THREADS, "orchestrator-interrupt")
+
+    def start(self) -> None:
+        self._attempt(self._advertise)
+        recovery = (self._recover, settings().lease_seconds / BEATS_PER_LEASE)
+        for duty, seconds in [(self.tick, _TICK_SECONDS), recovery, (self._advertise, _ADVERTISE_SECONDS)]:
+            threading.Thread(target=self._repeat, args=(duty, seconds), daemon=True).start()
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._interrupts.shutdown(wait=False, cancel_futures=True)
+
+    def _repeat(self, duty: Callable[[], None], seconds: float) -> None:
+        time.sleep(seconds)
+        while not self._is_stopped:
+            self._attempt(duty)
+            time.sleep(seconds)
+
+    def _attempt(self, duty: Callable[[], None]) -> None:
+        try:
+            duty()
+        except StoreUnavailable as error:
+            if time.monotonic() > self._complained + _COMPLAIN_SECONDS:
+                self._complained = time.monotonic()
+                logger.error("%s", error)
+        except Exception:
+            logger.exception("The workflow sweep failed, and will go on")
+
+    def _advertise(self) -> None:
+        router = self._engine.router
+        names = [name for name in list(self._engine.app.tasks) if not is_workers_own(name)]
+        self._engine.workers.advertise({name: router.route(name) for name in names})
+
+    def tick(self) -> None:
+        while self._act_on(fire_timers(self._engine)).has_more:
+            pass
+
+    def _recover(self) -> None:
+        """Take back the lanes of dead processes and workers, and probe the queues where a message may be lost."""
+        engine, claims, has_more = self._engine, self._engine.claims, True
+        for claim in {*engine.workers.claims(claims.worker_id), *engine.workers.suspects(claims.worker_id)}:
+            if claims.is_gone(claim):
+                self._act_on(engine.store.abandon(claim, has_died=not claims.is_stopping))
+        routes = [route for route in engine.workers.routes() if engine.router.consumers(route)]
+        while has_more:
+            reply = self._act_on(engine.store.recover(self._lease, int(settings().resend_seconds * 1000), routes))
+            for route in reply.result or ():
+                engine.app.tasks[PROBE_TASK].apply_async((route, reply.now), task_id=str(uuid4()), **options_of(route))
+            has_more = reply.has_more
+
+    def _act_on(self, reply: Reply[Any]) -> Reply[Any]:
+        for send in reply.sends:
+            if send.is_urgent:
+                self._interrupts.submit(self._attempt, partial(dispatch, self._engine, [send]))
+        dispatch(self._engine, [send for send in reply.sends if not send.is_urgent])
+        return reply

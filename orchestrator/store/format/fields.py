@@ -1,0 +1,75 @@
+"""The fields of a run's hash. Each is a prefix, which an id follows, and a type."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from orchestrator.plan import Failure, RunStatus, Source
+from orchestrator.plan.source import decode_source
+from orchestrator.store.format.cursor import Cursor
+from orchestrator.store.format.ids import EntryKey
+from orchestrator.store.format.records import Entry, Header, Late
+from orchestrator.store.format.states import Lane, StoredFork
+from orchestrator.values import NOTHING, Json, deserialize, deserializer, loads, serialize, serialize_struct
+
+T = TypeVar("T")
+
+_STORED_NOTHING = b" null"  # no value is written with a space
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Field(Generic[T]):
+    prefix: str
+    decode: Callable[[bytes], T]
+    encode: Callable[[T], bytes] = serialize_struct
+
+    def name(self, id: str) -> str:
+        return self.prefix + id
+
+    def write(self, id: str, value: T) -> dict[str, bytes]:
+        return {self.prefix + id: self.encode(value)}
+
+
+def _value(prefix: str) -> Field[Json]:
+    return Field(prefix, deserialize, serialize)
+
+
+def _read_variable(stored: bytes) -> Json:
+    return NOTHING if stored == _STORED_NOTHING else deserialize(stored)
+
+
+# Lua alone knows these: born, format, fingerprint, result, steps, cuts (forks that are being cancelled), request (the
+# last retry's), handled (a failure workflow that has started), and q:<a signal's field> (the request that left it).
+STATUS = Field("status", lambda stored: RunStatus(stored.decode()))
+HEADERS = _value("headers")  # of the root run's start, which every task gets
+# By digest.
+SOURCE: Field[Source] = Field("d:", decode_source)
+KEPT = _value("kept:")
+# By run.
+HEADER = Field("w:", deserializer(Header))
+RUN_INPUT = _value("in:")
+RUN_OUTPUT = _value("out:")
+VARIABLE_NAMES: Field[list[str]] = Field("vs:", lambda stored: list(map(loads, stored.splitlines())))
+# By `ids.in_run`.
+VARIABLE: Field[Json] = Field(
+    "v:", _read_variable, lambda value: _STORED_NOTHING if value is NOTHING else serialize(value)
+)
+NEWEST: Field[EntryKey] = Field("n:", lambda stored: EntryKey(stored.decode()), str.encode)  # entry of that name
+RESERVED = Field("k:", bytes.decode)
+SIGNAL = _value("g:")  # one that came before its step, or by "@<position>" one for a step that is open
+# By entry.
+ENTRY = Field("r:", deserializer(Entry))
+INPUT = _value("i:")
+OUTPUT = _value("o:")  # also by lane, for a branch's result, and by "<loop>.<pass>", for what a pass collected
+LATE = Field("z:", deserializer(Late))
+# By lane.
+LANE = Field("l:", deserializer(Lane))
+CURSOR = Field("c:", deserializer(Cursor))
+ITEM = _value("b:")  # a generated branch's plan, name and item; also by "<loop>.<pass>", for that pass's item
+FAILURE = Field("e:", deserializer(Failure))
+ORPHANED_CLAIM = Field("x:", bytes.decode)  # whose task is still running, although its lane was taken away
+# By fork.
+FORK = Field("f:", deserializer(StoredFork))
+BRANCH_TEMPLATE = Field("s:", deserializer(Cursor))
+FIRST_ROUTES: Field[Any] = Field("h:", loads)  # the route and label of each branch's first message
+MEMO = _value("m:")  # also by entry, in place of an output that is assembled when it is read

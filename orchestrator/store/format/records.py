@@ -1,0 +1,63 @@
+"""What a run stores of itself and its steps."""
+
+from msgspec import Struct
+
+from orchestrator.plan import RunStatus, StepStatus
+from orchestrator.store.format.ids import NEVER, ROOT, LaneId, Millis, Position
+from orchestrator.values import Json
+
+
+class Header(Struct, omit_defaults=True):
+    """A root run or a child run."""
+
+    name: str
+    version: str
+    plan: str
+    started: Millis
+    lane: LaneId
+    first_entry: int = 0
+    end_entry: int | None = None
+    status: RunStatus = RunStatus.RUNNING
+    ended: Millis = NEVER
+    reason: str = ""
+    correlation_id: str | None = None
+    parent: Position | None = None
+    masked_keys: list[str] | None = None  # the plan's, which the record must hide even if the plan is lost
+    failure_kind: str = ""  # the `Failure.kind` of what ended it
+
+
+class View(Struct, array_like=True):
+    """Where to find the function that assembles an output."""
+
+    plan: str
+    node: int
+
+
+class Entry(Struct, array_like=True, omit_defaults=True):
+    """One attempt of a step. It is stored as an array, so new fields go last."""
+
+    name: str
+    kind: str
+    position: Position
+    status: StepStatus
+    scheduled: Millis
+    started: Millis = NEVER
+    ended: Millis = NEVER
+    worker: str = ""
+    title: str = ""
+    run: Position = ROOT
+    retries: int = 0
+    iteration: int = 0
+    reason: str = ""
+    has_fork: bool = False
+    has_child: bool = False
+    view: View | None = None
+
+
+class Late(Struct, omit_defaults=True):
+    """How a task ended after its step had been cancelled or had timed out."""
+
+    status: StepStatus
+    ended: Millis
+    output: Json = None
+    reason: str = ""

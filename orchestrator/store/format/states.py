@@ -1,0 +1,127 @@
+"""Lanes and forks, which Lua alone writes. Their legal moves are in lua/lib/lanes.lua and forks.lua."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from orchestrator.store.format.ids import MAIN_LANE, NEVER, ROOT, ClaimId, LaneId, Millis, Position
+
+LaneState = Literal["ready", "running", "waiting", "throttled", "done", "deferred", "failed", "cancelled"]
+ForkState = Literal["open", "released", "closed", "broken"]
+
+
+class Shared(Struct, omit_defaults=True, kw_only=True, forbid_unknown_fields=True):
+    """Something that Lua reads too. It sees nil for a default, and may write no field that is not declared here."""
+
+
+class Event(Shared):
+    """What happened to a lane while nobody had it."""
+
+    kind: Literal["deadline", "attempt_deadline", "fork", "cancel", "retry"]
+    position: str = ROOT  # the fork that failed, or the lane or run to cancel
+    reason: str = ""
+
+
+class Limiter(Shared):
+    name: str
+    concurrency: int = 0
+    rate: int = 0
+    period: int = 0  # milliseconds
+    on_runs: bool = False  # it limits whole runs, and gives permits
+
+
+class Alert(Shared):
+    """Something to log if a lane has not moved on by then."""
+
+    at: Millis
+    text: str
+    during: Literal["queued", "running"] | None = None
+
+
+class Lane(Shared):
+    state: LaneState
+    turn: int
+    run: str = ""  # these two are not stored, and come only from a script
+    id: LaneId = MAIN_LANE
+    count: int = 0  # how many entries it has recorded
+    born: Millis = NEVER
+    since: Millis = NEVER  # in this state
+    ended: Millis = NEVER
+    events: list[Event] = []
+    # Its next message, or the one that it is running under.
+    target: str = ""  # the position of a step or a fork, or at first the lane itself
+    route: str = ""
+    label: str = ""
+    fetch: str = ""  # a field that comes with the claim
+    resends: int = 0
+    has_slot: bool = False  # one of a wide fork's
+    claim: str = ""
+    staged: int = 0
+    interrupted: Millis = NEVER  # when the task began that it was taken from
+    # What it waits for.
+    wake: Millis = NEVER
+    awaits: Position = ROOT
+    until_closed: bool = False
+    signal: str = ""
+    limiter: Limiter | None = None
+    granted: str = ""  # the limiter that has room for it
+    permits: dict[str, bool] = {}
+    # Its timers.
+    deadline: Millis = NEVER
+    attempt_deadline: Millis = NEVER
+    expires: Millis = NEVER
+    alerts: list[Alert] = []
+    alerted: Millis = NEVER
+    has_timer: bool = False
+    # How often its process has died; see lua/lib/deaths.lua.
+    deaths: int = 0
+    alone: int = 0
+    room: int = 0
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("done", "deferred", "failed", "cancelled")
+
+    @property
+    def worker_name(self) -> str:
+        return ClaimId.parse(self.claim).worker_name
+
+    @property
+    def awaited_signal(self) -> str:
+        """The name of the step that a signal would complete."""
+        return self.signal.split(":", 2)[-1]
+
+
+class StoredFork(Shared):
+    position: Position
+    width: int
+    state: ForkState
+    # Its policy, which lua/lib/branches.lua applies.
+    limit: int = 0
+    compete: bool = False
+    fail_fast: bool = False
+    awaited: dict[str, bool] | None = None  # the steps that have yet to end before the join is released early
+    arrived: int | None = None  # counts such steps instead, for a join that decides for itself
+    slots: dict[str, int] | None = None  # of a wide fork: the live slots on each route that its branches use
+    # Its progress.
+    opened: Millis = NEVER
+    next: int = 0  # the first branch that was never admitted
+    active: int = 0
+    slots_taken: int = 0
+    done: int = 0
+    failed: int = 0
+    deferred: int = 0  # of those, the ones whose only failures were deferred
+    failures: list[int] = []  # the first few
+    had_optional_failure: bool = False
+    awaited_step_failed: bool = False
+    deciding_branch: int | None = None  # that won the race, or broke the fork
+    retried_up_to: str | None = None  # how far a retry has got with admitting its stopped branches again
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("closed", "broken")
+
+    @property
+    def admitted(self) -> int:
+        """How many of its branches its limit has let start."""
+        return self.next if self.limit else self.width

@@ -1,0 +1,122 @@
+-- One call of a script: its request, its reply, and the parts of runs' hashes that it has read or changed.
+--
+-- KEYS[1] is the prefix of all keys, ARGV[1] the request as JSON, and ARGV[2] how far a test has moved the clock.
+-- Further arguments are payloads, which Lua stores and returns but never decodes. A ref is "<run>~<lane>".
+--
+--   format               string  the newest stored format that has been written here
+--   catalog              hash    generation; <kind>:<name> -> editions; source:<digest> -> document
+--   run:<run>            hash    all of a run and its child runs; format/fields.py names the fields
+--   live:<run>           zset    lanes that have not ended, in text order, so a fork's descendants are a range
+--   stopped:<run>        zset    "<fork>!<index>" of each branch that a retry would run again
+--   runs                 zset    run -> start time; also runs:status:<status> and runs:name:<name>
+--   run-names            hash    run -> the names that it is listed under
+--   expiring             zset    finished run -> when it is deleted
+--   reaping              set     runs with cancelled lanes still to be marked
+--   timers               zset    ref -> when to wake or interrupt it
+--   ready:<route>        zset    ref -> when its message was sent, plus the back-off once it was resent
+--   routes               hash    route -> the state of its probe
+--   workers              zset    worker -> last heartbeat
+--   profiles             hash    worker -> its name, queues, slots and tasks
+--   known-tasks          hash    task name -> its route and when a worker last had it
+--   claims:<worker>      hash    claim -> the ref that it runs, and the limiter that let it
+--   suspects:<worker>    zset    claim of a suspect lane -> how many steps its worker may run meanwhile
+--   pulse                hash    the fleet's last heartbeat, and until when nobody may be declared dead
+--   gate:<part>:<name>   a limiter: waiting (zset), granted (set), running (set), starts (zset)
+--   gate-timers          zset    limiter -> when to look at its waiting lanes
+local Migration = require('migration')
+
+local Context = {
+  FORMAT = 2,
+  BATCH = 256, -- the most lanes that one loop touches, which keeps every call short
+  PAYLOADS = 3, -- the index of the first
+}
+
+function Context.begin()
+  local prefix, clock = KEYS[1], redis.call('TIME')
+  local format = tonumber(redis.call('GET', prefix .. 'format'))
+  if format and format > Context.FORMAT then error('NEWERFORMAT ' .. format) end
+  local now = clock[1] * 1000 + math.floor(clock[2] / 1000) + ARGV[2]
+  return { prefix = prefix, now = now, format = format, hashes = {}, reply = { now = now } }, cjson.decode(ARGV[1])
+end
+
+-- Some fields of a run's hash, by name, and false where there is none. Each is read once.
+function Context.read(ctx, run, ...)
+  local hash = ctx.hashes[run]
+  if not hash then
+    hash = { key = ctx.prefix .. 'run:' .. run, fields = {}, changed = {} }
+    ctx.hashes[run] = hash
+  end
+  local fields, wanted = hash.fields, nil
+  for index = 1, select('#', ...) do
+    local name = select(index, ...)
+    if fields[name] == nil then
+      wanted = wanted or {}
+      wanted[#wanted + 1] = name
+    end
+  end
+  if wanted then
+    for index, value in ipairs(redis.call('HMGET', hash.key, unpack(wanted))) do fields[wanted[index]] = value end
+  end
+  return fields
+end
+
+-- A lane or a fork. Every caller gets the same table.
+function Context.record(ctx, run, field, ...)
+  local fields = Context.read(ctx, run, field, ...)
+  local record = fields[field]
+  if type(record) == 'string' then
+    record = cjson.decode(record)
+    if record.at or record.place or record.state == 'owing' then Migration.upgrade(record) end
+    fields[field] = record
+  end
+  return record or nil
+end
+
+-- Has a field that was read, or a new record, written as the call ends.
+function Context.save(ctx, run, field, value)
+  Context.read(ctx, run)[field] = value
+  ctx.hashes[run].changed[field] = true
+end
+
+-- Stores `count` field and value pairs from ARGV[first] at once, and returns the index after them.
+function Context.write_payloads(ctx, key, first, count)
+  local last = first + 2 * count - 1
+  for from = first, last, 2000 do -- unpack is bounded by Lua's stack
+    redis.call('HSET', key, unpack(ARGV, from, math.min(from + 1999, last)))
+    ctx.has_written = true
+  end
+  return last + 1
+end
+
+-- Writes what was saved, and makes the script's answer: the reply, and then any payloads.
+function Context.finish(ctx, result, ...)
+  local reply = ctx.reply
+  reply.result = result
+  local answer = { cjson.encode(reply), ... }
+  for _, hash in pairs(ctx.hashes) do
+    local words = {}
+    for field in pairs(hash.changed) do
+      local value = hash.fields[field]
+      if type(value) == 'table' then
+        value.run, value.id = nil, nil -- the key and the field say those
+        value = cjson.encode(value)
+      end
+      words[#words + 1], words[#words + 2] = field, value
+    end
+    for from = 1, #words, 2000 do
+      redis.call('HSET', hash.key, unpack(words, from, math.min(from + 1999, #words)))
+      ctx.has_written = true
+    end
+  end
+  -- From here on an older release could misread something, so it must stop.
+  if ctx.has_written and ctx.format ~= Context.FORMAT then redis.call('SET', ctx.prefix .. 'format', Context.FORMAT) end
+  return answer
+end
+
+function Context.append(list, value)
+  list = list or {}
+  list[#list + 1] = value
+  return list
+end
+
+return Context

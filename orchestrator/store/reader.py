@@ -1,0 +1,139 @@
+"""Typed reads of one run's hash, as a process sees it: what is stored, under what it is about to commit."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+import redis
+
+from orchestrator.errors import StoreUnavailable
+from orchestrator.store import migration
+from orchestrator.store.cache import SizedCache
+from orchestrator.store.format import fields
+from orchestrator.store.format.fields import Field
+from orchestrator.store.format.ids import MAIN_LANE, EntryKey, LaneId, Position
+from orchestrator.store.format.records import Entry
+from orchestrator.store.format.states import StoredFork
+from orchestrator.store.pending import PendingCommit
+from orchestrator.store.requests import Claimed
+from orchestrator.store.transitions import Transitions, chunks
+from orchestrator.values import Json
+
+T = TypeVar("T")
+
+_settled = SizedCache(8 * 1024 * 1024)
+
+
+class MissingState(Exception):
+    """Something that was stored is not there, as after a failover. It must never be read as empty."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"Redis has lost a part of it ({name})")
+
+
+class RunReader:
+    def __init__(self, store: Transitions, root: str) -> None:
+        self.store = store
+        self.root = root
+        self.pending = PendingCommit(root, MAIN_LANE)
+        self._command, self._prefix = store.connection.command, store.connection.prefix
+        self._key = f"{self._prefix}run:{root}"
+        self._known: dict[str, bytes] = {}  # read or handed over already, and not about to change
+        self._awaited: StoredFork | None = None
+        self._branch: tuple[str, Json] = ("", None)
+
+    def take(self, claimed: Claimed) -> bytes:
+        """Begin on a lane with what its claim brought. Returns its cursor, which is empty before its first commit."""
+        lane, (cursor, fetched, template) = claimed.lane, claimed.payloads
+        name = fields.BRANCH_TEMPLATE.prefix + lane.id.rpartition(".")[0]
+        self._known = {
+            lane.fetch or fields.ITEM.prefix + lane.id: fetched,
+            name: template or self._known.get(name, b""),
+        }
+        self.pending = PendingCommit(self.root, lane.id, lane.count)
+        self._awaited = claimed.fork
+        return cursor
+
+    def remember(self, field: Field[T], id: str, encoded: bytes) -> None:
+        self._known[field.prefix + id] = encoded
+
+    def encoded(self, field: Field[T], id: str = "") -> bytes | None:
+        name = field.prefix + id
+        return self.pending.find(name) or self._known.get(name) or self._command(b"HGET", self._key, name)
+
+    def require_encoded(self, field: Field[T], id: str = "") -> bytes:
+        if encoded := self.encoded(field, id):
+            return encoded
+        raise MissingState(field.name(id))
+
+    def many_encoded(self, wanted: Iterable[tuple[Field[Any], str]]) -> list[bytes | None]:
+        names = [field.prefix + id for field, id in wanted]
+        stored = [value for chunk in chunks(names) for value in self._command(b"HMGET", self._key, *chunk)]
+        return [self.pending.find(name) or one for name, one in zip(names, stored, strict=True)]
+
+    def sizes(self, wanted: Iterable[tuple[Field[Any], str]]) -> list[int]:
+        """The bytes that each holds, which is 0 for one that is not there."""
+        pipeline = self.store.connection.client.pipeline(transaction=False)
+        for field, id in wanted:
+            pipeline.hstrlen(self._key, field.name(id))
+        try:
+            return list(pipeline.execute())
+        except redis.RedisError as error:
+            raise StoreUnavailable(f"cannot use Redis at {self.store.connection.address}: {error}") from error
+
+    def decode(self, field: Field[T], encoded: bytes) -> T:
+        try:
+            return field.decode(encoded)
+        except msgspec.ValidationError:
+            return field.decode(migration.upgraded(self.store.connection, field, encoded))
+
+    def get(self, field: Field[T], id: str = "") -> T | None:
+        encoded = self.encoded(field, id)
+        return self.decode(field, encoded) if encoded else None
+
+    def require(self, field: Field[T], id: str = "") -> T:
+        return self.decode(field, self.require_encoded(field, id))
+
+    def get_many(self, field: Field[T], ids: Iterable[str]) -> list[T | None]:
+        return [self.decode(field, one) if one else None for one in self.many_encoded((field, id) for id in ids)]
+
+    def require_many(self, field: Field[T], ids: Sequence[str]) -> list[T]:
+        found = zip(ids, self.many_encoded((field, id) for id in ids), strict=True)
+        return [self.decode(field, one or self.require_encoded(field, id)) for id, one in found]
+
+    def settled(self, field: Field[Json], id: str, version: int, default: bytes = b"") -> Json:
+        """A value that is the same for as long as `version` is, so that many steps can read one large input at the
+        cost of one. The caller must not change it."""
+        key = (self._key, field.prefix, id, version)
+        if self.pending.find(field.prefix + id):
+            return self.require(field, id)
+        if cached := _settled.get(key):
+            return cached[0]
+        encoded = (self.encoded(field, id) or default) if default else self.require_encoded(field, id)
+        return _settled.put(key, field.decode(encoded), len(encoded))
+
+    def entry(self, key: EntryKey) -> Entry | None:
+        return self.pending.find_entry(key) or self.get(fields.ENTRY, key)
+
+    def fork(self, position: Position) -> StoredFork | None:
+        """A fork that the lane has opened. None if the coming commit reopens it, so that its state is not known."""
+        awaited, self._awaited = self._awaited, None
+        if position in self.pending.request.reopens:
+            return None
+        return awaited if awaited and awaited.position == position else self.require(fields.FORK, position)
+
+    def branch(self, lane: LaneId) -> tuple[str, str, Json]:
+        """The plan, name and item of a generated branch."""
+        if self._branch[0] != lane:
+            self._branch = lane, tuple(self.require(fields.ITEM, lane))
+        found: tuple[str, str, Json] = self._branch[1]
+        return found
+
+    def stopped_branches(self, fork: Position, most: int) -> list[int]:
+        """The first branches of a fork that failed or were cancelled."""
+        key = f"{self._prefix}stopped:{self.root}"
+        found = self._command("ZRANGEBYLEX", key, f"({fork}!", f'({fork}"', "LIMIT", 0, most)
+        return [int(member.rpartition(b"!")[2]) for member in found]
+
+    def live_lanes(self, most: int) -> list[LaneId]:
+        return [LaneId(id.decode()) for id in self._command("ZRANGE", f"{self._prefix}live:{self.root}", 0, most - 1)]

@@ -1,0 +1,150 @@
+"""What Python asks of the Lua scripts, and what they answer."""
+
+from typing import Generic, Literal, TypeVar
+
+from msgspec import Struct
+
+from orchestrator.store.format.ids import NEVER, ROOT, LaneId, Millis, Position
+from orchestrator.store.format.states import Alert, Lane, Limiter, Shared, StoredFork
+
+T = TypeVar("T")
+
+
+class _Onward(Shared):
+    """The lane's next message."""
+
+    target: LaneId | Position
+    route: str
+    label: str
+    fetch: str = ""  # a field to return with its claim
+
+
+class Ready(_Onward, tag="ready"):
+    queue_deadline: Millis = NEVER
+    keeps_events: bool = False
+
+
+class Running(_Onward, tag="running"):
+    """The caller keeps the lane, to run the step at `target`, unless the limiter throttles it."""
+
+    queue_deadline: Millis = NEVER
+    limiter: Limiter | None = None
+    timeout: int = 0  # milliseconds
+
+
+class Waiting(_Onward, tag="waiting"):
+    wake: Millis = NEVER
+    signals: list[str] = []  # the fields where one would be; the first has the step's name
+    awaits: Position = ROOT  # a fork
+    until_closed: bool = False  # rather than just released
+    seen: int = 0  # the fork's `arrived` that the join has looked at
+
+
+class RunEnding(Shared):
+    status: str
+    retention: int  # milliseconds
+
+
+class Ended(Shared, tag="ended"):
+    outcome: Literal["done", "deferred", "failed"]
+    ending: RunEnding | None = None  # of the main lane
+    is_fatal: bool = False  # breaks the fork whatever its policy
+    had_optional_failure: bool = False
+
+
+Move = Ready | Running | Waiting | Ended  # where a commit leaves its lane
+
+
+class NewRun(Shared):
+    run: str
+    names: list[str]
+    fingerprint: str
+    result_key: str
+    route: str
+    label: str
+    writes: int
+    deadline: Millis = NEVER
+    wake: Millis = NEVER
+    expires: Millis = NEVER
+    alerts: list[Alert] = []
+    handles_failure: bool = False
+
+
+class Commit(Shared):
+    """The request of commit.lua."""
+
+    run: str
+    lane: LaneId
+    turn: int = -1
+    claim: str = ""
+    move: Move | None = None
+    count: int = 0
+    deaths: int = 0
+    deadline: Millis = NEVER
+    alerts: list[Alert] = []
+    permits: list[Limiter] = []  # that its open runs need; it is throttled until it has them
+    # What it has done.
+    steps: int = 0
+    writes: int = 0
+    staged: int = 0  # how many parts were stored ahead
+    drops: list[str] = []
+    variables: list[tuple[str, str, str]] = []
+    starts: list[NewRun] = []
+    opens: StoredFork | None = None
+    reopens: list[Position] = []
+    cancels: list[Position] = []
+    arrivals: list[tuple[Position, str, bool]] = []  # a fork, a step that its join names, and whether that failed
+    # In a wide fork.
+    take: bool = False  # the claim will run the next branch in place
+    take_if_alone: str = ""  # or will if no other run is waiting on this route
+    slots: tuple[str, int] | None = None  # how many a route has
+
+
+class Claimed(Struct, tag="claimed"):
+    """The caller has this lane."""
+
+    lane: Lane
+    steps: int = 0  # of the whole run
+    fork: StoredFork | None = None  # that the lane awaits
+    payloads: list[bytes] = []  # its cursor, what it asked to fetch and its fork's template, each of which may be empty
+
+
+class StillRunning(Struct, tag="running"):
+    turn: int
+    steps: int = 0
+
+
+class Finished(Struct, tag="finished"):
+    """The caller has no lane: it has let go, or its message was stale."""
+
+
+class ClaimLost(Struct, tag="lost"):
+    """The lane was taken from the caller, who must abandon its claim."""
+
+
+class Crowded(Struct, tag="crowded"):
+    """The worker is kept emptier for a suspect, so the claim must be made again."""
+
+
+class Unstaged(Struct, tag="unstaged"):
+    """Redis has lost a part that was stored ahead of the commit."""
+
+
+Result = Claimed | StillRunning | Finished | ClaimLost | Crowded | Unstaged
+
+
+class Send(Struct):
+    """A message that is recorded as sent, and is now to be published."""
+
+    run: str
+    target: Position  # or a lane
+    route: str
+    label: str
+    is_urgent: bool = False
+
+
+class Reply(Struct, Generic[T]):
+    now: Millis
+    result: T | None = None
+    sends: list[Send] = []
+    has_more: bool = False  # the work was bounded, and some is left

@@ -1,0 +1,103 @@
+"""The workers of the fleet, and the work that waits for them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from orchestrator.settings import settings
+from orchestrator.store.format.ids import SEPARATOR, ClaimId, LaneId, Millis
+from orchestrator.store.transitions import Transitions, flatten
+
+
+class Profile(Struct):
+    name: str
+    queues: list[str]
+    slots: int
+    tasks: list[str]
+    bindings: list[tuple[str, str]] = []  # the exchanges and routing keys of its queues
+    is_stopping: bool = False  # then its death is no step's fault
+
+
+class KnownTask(Struct):
+    route: str
+    seen: Millis
+
+
+class Backlog(NamedTuple):
+    route: str
+    steps: int
+    # The step that has waited longest.
+    run: str
+    label: str
+    since: Millis
+
+
+class WorkerRegistry:
+    def __init__(self, transitions: Transitions) -> None:
+        self._transitions = transitions
+        self._command = transitions.connection.command
+        self._prefix = transitions.connection.prefix
+
+    def heartbeat(self, worker: str, lease: int, profile: Profile | None = None) -> bool:
+        """Returns whether the store has this worker's profile."""
+        payloads = [msgspec.json.encode(profile)] if profile else []
+        return bool(self._transitions.call("heartbeat", {"worker": worker, "lease": lease}, payloads, bool).result)
+
+    def leave(self, worker: str) -> None:
+        """Let the next recovery clear this worker away, with any claim that it still has."""
+        self._command("ZADD", f"{self._prefix}workers", "XX", 0, worker)
+
+    def live(self) -> list[Profile]:
+        since = self._transitions.connection.now() - settings().lease_seconds * 1000
+        workers = self._command("ZRANGEBYSCORE", f"{self._prefix}workers", since, "+inf")
+        profiles = self._command("HMGET", f"{self._prefix}profiles", *workers) if workers else []
+        return [msgspec.json.decode(profile, type=Profile) for profile in profiles if profile]
+
+    def claims(self, worker: str) -> dict[ClaimId, LaneId]:
+        """The lane that each of a worker's claims was last given."""
+        found = self._command("HGETALL", f"{self._prefix}claims:{worker}")
+        return {ClaimId.parse(id.decode()): _split_ref(ref)[1] for id, ref in zip(found[::2], found[1::2], strict=True)}
+
+    def suspects(self, worker: str) -> list[ClaimId]:
+        """The claims for which a worker is kept emptier, whether or not they have their lanes yet."""
+        return [ClaimId.parse(id.decode()) for id in self._command("ZRANGE", f"{self._prefix}suspects:{worker}", 0, -1)]
+
+    def advertise(self, routes: Mapping[str, str]) -> None:
+        """Say where this worker's tasks are routed, for senders that do not have their code."""
+        now = self._transitions.connection.now()
+        known = {name: msgspec.json.encode(KnownTask(route, now)) for name, route in routes.items()}
+        if known:
+            self._command("HSET", f"{self._prefix}known-tasks", *flatten(known))
+
+    def known_task(self, name: str) -> KnownTask | None:
+        found = self._command("HGET", f"{self._prefix}known-tasks", name)
+        return msgspec.json.decode(found, type=KnownTask) if found else None
+
+    def routes(self) -> list[str]:
+        return [route.decode() for route in self._command("HKEYS", f"{self._prefix}routes")]
+
+    def backlogs(self) -> list[Backlog]:
+        found = []
+        for route in self.routes():
+            key = f"{self._prefix}ready:{route}"
+            oldest = self._command("ZRANGE", key, 0, 0)
+            if oldest and (lane := self._transitions.inspect(*_split_ref(oldest[0]))):
+                found.append(Backlog(route, self._command("ZCARD", key), lane.run, lane.label, lane.since))
+        return found
+
+    def activity(self, worker: str, route: str) -> tuple[bool, int, Millis]:
+        """As of one moment: whether any lane is queued, how many claims a worker has, and the next timer."""
+        asked = self._transitions.connection.client.pipeline()
+        asked.hlen(f"{self._prefix}claims:{worker}")
+        asked.exists(*(f"{self._prefix}ready:{one}" for one in {route, *self.routes()}))
+        for timers in ("timers", "gate-timers"):
+            asked.zrange(self._prefix + timers, 0, 0, withscores=True)
+        running, queued, *firsts = asked.execute()
+        return bool(queued), running, Millis(int(min((first[0][1] for first in firsts if first), default=0)))
+
+
+def _split_ref(ref: bytes) -> tuple[str, LaneId]:
+    run, _, lane = ref.decode().partition("\n")[0].partition(SEPARATOR)
+    return run, LaneId(lane)

@@ -1,0 +1,212 @@
+"""The store's transitions in any order, on a run of one fork. The test plays the interpreter's part."""
+
+from collections import Counter
+from itertools import count
+
+from hypothesis import Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+
+from orchestrator.store.format import fields, ids
+from orchestrator.store.format.ids import MAIN_LANE, ClaimId
+from orchestrator.store.format.states import Event, Limiter, StoredFork
+from orchestrator.store.reader import RunReader
+from orchestrator.store.requests import Claimed, Commit, Ended, NewRun, Ready, RunEnding, Running, StillRunning, Waiting
+from orchestrator.store.transitions import flatten
+
+RUN, FORK, ROUTE, MINUTE = "run", "0.1", '{"queue":"celery"}', 60_000
+PICK = st.sampled_from([1, 0, 2, 3, 4, 5])
+GATEWAY = Limiter(name="gateway", concurrency=1)
+
+
+def onward(kind, target, **details):
+    return kind(target=target, route=ROUTE, label="step", **details)
+
+
+class OneFork(RuleBasedStateMachine):
+    def __init__(self, fleet, seen):
+        super().__init__()
+        fleet.client.flushall()
+        self.fleet, self.client, self.store, self.seen = fleet, fleet.client, fleet.app.orchestrator.store, seen
+        self.reader, self.numbers = RunReader(self.store, RUN), count()
+        self.sent, self.undelivered = [], []
+        self.working = {}  # by claim, the lane as that claim knows it
+        self.completions = Counter()
+
+    def note(self, reply, claim=None):
+        self.sent += [send.target for send in reply.sends]
+        self.undelivered += [send.target for send in reply.sends]
+        if isinstance(reply.result, Claimed):
+            self.working[claim] = reply.result.lane
+        return reply.result
+
+    def lanes(self):
+        names = [MAIN_LANE, *(ids.branch(FORK, index) for index in range(self.policy["width"]))]
+        return {name: lane for name, lane in zip(names, self.reader.get_many(fields.LANE, names), strict=True) if lane}
+
+    def stored(self):
+        return self.client.hgetall(f"orchestrator:run:{RUN}")
+
+    def members(self, key):
+        return {one.decode().rpartition("~")[2] for one in self.client.zrange(f"orchestrator:{key}", 0, -1)}
+
+    @initialize(
+        width=st.sampled_from([3, 4, 2, 1, 0]),
+        limit=st.integers(0, 2),
+        compete=st.booleans(),
+        fail_fast=st.booleans(),
+        slots=st.sampled_from([None, 1, 2]),
+        is_forked=st.sampled_from([True, True, True, False]),
+        is_limited=st.booleans(),
+    )
+    def start(self, slots, is_forked, is_limited, **policy):
+        self.is_limited = is_limited
+        self.policy = policy | {"slots": slots and {ROUTE: slots}}
+        new = NewRun(run=RUN, names=["test"], fingerprint="f", result_key="result", route=ROUTE, label="test", writes=0)
+        assert self.store.create(new, {}) is None
+        self.sent, self.undelivered = [MAIN_LANE], [MAIN_LANE]
+        if is_forked:
+            self.commit(0, "done", take=False, is_repeated=False)
+
+    @rule(pick=PICK)
+    def deliver(self, pick):
+        if self.undelivered:
+            self.claim(self.undelivered.pop(pick % len(self.undelivered)))
+
+    @rule(pick=PICK)
+    def deliver_a_copy(self, pick):
+        self.claim(self.sent[pick % len(self.sent)])
+
+    def claim(self, target):
+        claim, before = ClaimId(f"worker/{next(self.numbers)}", 1, 1, "message"), self.lanes()[ids.lane_of(target)]
+        result = self.note(self.store.claim(RUN, target, str(claim)), claim)
+        assert isinstance(result, Claimed) == (before.state == "ready" and before.target == target)
+
+    def next_commit(self, lane, wish):
+        """The parts of a commit that the interpreter would make, and its payloads."""
+        kinds, fork = [event.kind for event in lane.events], self.reader.get(fields.FORK, FORK)
+        if lane.id != MAIN_LANE and self.is_limited and not lane.limiter:
+            return {"move": onward(Running, f"{lane.id}.7", limiter=GATEWAY)}, []
+        if lane.id != MAIN_LANE:
+            return {
+                "move": {
+                    "done": Ended(outcome="done"),
+                    "failed": Ended(outcome="failed"),
+                    "deferred": Ended(outcome="deferred"),
+                    "step": onward(Ready, f"{lane.id}.5"),
+                    "sleep": onward(Waiting, f"{lane.id}.6", wake=self.store.connection.now() + MINUTE),
+                }[wish]
+            }, []
+        join = onward(Waiting, FORK, awaits=FORK)
+        if "cancel" in kinds:
+            status = "TERMINATED"
+        elif fork is None:
+            opens = StoredFork(position=FORK, state="open", **self.policy)
+            return {"move": join, "opens": opens, "writes": 1}, flatten(fields.FIRST_ROUTES.write(FORK, [(ROUTE, "a")]))
+        elif "retry" in kinds:
+            return {"move": join, "reopens": [FORK]}, []
+        else:
+            assert fork.is_over, "the JOIN was sent early"
+            status = "FAILED" if fork.failed else "COMPLETED"
+            assert status == "FAILED" or fork.done == (min(1, fork.width) if fork.compete else fork.width)
+        ending = RunEnding(status=status, retention=10**9)
+        move = Ended(outcome="done" if status == "COMPLETED" else "failed", ending=ending)
+        return {"move": move, "cancels": [FORK]}, [status]
+
+    @rule(
+        pick=PICK,
+        wish=st.sampled_from(["done", "failed", "deferred", "step", "sleep"]),
+        take=st.booleans(),
+        is_repeated=st.booleans(),
+    )
+    def commit(self, pick, wish, take, is_repeated):
+        for _ in range(3 - len(self.working)):
+            self.deliver(pick)
+        if not self.working:
+            return
+        claim = list(self.working)[pick % len(self.working)]
+        lane, before = self.working.pop(claim), self.stored()
+        has_lane = self.lanes()[lane.id].claim == str(claim)
+        parts, payloads = self.next_commit(lane, wish) if has_lane else ({"move": Ended(outcome="done")}, [])
+        request = Commit(run=RUN, lane=lane.id, turn=lane.turn, claim=str(claim), take=take, **parts)
+        result = self.note(self.store.commit(request, payloads), claim)
+        self.seen[type(result).__name__] += 1
+        if not has_lane:
+            assert self.stored() == before, "a stale commit changed the run"
+            self.note(self.store.abandon(claim))
+            return
+        self.completions[lane.id] += getattr(request.move, "outcome", None) == "done"
+        if isinstance(result, StillRunning):
+            lane.turn, lane.limiter, self.working[claim] = result.turn, GATEWAY, lane
+        if is_repeated:  # as when its answer is lost
+            after, again = self.stored(), self.store.commit(request, payloads)
+            assert (self.stored(), again.sends) == (after, [])
+            assert isinstance(again.result, Claimed) == (claim in self.working)
+
+    @rule(pick=PICK, comes_back=st.booleans())
+    def die(self, pick, comes_back):
+        """One that was only thought dead comes back to commit."""
+        if self.working:
+            claim = list(self.working)[pick % len(self.working)]
+            self.note(self.store.abandon(claim, has_died=True))
+            if not comes_back:
+                del self.working[claim]
+
+    @rule()
+    def tick(self):
+        self.store.connection.skew += 2 * MINUTE
+        self.note(self.store.tick())
+
+    @rule(is_meant=st.sampled_from([True, False, False]))
+    def cancel(self, is_meant):
+        if is_meant:
+            self.note(self.store.interrupt(RUN, MAIN_LANE, Event(kind="cancel", reason="asked"), {}))
+
+    @rule()
+    def retry(self):
+        has_failed = self.lanes()[MAIN_LANE].state == "failed"
+        assert self.note(self.store.retry(RUN, ROUTE, "test", False)) == has_failed
+        self.seen["retried"] += has_failed
+
+    @invariant()
+    def every_lane_has_someone_to_move_it(self):
+        lanes = self.lanes()
+        for lane in lanes.values():
+            self.seen[lane.state] += 1
+            assert lane.state != "ready" or lane.target in self.undelivered
+            assert lane.state != "running" or lane.claim in map(str, self.working)
+        assert self.members("timers") == {name for name, lane in lanes.items() if lane.wake}
+        assert self.members(f"ready:{ROUTE}") == {name for name, lane in lanes.items() if lane.state == "ready"}
+        assert self.members(f"live:{RUN}") == {name for name, lane in lanes.items() if not lane.is_over}
+
+    @invariant()
+    def the_fork_counts_its_branches_and_keeps_its_limits(self):
+        fork, (main, *branches) = self.reader.get(fields.FORK, FORK), self.lanes().values()
+        live = sum(not lane.is_over for lane in branches)
+        assert max(self.completions.values(), default=0) <= 1, "a lane that had completed ran again"
+        assert sum(lane.state == "running" and lane.limiter is not None for lane in branches) <= GATEWAY.concurrency
+        assert (self.reader.get(fields.STATUS) == "RUNNING") != main.is_over
+        if fork:
+            assert fork.done == sum(lane.state == "done" for lane in branches)
+            assert live == (0 if fork.is_over else fork.active) <= (fork.limit or fork.width)
+            assert fork.is_over or not main.is_over
+
+    def teardown(self):
+        """However it got here, the run ends once everything works, and leaves nothing behind."""
+        for _ in range(100 if self.sent else 0):
+            if self.lanes()[MAIN_LANE].is_over and not self.working:
+                self.tick()
+                assert not self.fleet.leaks()
+                return
+            self.commit(0, "done", take=True, is_repeated=False)
+            self.tick()
+        assert not self.sent, "the run hangs"
+
+
+def test_no_order_of_transitions_loses_repeats_or_leaks_a_branch(bare_fleet):
+    seen = Counter()
+    quick = settings(max_examples=120, stateful_step_count=30, derandomize=True, database=None, deadline=None)
+    quick = settings(quick, phases=[Phase.generate])  # shrinking would outlast the test's time limit
+    run_state_machine_as_test(lambda: OneFork(bare_fleet, seen), settings=quick)
+    reached = {"throttled", "cancelled", "deferred", "retried", "Claimed", "ClaimLost", "StillRunning"}
+    assert reached <= set(+seen)
