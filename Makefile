@@ -21,6 +21,7 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	luacheck orchestrator/store/lua
 
 chaos: setup
 	$(BIN)/python -m tests.chaos --seed $(SEED) $(ARGS)
