@@ -9,6 +9,7 @@ _PAGE = 200
 
 
 def run_ids(connection: Connection, workflow: str | None, status: str | None, offset: int) -> Iterator[str]:
+    """The runs of a workflow, or with a status, or both, read a page at a time."""
     runs = f"{connection.prefix}runs"
     by_status = f"{runs}:status:{status}"
     key = f"{runs}:name:{workflow}" if workflow else by_status if status else runs

@@ -20,6 +20,7 @@ _RENAMED = {
 
 
 def upgraded(connection: Connection, field: Field[Any], stored: bytes) -> bytes:
+    """A field of format 1 as the current format would store it."""
     if field in (fields.LANE, fields.FORK):
         answer: list[bytes] = connection.script("upgrade", b"{}", [stored])
         return answer[1]

@@ -23,6 +23,7 @@ class _Target(NamedTuple):
 
 
 def send(engine: Engine, run_id: str, name: str, output: Json) -> None:
+    """Complete a waiting step with an output, or leave that for it. Raises Refused if it could be misdirected."""
     while True:  # again only when the step has moved on since it was read
         run = open_run(engine, run_id)
         reader, scope = run.reader, run.scope

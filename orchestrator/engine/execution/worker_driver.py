@@ -24,6 +24,8 @@ _PAUSE_SECONDS = 0.1  # before it tries again for a worker that has its task, or
 
 
 class WorkerDriver(Driver):
+    """Runs a lane's tasks in place for as long as its batch allows, and then commits the lane onward."""
+
     def __init__(self, engine: Engine, root: str, request: Any, claim_id: ClaimId) -> None:
         super().__init__(engine, root)
         self.claim, self._claim_id, self._request = str(claim_id), claim_id, request

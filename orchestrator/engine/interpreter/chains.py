@@ -26,6 +26,7 @@ def label_for(workflow: str, node: Node | None) -> str:
 
 
 def chain_from(router: Router, workflow: str, pc: ProgramCounter, node: Node) -> list[Link]:
+    """The links for the first few Calls that are sure to run from a node."""
     calls = islice((one for one in upcoming(node) if isinstance(one, Call)), LINKS)
     return [
         Link(pc.position_of(one.id), with_priority(router.route(one.task), pc.run.priority), label_for(workflow, one))

@@ -44,6 +44,7 @@ def failure_of(error: Exception) -> Failure:
 
 
 def timed_out(frame: StepFrame | RunFrame, message: str) -> Failure:
+    """The failure of a frame whose time has run out."""
     ends_run = isinstance(frame, StepFrame) and frame.rules and frame.rules.on_timeout is OnTimeout.END_RUN
     return Failure(message, "timeout", StepStatus.TIMED_OUT, ends_run=RunStatus.TIMED_OUT if ends_run else None)
 

@@ -47,7 +47,7 @@ class Definitions:
         return None if document is None else masked_fields(document)
 
 
-def masked_fields(holder: Json) -> frozenset[str]:
+def masked_fields(document: Json) -> frozenset[str]:
     """The keys that a stored document asks to have hidden."""
-    listed = holder.get("maskedFields") if isinstance(holder, dict) else None
+    listed = document.get("maskedFields") if isinstance(document, dict) else None
     return frozenset(key for key in listed if isinstance(key, str)) if isinstance(listed, list) else frozenset()

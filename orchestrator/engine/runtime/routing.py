@@ -46,6 +46,7 @@ def with_priority(route: str, priority: int | None) -> str:
 
 
 def bindings_of(queues: Iterable[Any]) -> Iterator[tuple[str, str]]:
+    """The exchanges and routing keys by which messages reach some queues."""
     for queue in queues:
         for binding in (queue, *queue.bindings):
             if binding.exchange is not None:
@@ -53,10 +54,13 @@ def bindings_of(queues: Iterable[Any]) -> Iterator[tuple[str, str]]:
 
 
 def is_workers_own(task: str) -> bool:
+    """Whether a task is Celery's or the engine's, which no step may call."""
     return task.startswith((TASK_PREFIX, "celery."))
 
 
 class Router:
+    """Asks Celery's routing, or the workers' registry for a task whose code is not here."""
+
     def __init__(self, app: Any, registry: WorkerRegistry) -> None:
         self._app = app
         self._tasks = app.tasks

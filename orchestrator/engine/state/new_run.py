@@ -50,6 +50,7 @@ def _refuse_misspelt_input(plan: Workflow, given: Json) -> None:
 
 
 def run_frame(plan: Workflow, position: Position, start: Millis, caller: ProgramCounter | None = None) -> RunFrame:
+    """The frame that holds a run's deadline and its alert."""
     frame = RunFrame(position, caller, after(start, plan.timeout) if plan.timeout else NEVER, int(plan.timeout * 1000))
     if plan.alert_after:
         text = f"{plan.name} has taken more than its {plan.alert_after:g} s"

@@ -39,6 +39,7 @@ def _engine_of(app: Any) -> Engine | None:
 
 @cache
 def connect_signals() -> None:
+    """Have Celery call this module, once in a process."""
     signals.worker_init.connect(_on_init)
     signals.worker_process_init.connect(_on_child_init)
     signals.worker_ready.connect(_on_ready)

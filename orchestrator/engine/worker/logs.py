@@ -26,6 +26,7 @@ def _mask(record: logging.LogRecord, secrets: list[str]) -> None:
 
 @cache
 def label_logs() -> None:
+    """Wrap the factory of log records, once in a process."""
     make = logging.getLogRecordFactory()
 
     def make_labelled(*args: Any, **options: Any) -> logging.LogRecord:

@@ -133,6 +133,7 @@ def _record_message(engine: Engine, request: Any, launch: Launch) -> None:
 
 
 def add_to(app: Any) -> None:
+    """Register the tasks with an app."""
     ours = {"bind": True, "shared": False, **_OWN_SETTINGS}
     app.task(step, name=STEP_TASK, base=_Link, **ours)
     app.task(step, name=JOIN_TASK, base=_Link, **ours)

@@ -150,6 +150,7 @@ Frame = StepFrame | CallFrame | PauseFrame | LoopFrame | TryFrame | ForkFrame | 
 
 
 def deadline_of(frame: Frame) -> Millis:
+    """When a frame times out. A deadline that only alerts does not count."""
     if isinstance(frame, RerunFrame) or (isinstance(frame, StepFrame) and frame.only_alerts):
         return NEVER
     return frame.deadline

@@ -48,6 +48,7 @@ def enter_try(lane: ActiveLane, node: Try) -> None:
 
 
 def resume_try(lane: ActiveLane, node: Try, frame: TryFrame) -> Waiting | None:
+    """Begin the body, once any delay before a retry of it has passed."""
     if frame.wake > lane.now():
         return lane.sleep(node, frame.wake)
     frame.deadline = Millis(lane.now() + frame.span) if frame.span else NEVER
@@ -61,6 +62,7 @@ def leave_try(lane: ActiveLane, node: Try, frame: TryFrame) -> None:
 
 
 def enter_jump(lane: ActiveLane, node: Jump) -> None:
+    """Close the open steps that are not around the target, and go there."""
     target = lane.plan.labelled[node.to]
     around = {outer.id for outer in ancestors(target)}
     while isinstance(frame := lane.cursor.top, StepFrame) and frame.node not in around:

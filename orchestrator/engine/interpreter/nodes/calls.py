@@ -34,6 +34,7 @@ Outcome = Succeeded | RetryWanted | Failure
 
 
 def enter(lane: ActiveLane, node: Call) -> None:
+    """Open an attempt, and record its input and deadlines."""
     frame = lane.open_call(node)
     lane.read_input(node, frame)
     frame.has_secret = lane.scope.has_read_secret
@@ -49,6 +50,7 @@ def enter(lane: ActiveLane, node: Call) -> None:
 
 
 def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
+    """Wait out a delay, use the result of an earlier attempt that finished late, or ask for the work to be run."""
     wake = frame.attempt.wake
     if frame.attempt.prior:
         # In this order, since a claim leaves its outcome as it ends.

@@ -14,6 +14,7 @@ from orchestrator.store.requests import Ready, Waiting
 
 
 def enter(lane: ActiveLane, node: Child) -> None:
+    """Open the step that will start a child run."""
     frame = lane.open(node)
     lane.read_input(node, frame)
     lane.scope.refuse_secret()
@@ -21,6 +22,7 @@ def enter(lane: ActiveLane, node: Child) -> None:
 
 
 def resume(lane: ActiveLane, node: Child, frame: StepFrame) -> Ready | Waiting | None:
+    """Start the child run, once any delay before a retry has passed."""
     if frame.attempt.wake > lane.now():
         return lane.sleep(node, frame.attempt.wake)
     return start(lane, frame, node.launch(lane.scope, lane.reader.require(fields.INPUT, frame.key)))

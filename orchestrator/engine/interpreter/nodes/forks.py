@@ -20,6 +20,7 @@ WIDE = 100  # up to this width, every branch has a message of its own
 
 
 def enter(lane: ActiveLane, node: Fork) -> Forked:
+    """Store what the branches start from, have the commit open the fork, and wait for it."""
     opened = lane.open(node, node.opener)
     policy, generated, memo = node.fanout(lane.scope, lane.read_input(node, opened))
     width, position, pending = len(node.branches if generated is None else generated), opened.position, lane.pending

@@ -21,6 +21,7 @@ _FAILURE_LENGTH = 200
 
 
 def resume(lane: ActiveLane, node: Fork, frame: ForkFrame) -> Waiting | None:
+    """The JOIN: wait on if it is too early, fail with the branches, or gather their outputs."""
     fork = lane.reader.fork(frame.position)
     if not fork or (fork.state == "open" and not (fork.arrived and node.is_released and node.is_released(lane.scope))):
         move = lane.move(Waiting, node)

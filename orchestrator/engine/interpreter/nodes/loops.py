@@ -17,6 +17,7 @@ def enter(lane: ActiveLane, node: Loop) -> None:
 
 
 def begin_pass(lane: ActiveLane, node: Loop, frame: LoopFrame) -> None:
+    """Go into the body again, or finish the loop."""
     pc = lane.cursor.pc
     pc.suffix, pc.iteration = frame.outer_suffix, frame.outer_iteration
     is_exhausted = frame.total is not None and frame.passes >= frame.total
@@ -37,6 +38,7 @@ def end_pass(lane: ActiveLane, node: Loop, frame: LoopFrame) -> None:
 
 
 def finish(lane: ActiveLane, node: Loop, frame: LoopFrame, *, is_broken: bool) -> None:
+    """Complete the loop with what its passes collected."""
     passes = (ids.branch(frame.position, index) for index in range(frame.passes if node.collect else 0))
     stored = lane.reader.many_encoded((fields.OUTPUT, id) for id in passes)  # a pass that jumped out has none
     lane.cursor.pc.suffix = frame.outer_suffix

@@ -24,6 +24,7 @@ def begin(lane: ActiveLane, opened: StepFrame, pause: Pause, *, has_worked: bool
 
 
 def resume(lane: ActiveLane, node: Step, frame: PauseFrame) -> Waiting | None:
+    """Complete the step if its time or a signal has come, and otherwise wait."""
     entry, run = frame.entry, lane.cursor.pc.run.position
     slots = ids.signal_ids(run, lane.name_of(node), entry.name, frame.position) if entry else []
     stored = zip(slots, lane.reader.many_encoded((fields.SIGNAL, id) for id in slots), strict=True)
