@@ -34,7 +34,7 @@ class BranchEnd(NamedTuple):
 
 
 class Joined(Protocol):
-    """A fork whose join has been released."""
+    """A fork whose join is due."""
 
     @property
     def memo(self) -> Json: ...

@@ -16,7 +16,7 @@ def _is_ours(request: Any) -> bool:
 
 
 def defer_join(request: Any, publish: Callable[[], None]) -> None:
-    """Have the backend publish the JOIN that this chord member's transition released."""
+    """Have the backend publish the JOIN that this chord member's commit has made due."""
     request.publish_join = publish
 
 
@@ -25,6 +25,7 @@ class WorkflowBackend(RedisBackend):
     bookkeeping is skipped for it, and a run's result is written by the transition that ends the run."""
 
     def on_chord_part_return(self, request: Any, state: str, result: Any, **options: Any) -> None:
+        """Celery calls this as a chord's member returns. Of ours it counts none, and sends the JOIN if that is due."""
         if not _is_ours(request):
             super().on_chord_part_return(request, state, result, **options)
         elif publish := getattr(request, "publish_join", None):

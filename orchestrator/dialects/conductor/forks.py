@@ -30,7 +30,7 @@ def _view(scope: Scope, memo: Json) -> Json:
 def _script(fork: TaskBuilder, join: TaskBuilder) -> JoinScript | None:
     if not join.task.expression.strip():
         return None
-    if fork.task.compete:
+    if policies.may_be_race(fork):
         join.problem("a race is decided by its first branch, so its JOIN takes no expression", "expression")
     return JoinScript(join)
 
@@ -60,7 +60,7 @@ def static(fork: TaskBuilder, join: TaskBuilder) -> Fork:
         join_on = [name for branch in branches for name in _last_names(branch)]
     context.uses += [(join.at("joinOn"), name, not may_be_generated) for name in join_on]
     script = _script(fork, join)
-    if not (join_on or fork.task.compete or script):
+    if not (join_on or policies.may_be_race(fork) or script):
         context.problems.warnings.append((join.at("joinOn"), f"is empty, so {join.ref!r} waits for no branch"))
     lenient = [name for name in join_on if (task := context.tasks.get(name)) and (task.optional or task.permissive)]
     released_by = _released_by(fork, join_on, branches, members) if is_written else None

@@ -1,5 +1,7 @@
 """The three keys of our own on a fork task: maxParallelism, compete and failFast."""
 
+from contextlib import suppress
+
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
 from orchestrator.dialects.conductor.context import TaskBuilder
@@ -25,6 +27,13 @@ def _policy(given: dict[str, Json]) -> ForkPolicy:
     if compete and not fail_fast:
         raise Fault("compete: true ends the fork with its first branch, which contradicts failFast: false")
     return ForkPolicy(min(read.get("maxParallelism", 0), 2**31), compete, "cancel" if fail_fast else "finish")
+
+
+def may_be_race(builder: TaskBuilder) -> bool:
+    """False if `compete` is known to be off, however that is spelt."""
+    with suppress(Fault):
+        return _policy({"compete": builder.task.compete}).compete
+    return True
 
 
 def policy(builder: TaskBuilder) -> Expr[ForkPolicy]:

@@ -78,7 +78,7 @@ def _is_being_retried(run: StoredRun, lane_id: LaneId) -> bool:
     is_above = bool(position) and _is_being_retried(run, ids.lane_of(position))
     fork = run.reader.get(fields.FORK, position) if position else None
     lane = run.engine.store.inspect(run.reader.root, lane_id)
-    if lane is None or lane.state == "done" or (fork and fork.compete and fork.is_over and fork.done):
+    if lane is None or lane.state == "done" or (fork and fork.is_won):
         return False
     if not lane.is_over:
         return any(event.kind == "retry" for event in lane.events)

@@ -6,7 +6,8 @@ a copy does no harm, and a link or a JOIN is sent only when a commit has answere
 
 import logging
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -36,10 +37,15 @@ def publish(engine: Engine, sends: Sequence[Send], chains: Mapping[tuple[str, st
         members.setdefault((send.run, ids.fork_of(ids.lane_of(send.target))), []).append(sequence)
     if not members:
         return
+    with _or_sent_again(), celery_internals.batch(engine.app) as producer:
+        for (run, fork), sequences in members.items():
+            _send(engine, run, fork, sequences, producer)
+
+
+@contextmanager
+def _or_sent_again() -> Iterator[None]:
     try:
-        with celery_internals.batch(engine.app) as producer:
-            for (run, fork), sequences in members.items():
-                _send(engine, run, fork, sequences, producer)
+        yield
     except Exception as error:
         logger.warning("Could not publish a step, which the sweep will send again: %s", error)
 
@@ -94,7 +100,8 @@ class CarriedCanvas:
         """store/backend.py calls this, where Celery's own backend would count the chord."""
         join = _signature(self._engine, send.run, Link(send.target, send.route, send.label), JOIN_TASK)
         outer = ids.fork_of(ids.lane_of(send.target))  # the JOIN of a nested fork is a member of the chord around it
-        join.apply_async(**_chord_of(self._engine, send.run, outer) if outer else {})
+        with _or_sent_again():
+            join.apply_async(**_chord_of(self._engine, send.run, outer) if outer else {})
 
 
 def _is_for(carried: Mapping[str, Any], send: Send) -> bool:

@@ -28,7 +28,7 @@ def reach_end(lane: ActiveLane, fork: Fork | None) -> Waiting | Ended | None:
         joined = JoinedFork(lane.reader, record)
         if failure := joined.failure():
             failures.append(failure)
-            is_stopped |= joined.has_stopped_branch
+            is_stopped |= joined.has_failed_outright
         else:
             cursor.unfinished_forks.remove(unfinished)
     failure = summarize(failures[:_FAILURES_SHOWN], len(failures), "steps") if failures else None

@@ -99,7 +99,7 @@ class StoredFork(Shared):
     # Its policy, which lua/lib/branches.lua applies.
     limit: int = 0
     compete: bool = False
-    fail_fast: bool = False
+    fail_fast: bool = False  # otherwise it closes with its failures, and joins.py decides what they mean
     awaited: dict[str, bool] | None = None  # the steps that have yet to end before the join is released early
     arrived: int | None = None  # counts such steps instead, for a join that decides for itself
     slots: dict[str, int] | None = None  # of a wide fork: the live slots on each route that its branches use
@@ -109,7 +109,7 @@ class StoredFork(Shared):
     active: int = 0
     slots_taken: int = 0
     done: int = 0
-    failed: int = 0
+    failed: int = 0  # outright or deferred
     deferred: int = 0  # of those, the ones whose only failures were deferred
     failures: list[int] = []  # the first few
     had_optional_failure: bool = False
@@ -120,6 +120,11 @@ class StoredFork(Shared):
     @property
     def is_over(self) -> bool:
         return self.state in ("closed", "broken")
+
+    @property
+    def is_won(self) -> bool:
+        """Whether it has succeeded without all of its branches, so that a retry leaves the others cancelled."""
+        return self.compete and self.is_over and self.done > 0
 
     @property
     def admitted(self) -> int:

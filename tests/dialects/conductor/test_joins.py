@@ -33,6 +33,11 @@ def test_a_script_releases_the_join_early(run):
     assert latest(record)["fork_join"]["outputData"] == {"a": {"v": 1}, "c": {"v": 2}, "joinOn": ["a", "b", "c"]}
 
 
+def test_a_fork_whose_compete_is_the_text_false_may_have_a_script(run):
+    record = run(workflow(scripted(fork(after(1, "a"), after(3, "b"), compete="false"), ALL)))
+    assert hours_until(record, "fork_join") == 3
+
+
 def test_a_task_that_has_not_started_is_waited_for(run):
     assert hours_until(run(workflow(scripted(fork(after(1, "a"), after(3, "b")), ALL))), "fork_join") == 3
 

@@ -1,4 +1,4 @@
-"""Going on from a fork, once Lua has released its join."""
+"""Going on from a fork, once Lua has said that its join is due."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ def resume(lane: ActiveLane, node: Fork, frame: ForkFrame) -> Waiting | None:
         return move
     joined = JoinedFork(lane.reader, fork)
     is_tolerated = fork.failed and joined.on_failure == "go_on"
-    if fork.state == "broken" or (fork.is_over and joined.has_stopped_branch and not is_tolerated):
+    if fork.state == "broken" or (fork.is_over and joined.has_failed_outright and not is_tolerated):
         raise Fault(joined.failure() or Failure("a branch failed"))
     output, with_errors, opener_output = node.gather(lane.scope, joined)
     if opener_output is not None and (opener := lane.reader.entry(frame.opener)):
@@ -52,7 +52,7 @@ class JoinedFork:
     def __post_init__(self) -> None:
         self.winner = self.fork.deciding_branch if self.fork.compete else None
         self.opened, self.had_optional_failure = self.fork.opened, self.fork.had_optional_failure
-        self.has_stopped_branch = self.fork.failed > self.fork.deferred  # one that failed outright
+        self.has_failed_outright = self.fork.failed > self.fork.deferred  # which a deferred failure is not
 
     @cached_property
     def _kept(self) -> Json:

@@ -53,6 +53,7 @@ local function opening_state(fork)
   return fork.width == 0 and 'closed' or fork.awaited and not next(fork.awaited) and 'released' or 'open'
 end
 
+-- Stores a fork that a commit opens, and admits its first branches.
 function Branches.open(ctx, run, fork)
   fork.next, fork.active, fork.slots_taken, fork.done, fork.failed, fork.opened = 0, 0, 0, 0, 0, ctx.now
   Forks.move(ctx, run, fork, opening_state(fork))

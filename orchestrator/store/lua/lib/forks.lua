@@ -7,16 +7,14 @@ local Forks = {}
 
 -- From each state, the states that a fork may move to. A retry opens it again from any.
 local MOVES = {
-  new = 'open released closed',
   open = 'open released closed broken', -- its join waits
   released = 'open released closed broken', -- its join may go on, while branches still run
-  closed = 'open released', -- every branch has ended, or a race is won, or it was cancelled
+  closed = 'open released', -- every branch has ended, or a race is won, or it was cancelled; it may have failures
   broken = 'open released', -- a branch has failed it
 }
 
 function Forks.move(ctx, run, fork, state)
-  local from = fork.state or 'new'
-  assert(string.find(MOVES[from], state, 1, true), 'a fork cannot go from ' .. from .. ' to ' .. state)
+  if not string.find(MOVES[fork.state], state, 1, true) then error(fork.state .. ' fork cannot be ' .. state) end
   fork.state = state
   Context.save(ctx, run, 'f:' .. fork.position, fork)
 end
