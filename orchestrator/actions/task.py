@@ -88,8 +88,11 @@ class Runner:
     def rate(self) -> Rate | None:
         return _rate(self._task.rate_limit) if self._task.rate_limit and self._has_rates else None
 
+    def arguments(self, call: Task) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return self._parameters.arguments(call)
+
     def run(self, call: Task, request: dict[str, Any]) -> Json:
-        args, kwargs = self._parameters.arguments(call)
+        args, kwargs = self.arguments(call)
         try:
             with self._alarms() if self.time_limit or self._soft_time_limit else nullcontext():
                 result, error = self._trace(args, kwargs, request)
@@ -98,7 +101,7 @@ class Runner:
         if isinstance(error, _OutOfTime):
             raise Fault(f"timed out after {self.time_limit:g} s", kind="timeout", status=StepStatus.TIMED_OUT)
         if isinstance(error, Retry):  # compared with a fresh copy, since the task may have changed its own
-            args, kwargs = self._parameters.arguments(call)
+            args, kwargs = self.arguments(call)
             raise RetryAsked(error, (list(args), kwargs))
         if error is not None:
             raise _fault(error)

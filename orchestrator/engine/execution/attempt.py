@@ -5,13 +5,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrator.actions import cancellation
+from orchestrator.actions.retry_arguments import RetryArguments
 from orchestrator.actions.task import RetryAsked, Runner
 from orchestrator.engine.interpreter.failures import failure_of
 from orchestrator.engine.interpreter.lane import ActiveLane, RunCall
 from orchestrator.engine.interpreter.nodes.calls import Outcome, RetryWanted, Succeeded
 from orchestrator.engine.runtime.routing import options_of
 from orchestrator.errors import StoreUnavailable, shortened
-from orchestrator.masking import credentials_in, may_hold_credentials, without_secrets
+from orchestrator.masking import credentials_in, may_hold_credentials, output_without_secrets, without_secrets
 from orchestrator.plan import NO_RULES, Failure, StepStatus, Task
 from orchestrator.store.format import ids
 from orchestrator.store.format.ids import ClaimId, Millis
@@ -19,7 +20,7 @@ from orchestrator.store.format.records import Late
 from orchestrator.store.format.states import Limiter
 from orchestrator.store.reader import MissingState
 from orchestrator.store.requests import Running
-from orchestrator.values import Json, NotJson, deserialize, from_python, serialize, to_python
+from orchestrator.values import NotJson, deserialize, serialize, to_python
 
 _RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
 
@@ -59,6 +60,7 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
     token = cancellation.current.set(
         cancellation.Running(ids.public_id(root, entry.run), entry.name, is_cancelled, hidden)
     )
+    arguments = None
     try:
         if frame.has_secret:
             lane.scope.revealed = secrets
@@ -68,29 +70,30 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
         if not isinstance(work, Task):
             result, was_told = work(), False  # an action that is told never returns half done
         elif runner:
-            task = _as_asked(work, *frame.attempt.arguments, secrets) if frame.attempt.arguments else work
+            arguments = RetryArguments(runner, work, secrets)
+            task = arguments.call(frame.attempt.arguments) if frame.attempt.arguments else work
             result = runner.run(task, _task_request(lane, call, task.name, request))
-        return Succeeded(without_secrets(node.output(result) if node.output else result, secrets), was_told)
+        return Succeeded(output_without_secrets(node.output(result) if node.output else result, secrets), was_told)
     except (StoreUnavailable, MissingState):
         raise
     except Exception as error:
-        return _unsuccessful(error, secrets, hidden)
+        failure = _masked(failure_of(error), secrets, hidden)
+        return _retry_wanted(error, failure, arguments) if isinstance(error, RetryAsked) and arguments else failure
     finally:
         lane.scope.revealed = None
         cancellation.current.reset(token)
 
 
-def _unsuccessful(error: Exception, secrets: list[str], hidden: list[str]) -> Failure | RetryWanted:
-    failure = failure_of(error)
+def _masked(failure: Failure, secrets: list[str], hidden: list[str]) -> Failure:
     output, detail = without_secrets([failure.output, failure.detail], secrets)
-    failure = replace(failure, message=without_secrets(failure.message, hidden + secrets), output=output, detail=detail)
-    if not isinstance(error, RetryAsked):
-        return failure
+    return replace(failure, message=without_secrets(failure.message, hidden + secrets), output=output, detail=detail)
+
+
+def _retry_wanted(asked: RetryAsked, failure: Failure, arguments: RetryArguments) -> Failure | RetryWanted:
     try:
-        asked = error.arguments and without_secrets(from_python(error.arguments, "an argument of retry()"), secrets)
+        return RetryWanted(failure, asked.delay, arguments.to_store(asked.arguments) if asked.arguments else None)
     except NotJson as refusal:
         return failure_of(refusal)
-    return RetryWanted(failure, error.delay, (asked[0], asked[1]) if asked else None)
 
 
 def as_late(outcome: Outcome, now: Millis) -> Late:
@@ -126,13 +129,3 @@ def _task_request(lane: ActiveLane, call: RunCall, name: str, request: Any) -> d
         "argsrepr": "()",  # logs and signals must not print an input, which may hold secrets
         "kwargsrepr": "{...}",
     }
-
-
-def _as_asked(work: Task, args: list[Json], kwargs: dict[str, Json], secrets: list[str]) -> Task:
-    """The call that `self.retry()` asked for. It was stored masked, so what it passed on gets its secrets back."""
-    kept = {
-        key: real
-        for key, real in work.kwargs.items()
-        if key in kwargs and kwargs[key] == without_secrets(real, secrets)
-    }
-    return Task(work.name, kwargs | kept, tuple(args))

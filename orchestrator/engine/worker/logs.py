@@ -24,9 +24,17 @@ def _mask(record: logging.LogRecord, secrets: list[str]) -> None:
         record.exc_text, record.exc_info = without_secrets(traceback, secrets), None
 
 
+def _mask_data(record: logging.LogRecord) -> bool:
+    """Celery attaches the exception and its traceback once the record is made, and structured logs print them."""
+    if (running := current.get()) and "data" in vars(record):
+        vars(record)["data"] = without_secrets(vars(record)["data"], running.secrets)
+    return True
+
+
 @cache
 def label_logs() -> None:
     """Wrap the factory of log records, once in a process."""
+    logging.getLogger("celery.app.trace").addFilter(_mask_data)
     make = logging.getLogRecordFactory()
 
     def make_labelled(*args: Any, **options: Any) -> logging.LogRecord:

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.serverless import call, do, get, specification, tasks
 
-LOGIN = {"username": "ada-l", "password": "hunter22", "token": "t0ken", "hosts": [{"port": 5432}], "a b": None}
+LOGIN = {"username": "ada-byron", "password": "hunter22", "token": "t0ken", "hosts": [{"port": 5432}], "a b": None}
 URL = "http://127.0.0.1/"
 
 
@@ -20,11 +20,11 @@ def _secrets(monkeypatch):
 @pytest.mark.parametrize(
     ("program", "expected"),
     [
-        ("$secrets.login.username", "ada-l"),
-        ("""$secrets["login"]['username']""", "ada-l"),
+        ("$secrets.login.username", "ada-byron"),
+        ("""$secrets["login"]['username']""", "ada-byron"),
         ("$secrets.login.hosts[0].port", 5432),
         ('$secrets.login."a b"', None),
-        ('"\\($secrets.login.username) is $secrets.login.password"', "ada-l is $secrets.login.password"),
+        ('"\\($secrets.login.username) is $secrets.login.password"', "ada-byron is $secrets.login.password"),
         ("[$secrets.login.hosts, $secrets.login]", [LOGIN["hosts"], json.dumps(LOGIN)]),
     ],
 )
@@ -33,7 +33,7 @@ def test_a_path_picks_its_field(workflows, program, expected):
     record = workflows.run(specification(connect=call("connect", given=f"${{ {program} }}")))
     assert connect.calls == [{"given": expected}]
     assert record["status"] == "COMPLETED"
-    assert "ada-l" not in json.dumps(record)
+    assert "ada-byron" not in json.dumps(record)
     assert "hunter22" not in json.dumps(record)
 
 
@@ -50,7 +50,7 @@ def test_what_a_secret_lacks_is_an_authorization_error(workflows, path):
 @pytest.mark.parametrize(
     ("authentication", "header"),
     [
-        ({"basic": {"use": "login"}}, f"Basic {b64encode(b'ada-l:hunter22').decode()}"),
+        ({"basic": {"use": "login"}}, f"Basic {b64encode(b'ada-byron:hunter22').decode()}"),
         ({"basic": {"use": "plain"}}, f"Basic {b64encode(b'ada:plain-text').decode()}"),
         ({"bearer": {"use": "login"}}, "Bearer t0ken"),
         ({"bearer": {"token": "${ $secrets.login.token }"}}, "Bearer t0ken"),
