@@ -114,6 +114,7 @@ class Workflows:
 
     def retry(self, record: Mapping[str, Json], *, force: bool = False, timeout: float = 30) -> dict[str, Json]:
         """Retry a run that did not complete, as an operator would, and return its new record."""
+        self._pump.hangs.give_up()  # or the retry would wait for them
         return self._finish(api.retry(record["workflowId"], force=force).id, timeout)
 
     def _finish(self, run_id: str, timeout: float) -> dict[str, Json]:

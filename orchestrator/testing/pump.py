@@ -61,6 +61,6 @@ class Pump:
         return any(listing.run_ids(self._engine.connection, None, "RUNNING", 0))
 
     def close(self) -> None:
-        self.hangs.over.set()
+        self.hangs.give_up(for_good=True)
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._broker.release()

@@ -13,18 +13,26 @@ HANG = object()
 
 
 class Hangs:
-    """The stand-ins that are waiting for the test to end."""
+    """The stand-ins that are waiting for a retry of their run, or for the test to end."""
 
     def __init__(self) -> None:
         self.count = 0
-        self.over = threading.Event()
+        self._over = threading.Event()
         self._lock = threading.Lock()
 
     def wait(self) -> NoReturn:
         with self._lock:
             self.count += 1
-        self.over.wait()
-        raise Fault("the test has ended")
+            over = self._over
+        over.wait()
+        raise Fault("the stand-in hung until the test gave up on it")
+
+    def give_up(self, *, for_good: bool = False) -> None:
+        """End those that hang now, as restarting their worker would."""
+        with self._lock:
+            self._over.set()
+            if not for_good:
+                self.count, self._over = 0, threading.Event()
 
 
 class Standin:

@@ -98,3 +98,12 @@ def test_bytes_are_answered_as_they_are(workflows):
     workflows.http("*", (200, "Zoë".encode("latin-1"), {"content-type": "text/plain; charset=latin-1"}))
     record = workflows.run(workflow(task("HTTP", "get", {"uri": "http://127.0.0.1/"})))
     assert record["output"]["response"]["body"] == "Zoë"
+
+
+@pytest.mark.parametrize("timeouts", [({"timeoutSeconds": 5}, 0), ({}, 5)])
+def test_a_retry_gives_up_a_call_that_hangs(workflows, timeouts):
+    charge = workflows.task("charge", workflows.HANG, workflows.HANG, {"paid": True})
+    limit = {"timeoutSeconds": timeouts[1], "timeoutPolicy": "TIME_OUT_WF"}
+    record = workflows.run(workflow(defined(simple("charge"), **timeouts[0]), **limit))
+    assert workflows.retry(record, timeout=5)["status"] == "TIMED_OUT"
+    assert (workflows.retry(record, timeout=5)["output"], len(charge.calls)) == ({"paid": True}, 3)

@@ -153,10 +153,10 @@ class ActiveLane:
         """Give an open step the deadline of all its attempts, or once it has begun that of this one if sooner."""
         if rules := frame.rules:
             now, attempt = self.now(), frame.attempt
-            ends = [ids.after(attempt.first or now, rules.total_timeout)] if rules.total_timeout else []
-            ends += [ids.after(max(now, attempt.wake), rules.timeout)] if rules.timeout and is_begun else []
-            frame.deadline = min(ends, default=NEVER)
-            frame.span = frame.deadline and frame.deadline - now
+            own_timeout = rules.timeout if is_begun else 0
+            limits = (attempt.first or now, rules.total_timeout), (max(now, attempt.wake), own_timeout)
+            ends = [(ids.after(start, seconds), int(seconds * 1000)) for start, seconds in limits if seconds]
+            frame.deadline, frame.span = min(ends, default=(NEVER, 0))
 
     def close(self, status: StepStatus, output: bytes | None = None, reason: str = "") -> StepFrame:
         """Take the top step off the frames, and record how it ended."""

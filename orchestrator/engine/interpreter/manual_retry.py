@@ -76,7 +76,7 @@ def _enter_again(lane: ActiveLane, frame: StepFrame) -> None:
         if stored.status.is_open:  # its lane was cancelled, which the entry must show once the lane runs again
             lane.pending.put_entry(frame.key, stored := entries.as_it_stands(stored, lane.claimed))
         if stored.started:
-            prior, awaits_prior = frame.key, stored.status is StepStatus.CANCELED
+            prior, awaits_prior = frame.key, stored.status in (StepStatus.CANCELED, StepStatus.TIMED_OUT)
     pc.node, pc.phase = frame.node, Phase.ENTER
     pc.block_retries += frame.has_own_positions
     pc.attempt = Attempt(number=last.number + 1, prior=prior, awaits_prior=awaits_prior)

@@ -1,5 +1,6 @@
 """Retries, timeouts, and the limits that hold across the fleet."""
 
+import time
 from itertools import pairwise
 
 import pytest
@@ -151,3 +152,21 @@ def test_retry_after_counts_up_to_the_longest_delay(workflows, most, waited):
     call = defined(task("HTTP", "get", {"uri": "http://busy.test/"}), retryCount=1, maxRetryDelaySeconds=most)
     first, second = workflows.run(workflow(call))["tasks"]
     assert waited <= (second["startTime"] - first["endTime"]) / 1000 + 0.01 < waited + 2
+
+
+@pytest.mark.parametrize(("fail", "calls"), [(0, 1), (1, 2)])
+def test_an_operators_retry_waits_for_a_timed_out_task(fleet, fail, calls):
+    run = fleet.start(workflow(defined(work("pay", hold="go", fail=fail), timeoutSeconds=1, pollTimeoutSeconds=1)))
+    assert fleet.finish(run)["status"] == "TIMED_OUT"
+    orchestrator.retry(run.id)
+    again = until(lambda: (tasks := fleet.record(run)["tasks"])[1:] and tasks[1])
+    until(lambda: time.time() * 1000 > again["scheduledTime"] + 1200)  # the wait is not one for a worker
+    assert fleet.starts() == {"pay": 1}
+    fleet.release("go")
+    assert (fleet.finish(run)["output"], fleet.starts()) == ({"key": "pay"}, {"pay": calls})
+
+
+def test_a_retried_wait_names_its_own_timeout(workflows):
+    rules = {"timeoutSeconds": 5, "timeoutPolicy": "RETRY", "retryCount": 1, "retryDelaySeconds": 60}
+    record = workflows.run(workflow(defined(task("HUMAN", "approve"), **rules)))
+    assert [one["reasonForIncompletion"] for one in record["tasks"]] == ["timed out after 5 s"] * 2

@@ -60,6 +60,8 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
             return finish(lane, node, frame, Succeeded(late.output))
         if is_running and frame.attempt.awaits_prior:
             wake = after(lane.now(), _ORPHAN_POLL_SECONDS)
+            if frame.rules and frame.queue_deadline:  # this is no wait for a worker
+                frame.queue_deadline = after(wake, frame.rules.queue_timeout)
     stored = lane.reader.require_encoded(fields.INPUT, frame.key)
     work = node.work(lane.scope, given := fields.INPUT.decode(stored))
     if not frame.entry.kind:
