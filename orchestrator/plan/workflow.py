@@ -36,6 +36,7 @@ class Workflow:
     # Sees a failed run's output before it is recorded, and returns the one to record. Not called on a cancellation.
     on_failure: Callable[[Scope, Json], Json] | None = None
     inputs: tuple[str, ...] = ()  # the keys of the input that it declares; a run that misspells one is refused
+    inputs_read: frozenset[str] = frozenset()  # these are no misspellings, however like a declared key they are
     fill_input: Callable[[Json], Json] | None = None  # raises Fault to refuse the run
     variables: dict[str, Json] = field(default_factory=dict)
     timeout: float = 0  # seconds

@@ -116,3 +116,16 @@ def test_a_key_that_resembles_a_default_of_the_file_fails_the_step(fleet, steps)
 )
 def test_a_key_that_is_read_or_given_beside_its_like_is_no_slip(fleet, steps):
     assert fleet.run(workflow(steps))["status"] == "COMPLETED"
+
+
+@pytest.mark.parametrize("reads", [{}, {"old": "${workflow.input.dryRun}"}])
+def test_a_child_run_is_judged_by_the_keys_that_it_reads(workflows, reads):
+    pay = workflows.task("pay")
+    workflows.register(workflow(simple("pay", dry_run="${workflow.input.dry_run}", **reads), name="child"))
+    for steps in (
+        sharing(fan_out(workflow="child", items=[{"dryRun": True}]), dry_run=False),
+        templated(sub("child", "child", dryRun=True)),
+    ):
+        reason = workflows.run(workflow(steps)).get("reasonForIncompletion") or ""
+        assert ("'dryRun', and 'child' takes 'dry_run'" in reason) == (not reads)
+    assert len(pay.calls) == 2 * len(reads)

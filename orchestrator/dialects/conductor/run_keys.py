@@ -8,7 +8,6 @@ from orchestrator.dialects.conductor.context import Context
 from orchestrator.dialects.conductor.models import Definition, RateLimit
 from orchestrator.dialects.dialect import within
 from orchestrator.plan import Expr, RunLimit, Scope
-from orchestrator.spelling import misspelling
 from orchestrator.values import Json, as_text
 
 
@@ -28,7 +27,8 @@ def read(context: Context, definition: Definition, location: str) -> dict[str, A
     return {
         "name": definition.name,
         "version": str(definition.version),
-        "inputs": _inputs((*_names(definition.input_parameters), *definition.input_template), context.inputs_read),
+        "inputs": (*_names(definition.input_parameters), *definition.input_template),
+        "inputs_read": frozenset(context.inputs_read),
         "fill_input": _filler(definition.input_template, context.contract.input),
         "variables": definition.variables,
         "output": _checked(output or last_output, context.contract.output),
@@ -46,11 +46,6 @@ def last_output(scope: Scope) -> Json:
 
 def _names(listed: Json) -> tuple[str, ...]:
     return tuple(one for one in listed if isinstance(one, str)) if isinstance(listed, list) else ()
-
-
-def _inputs(declared: tuple[str, ...], read: set[str]) -> tuple[str, ...]:
-    """A key that the workflow reads is no misspelling, however like a declared one it is."""
-    return (*declared, *(key for key in sorted(read.difference(declared)) if misspelling([key], declared)))
 
 
 def _filler(template: dict[str, Json], check: contracts.Check | None) -> Callable[[Json], Json] | None:

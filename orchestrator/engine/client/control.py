@@ -48,7 +48,8 @@ def retry(engine: Engine, run_id: str, force: bool = False) -> None:
     if isinstance(reply.result, str):
         raise AlreadyHandled(
             f"the failure workflow {reply.result!r} has started for run {run_id}, and may have undone "
-            "steps that a retry would not repeat; to retry all the same, force it"
+            "steps that a retry would not repeat; to retry all the same, force it, and if the run then fails again, "
+            "that workflow starts again"
         )
     if not reply.result:
         raise Refused(f"run {run_id} is {run.header.status}; only one that has ended otherwise can be retried")

@@ -64,7 +64,9 @@ def read(options: Mapping[str, Any]) -> StartOptions:
     routing = {name: given[name] for name in ROUTING_OPTIONS if name in given}
     for name, value in routing.items():
         if name != "priority":
-            arguments.text(getattr(value, "name", value), name)
+            if not isinstance(text := getattr(value, "name", value), str):
+                raise Refused(f"{name} should be text or have a name, and is of type {type(value).__name__}")
+            arguments.text(text, name)
     passed = (*_OF_THE_MESSAGE, "headers", "stamped_headers")
     start = StartOptions(routing=routing, for_message={name: given[name] for name in passed if name in given})
     start.for_message |= {name: options[name] for name in stamps}

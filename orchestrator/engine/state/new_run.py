@@ -1,5 +1,6 @@
 """The first state of a run."""
 
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from orchestrator.engine.runtime.plans import Found
 from orchestrator.engine.runtime.routing import with_priority
 from orchestrator.plan import Fault, Launch, StepStatus, Workflow
 from orchestrator.plan.source import digest
-from orchestrator.spelling import misspelling
+from orchestrator.spelling import misspellings
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import Cursor, ProgramCounter, RunFrame, RunRef
 from orchestrator.store.format.ids import MAIN_LANE, NEVER, ROOT, Millis, Position, after
@@ -34,17 +35,20 @@ def first_writes(found: Found, launch: Launch, position: Position, header: Heade
     """What a root run and a child run both begin with. Raises Fault for an input that the plan refuses."""
     plan = found.plan
     if not launch.handles_failure:  # that has the failed run's input, and a refund must not hang on its spelling
-        _refuse_misspelt_input(plan, launch.input)
+        _refuse_misspelt_input(plan, launch)
     header.masked_keys = sorted(plan.masked_keys)
     writes = fields.HEADER.write(position, header)
     writes |= fields.RUN_INPUT.write(position, plan.fill_input(launch.input) if plan.fill_input else launch.input)
     return writes | {fields.SOURCE.name(found.digest): found.inline} if found.inline else writes
 
 
-def _refuse_misspelt_input(plan: Workflow, given: Json) -> None:
-    if plan.inputs and isinstance(given, dict):
-        absent = [name for name in plan.inputs if find_key(given, name) is NOTHING]
-        if slip := absent and misspelling((key for key in given if key not in plan.inputs), absent):
+def _refuse_misspelt_input(plan: Workflow, launch: Launch) -> None:
+    if not isinstance(given := launch.input, dict):
+        return
+    known = plan.inputs_read.union(plan.inputs)
+    absent = [name for name in plan.inputs if find_key(given, name) is NOTHING]
+    for slip in chain(launch.slips, misspellings(given, absent) if absent else ()):
+        if slip.meant in known and slip.written not in known:
             cause = f"the input has {slip.written!r}, and {plan.name!r} takes {slip.meant!r}; correct it, or give both"
             raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
 

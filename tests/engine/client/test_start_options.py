@@ -124,6 +124,7 @@ def test_eta_may_be_text_or_far_away(fleet):
             for name in ("router", "route_name", "result_cls", "correlation_id", "countdwon", "eta", "expires")
         ),
         *({name: 1.5} for name in ("priority", "headers", "queue", "stamped_headers")),
+        *({name: 5} for name in ("queue", "exchange", "routing_key")),
         {"countdown": float("nan")},
     ],
     ids=str,

@@ -11,7 +11,9 @@ def test_a_retry_after_a_failure_workflow_must_be_forced(fleet):
     orchestrator.register(workflow(work("refund"), name="refund"))
     run = fleet.start(workflow(work("charge"), work("ship", fail=1), failureWorkflow="refund"))
     fleet.await_starts("refund")
-    with pytest.raises(Refused, match="failure workflow 'refund' has started"):
+    with pytest.raises(
+        Refused, match=r"failure workflow 'refund' has started.* fails again, that workflow starts again"
+    ):
         orchestrator.retry(run.id)
     refused = fleet.cli("retry", run.id)
     assert (refused.returncode, fleet.starts()["ship"]) == (2, 1)
