@@ -17,17 +17,16 @@ class _Onward(Shared):
     route: str
     label: str
     fetch: str = ""  # a field to return with its claim
+    queue_deadline: Millis = NEVER  # holds until its step runs
 
 
 class Ready(_Onward, tag="ready"):
-    queue_deadline: Millis = NEVER
     keeps_events: bool = False
 
 
 class Running(_Onward, tag="running"):
     """The caller keeps the lane, to run the step at `target`, unless the limiter throttles it."""
 
-    queue_deadline: Millis = NEVER
     limiter: Limiter | None = None
     timeout: int = 0  # milliseconds
 

@@ -90,7 +90,7 @@ class WorkerDriver(Driver):
             move.route = lane.route(known.route)
             return move
         waiting = lane.sleep(call.node, after(lane.now(), _PAUSE_SECONDS), known.route)
-        waiting.fetch = move.fetch
+        waiting.fetch, waiting.queue_deadline = move.fetch, move.queue_deadline
         return waiting
 
     def to_publish(self, sends: list[Send], result: Result) -> list[Send]:

@@ -170,3 +170,12 @@ def test_a_retried_wait_names_its_own_timeout(workflows):
     rules = {"timeoutSeconds": 5, "timeoutPolicy": "RETRY", "retryCount": 1, "retryDelaySeconds": 60}
     record = workflows.run(workflow(defined(task("HUMAN", "approve"), **rules)))
     assert [one["reasonForIncompletion"] for one in record["tasks"]] == ["timed out after 5 s"] * 2
+
+
+def test_poll_timeout_holds_while_the_only_worker_with_the_task_is_away(bare_fleet):
+    away = bare_fleet.start_worker(include="tests.engine.recovery.tasks")
+    until(lambda: bare_fleet.app.orchestrator.workers.known_task("other_work"))
+    bare_fleet.kill(away)
+    bare_fleet.start_worker()
+    run = bare_fleet.start(workflow(defined(simple("other_work", key="late"), pollTimeoutSeconds=0.5)))
+    assert bare_fleet.finish(run, timeout=15)["reasonForIncompletion"] == "other_work: timed out waiting for a worker"
