@@ -25,7 +25,7 @@ class BackInParent(NamedTuple):
 
 def _mark(lane: ActiveLane, status: RunStatus, reason: str, kind: str) -> Header:
     header = lane.scope.header()
-    header.status, header.reason, header.failure_kind = status, reason, kind
+    header.status, header.reason, header.failure_kind = status, reason, "" if status is RunStatus.COMPLETED else kind
     header.ended, header.end_entry = lane.now(), lane.pending.entry_count
     lane.pending.put(fields.HEADER, lane.cursor.pc.run.position, header)
     return header

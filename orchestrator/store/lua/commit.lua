@@ -25,12 +25,14 @@ assert((move.ending ~= nil) == (move.outcome ~= nil and not parent), 'not valid:
 for position in pairs(forks) do assert(Context.record(ctx, run, 'f:' .. position), 'not valid: a fork is missing') end
 
 -- Record what the lane has done.
+local lists = {}
 for _, variable in ipairs(request.variables or NONE) do
   local list, field, name = unpack(variable)
   if redis.call('HEXISTS', key, field) == 0 then
-    redis.call('HSET', key, list, (redis.call('HGET', key, list) or '') .. name .. '\n')
+    lists[list] = Context.append(lists[list] or { redis.call('HGET', key, list) or '' }, name .. '\n')
   end
 end
+for list, names in pairs(lists) do Context.save(ctx, run, list, table.concat(names)) end
 local payload = Context.write_payloads(ctx, key, Context.PAYLOADS, request.writes or 0)
 if request.drops then redis.call('HDEL', key, unpack(request.drops)) end
 if request.steps then Context.save(ctx, run, 'steps', (fields.steps or 0) + request.steps) end
