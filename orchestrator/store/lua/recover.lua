@@ -10,7 +10,8 @@ if dead then
   local claims = redis.call('HKEYS', prefix .. 'claims:' .. dead)
   local profile = cjson.decode(redis.call('HGET', prefix .. 'profiles', dead) or '{}')
   local batch = #claims <= BATCH and #claims or BATCH - 1 -- which never leaves one, who would seem to have been alone
-  for index = 1, batch do Deaths.recover(ctx, claims[index], not profile.is_stopping and #claims or nil) end
+  local among = not profile.is_stopping and #claims or nil
+  for index = 1, batch do Context.isolate(ctx, Deaths.recover, claims[index], among) end
   if batch == #claims then
     redis.call('DEL', Deaths.suspects_key(ctx, dead))
     redis.call('ZREM', prefix .. 'workers', dead)

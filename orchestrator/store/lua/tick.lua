@@ -12,7 +12,9 @@ local function take_due(name, most)
   return found
 end
 
-local function fire(lane)
+local function fire(_, ref)
+  local lane = Lanes.catch_up(ctx, string.match(ref, '^(.*)~(.*)$'))
+  if not lane or Lanes.OVER[lane.state] then return end
   while lane.alerts and lane.alerts[1].at <= now do
     local alert = table.remove(lane.alerts, 1)
     alerts = Context.append(alerts, { lane.run, alert.text })
@@ -36,12 +38,9 @@ local function fire(lane)
   end
 end
 
-for _, ref in ipairs(take_due('timers', Context.BATCH)) do
-  local lane = Lanes.catch_up(ctx, string.match(ref, '^(.*)~(.*)$'))
-  if lane and not Lanes.OVER[lane.state] then fire(lane) end
-end
-for _, limiter in ipairs(take_due('gate-timers', 4)) do Throttling.admit_waiting(ctx, limiter) end
+for _, ref in ipairs(take_due('timers', Context.BATCH)) do Context.isolate(ctx, fire, ref) end
+for _, limiter in ipairs(take_due('gate-timers', 4)) do Context.isolate(ctx, Throttling.admit_waiting, limiter) end
 local cancelled = redis.call('SRANDMEMBER', ctx.prefix .. 'reaping')
-if cancelled and Forks.cancel_batch(ctx, cancelled) then ctx.reply.has_more = true end
+if cancelled and Context.isolate(ctx, Forks.cancel_batch, cancelled) then ctx.reply.has_more = true end
 for _, expired in ipairs(take_due('expiring', 64)) do Runs.delete(ctx, expired) end
 return Context.finish(ctx, alerts)

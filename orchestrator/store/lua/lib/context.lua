@@ -88,6 +88,13 @@ function Context.write_payloads(ctx, key, first, count)
   return last + 1
 end
 
+-- One part of a batch. Its error waits for the end of the call, or what was saved for other runs would be lost.
+function Context.isolate(ctx, action, ...)
+  local is_done, result = pcall(action, ctx, ...)
+  if is_done then return result end
+  ctx.error = ctx.error or result
+end
+
 -- Writes what was saved, and makes the script's answer: the reply, and then any payloads.
 function Context.finish(ctx, result, ...)
   local reply = ctx.reply
@@ -110,7 +117,7 @@ function Context.finish(ctx, result, ...)
   end
   -- From here on an older release could misread something, so it must stop.
   if ctx.has_written and ctx.format ~= Context.FORMAT then redis.call('SET', ctx.prefix .. 'format', Context.FORMAT) end
-  return answer
+  return ctx.error and error(ctx.error, 0) or answer
 end
 
 function Context.append(list, value)
