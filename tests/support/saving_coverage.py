@@ -15,7 +15,6 @@ _INTERVAL_SECONDS = 0.2
 _saving = allocate_lock()
 # A child that is forked in the middle of a save would inherit SQLite's locks, with no thread to release them.
 os.register_at_fork(before=_saving.acquire, after_in_parent=_saving.release, after_in_child=_saving.release)
-atexit.register(_saving.acquire)  # coverage.py makes the last save itself
 
 
 def coverage_init(registry, options):
@@ -23,9 +22,15 @@ def coverage_init(registry, options):
     start_new_thread(_keep_saving, ())
 
 
+def _stop_saving():
+    _saving.acquire()
+
+
 def _keep_saving():
     while True:
         sleep(_INTERVAL_SECONDS)
+        atexit.unregister(_stop_saving)
+        atexit.register(_stop_saving)  # last, so that it runs before coverage.py's own last save
         if measuring := coverage.Coverage.current():
             with _saving:
                 measuring.save()

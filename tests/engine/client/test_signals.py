@@ -95,3 +95,15 @@ def test_a_wait_until_the_last_date_can_be_shown_and_signalled(fleet):
     until(lambda: "waiting until" in fleet.cli("show", run.id).stderr, what="the timer to be set")
     signal(run.id, "hold", {"ok": True})
     assert run.get(timeout=20) == {"ok": True}
+
+
+def test_a_signal_to_an_ended_run_or_a_busy_step_is_refused(fleet):
+    run = fleet.start(workflow(work("first"), work("pay", hold="go")))
+    fleet.await_starts("pay")
+    until(lambda: "pay" in latest(orchestrator.get_run(run.id)))
+    with pytest.raises(Refused, match="does not wait for a signal"):
+        signal(run.id, "pay")
+    fleet.release("go")
+    fleet.finish(run)
+    with pytest.raises(Refused, match="is COMPLETED, so nothing in it is waiting"):
+        signal(run.id, "pay")

@@ -246,3 +246,10 @@ def test_an_outer_join_does_not_wait_for_what_an_inner_one_left_running(workflow
 def test_terminate_in_a_branch_keeps_every_digit(workflows):
     given = {"amount": Decimal("1.234567890123456789012")}
     assert workflows.run(workflow(fork(STOP)), given)["output"] == given
+
+
+def test_a_fork_past_the_limit_starts_no_branch(workflows, setting):
+    setting("max_branches", 3)
+    pay = workflows.task("pay")
+    record = workflows.run(workflow(fan_out("pay")), {"items": [1, 2, 3, 4]})
+    assert ("MAX_BRANCHES" in record["reasonForIncompletion"], pay.calls) == (True, [])

@@ -1,6 +1,10 @@
 """A retried run keeps its output, and its joins wait for what they waited for before."""
 
-from tests.support.conductor import fork, simple, task, wait, workflow
+import pytest
+
+import orchestrator
+from tests.support.conductor import defined, fork, latest, simple, statuses, sub, task, wait, work, workflow
+from tests.support.waiting import until
 
 
 def test_a_run_that_ends_as_soon_as_it_is_retried_keeps_its_output(workflows):
@@ -21,3 +25,49 @@ def test_a_retried_join_waits_for_a_permissive_task_to_run_again(workflows):
     branch = [simple("pay") | {"permissive": True}, wait("hold", "1h")]
     failed = workflows.run(workflow(fork(branch, join_on=["pay"])))
     assert (failed["status"], workflows.retry(failed)["output"]) == ("FAILED", {"pay": {"paid": True}})
+
+
+def test_a_permissive_step_that_fails_again_can_be_retried_again(workflows):
+    pay = workflows.task("pay", ValueError("declined"), ValueError("declined"), {"paid": True})
+    ship = workflows.task("ship")
+    again = workflows.retry(workflows.run(workflow(simple("pay") | {"permissive": True}, simple("ship"))))
+    assert (again["status"], workflows.retry(again)["status"]) == ("FAILED", "COMPLETED")
+    assert (len(pay.calls), len(ship.calls)) == (3, 1)
+
+
+def test_a_run_that_is_cancelled_while_a_permissive_step_runs_again_goes_on_from_there(fleet):
+    approval = defined(task("HUMAN", "approve"), timeoutSeconds=2, timeoutPolicy="RETRY") | {"permissive": True}
+    run = fleet.start(workflow(approval, work("ship")))
+    assert fleet.finish(run)["status"] != "COMPLETED"
+    orchestrator.retry(run.id)
+    fleet.await_status(run, "approve", "IN_PROGRESS")
+    orchestrator.cancel(run.id)
+    assert fleet.finish(run)["status"] == "TERMINATED"
+    orchestrator.retry(run.id)
+    fleet.await_status(run, "approve", "IN_PROGRESS")
+    orchestrator.signal(run.id, "approve")
+    assert (fleet.finish(run)["status"], fleet.starts()) == ("COMPLETED", {"ship": 1})
+
+
+def test_a_retried_run_waits_its_turn_under_its_workflows_limit(fleet):
+    limit = {"rateLimitKey": "account", "concurrentExecLimit": 1}
+    definition = workflow(wait("approve"), name="one_at_a_time", rateLimitConfig=limit)
+    first = fleet.start(definition)
+    fleet.await_status(first, "approve", "IN_PROGRESS")
+    orchestrator.cancel(first.id)
+    second = fleet.start(definition)
+    fleet.await_status(second, "approve", "IN_PROGRESS")
+    orchestrator.retry(first.id)
+    until(lambda: fleet.client.keys("orchestrator:gate:waiting:*"))
+    assert statuses(orchestrator.get_run(first.id)) == {"approve": "CANCELED"}
+    orchestrator.signal(second.id, "approve")
+    fleet.await_status(first, "approve", "IN_PROGRESS")
+    orchestrator.signal(first.id, "approve")
+    assert [fleet.finish(run)["status"] for run in (first, second)] == ["COMPLETED", "COMPLETED"]
+
+
+def test_a_child_run_is_retried_through_its_root(workflows):
+    workflows.task("pay", ValueError("declined"))
+    record = workflows.run(workflow(sub("call", workflow(simple("pay"), name="child"))))
+    with pytest.raises(orchestrator.Refused, match=f"is a child run; retry {record['workflowId']}"):
+        orchestrator.retry(latest(record)["call"]["subWorkflowId"])

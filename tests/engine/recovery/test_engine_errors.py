@@ -186,3 +186,32 @@ def test_a_finished_task_waits_out_a_replica_that_has_no_master(bare_fleet):
             orchestrator.list_runs()
         fleet.client.replicaof("NO", "ONE")
     assert (run.get(timeout=60), fleet.starts()) == ({"key": "ship"}, {"pay": 1, "ship": 1})
+
+
+def test_an_error_in_the_engine_cancels_more_branches_than_one_call_can(workflows, monkeypatch):
+    stock, naps = Driver.commit, []
+
+    def commit(self, lane, coming):
+        naps.append(lane.id)
+        if len(set(naps)) > 600:
+            raise ZeroDivisionError("a bug")
+        return stock(self, lane, coming)
+
+    workflows.register(workflow(wait("nap", "1h"), name="nap"))
+    with monkeypatch.context() as patched:
+        patched.setattr(Driver, "commit", commit)
+        record = workflows.run(workflow(fan_out(workflow="nap")), {"items": [{}] * 700})
+    assert "a bug" in record["reasonForIncompletion"]
+    assert not orchestrator.start_workflow.app.orchestrator.connection.client.keys("orchestrator:live:*")
+    assert workflows.retry(record)["status"] == "COMPLETED"
+
+
+def test_a_lane_that_ends_every_process_that_reads_it_ends_its_run(bare_fleet):
+    run = bare_fleet.start(ORDER)
+    key = f"orchestrator:run:{run.id}"
+    lane = json.loads(bare_fleet.client.hget(key, "l:0"))
+    bare_fleet.client.hset(key, "l:0", json.dumps(lane | {"alone": 100, "deaths": 100}))
+    bare_fleet.start_worker()
+    with pytest.raises(orchestrator.WorkflowFailed, match=r"ended a process 100 times.*MAX_DEATHS"):
+        run.get(timeout=30)
+    assert not bare_fleet.starts()
