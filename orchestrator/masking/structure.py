@@ -53,7 +53,7 @@ def may_hold_credentials(stored: bytes, masked_keys: frozenset[str]) -> bool:
     """A quick look at a value's JSON text, which spares most values a walk."""
     lowered = stored.lower()
     return (
-        any(hint in lowered for hint in _HINTS)
+        any(map(lowered.__contains__, _HINTS))
         or (b"@" in stored and b"://" in stored)
         or any(encode(key)[1:] in stored for key in masked_keys)
     )

@@ -8,7 +8,7 @@ from orchestrator.store.format.fields import Field
 from orchestrator.store.format.ids import EntryKey, LaneId, Position, entry_key, in_run
 from orchestrator.store.format.records import Entry
 from orchestrator.store.format.states import StoredFork
-from orchestrator.store.requests import Commit, NewRun, Reply, Result, Unstaged
+from orchestrator.store.requests import Commit, NewRun, Reply, Result, StillRunning, Unstaged
 from orchestrator.store.transitions import CHUNK, Transitions, Writes, flatten
 from orchestrator.values import Json, serialize
 
@@ -99,7 +99,7 @@ class PendingCommit:
         self._payloads.append(result)
 
     def send(self, store: Transitions) -> Reply[Result]:
-        """Commit all of this, once `request` has its move, and begin again with nothing."""
+        """Commit all of this, once `request` has its move, and begin again if the caller keeps the lane."""
         request, writes, is_large = self.request, self._writes, len(self._staged) > CHUNK
         for key, entry in self._entries.items():
             writes[fields.ENTRY.prefix + key] = fields.ENTRY.encode(entry)
@@ -110,6 +110,7 @@ class PendingCommit:
             if is_large:
                 request.staged = store.stage(request, self._staged)
             reply = store.commit(request, flatten(writes) + self._payloads)
-            if type(reply.result) is not Unstaged:
+            if type(reply.result) is StillRunning:
                 self._begin(request.run, request.lane)
+            if type(reply.result) is not Unstaged:
                 return reply

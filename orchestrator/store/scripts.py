@@ -7,6 +7,8 @@ from importlib.resources import files
 from typing import NamedTuple
 
 _REQUIRED = re.compile(r"require\('(\w+)'\)")
+_REQUIRING = re.compile(r"^local .* = require\(.*", re.MULTILINE)
+_MODULE = "{name} = setmetatable({{ function() {name} = (function() {code}end)() return {name} end }}, STAND_IN)\n"
 
 
 class Script(NamedTuple):
@@ -33,10 +35,10 @@ def script(name: str) -> Script:
     modules = _REQUIRED.findall(source(name))
     for module in modules:  # which grows as it is read
         modules += [one for one in _REQUIRED.findall(source(f"lib/{module}")) if one not in modules]
-    parts = {"lib/prelude": source("lib/prelude")}
-    parts |= {f"lib/{one}": f"loaders.{one} = function() {source(f'lib/{one}')}end\n" for one in modules}
+    parts = {"lib/prelude": f"{source('lib/prelude')}local {', '.join(map(str.title, modules))}\n"}
+    parts |= {f"lib/{one}": _MODULE.format(name=one.title(), code=source(f"lib/{one}")) for one in modules}
     text, beginnings = "", []
     for file, part in (parts | {name: source(name)}).items():
         beginnings.append((text.count("\n") + 1, file))
-        text += part
+        text += _REQUIRING.sub("", part)
     return Script(sha1(text.encode(), usedforsecurity=False).hexdigest().encode(), text, beginnings)

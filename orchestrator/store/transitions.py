@@ -28,6 +28,9 @@ def _decoder(result: Any) -> Any:
     return msgspec.json.Decoder(Reply[result]).decode
 
 
+_decode_result = _decoder(Result)  # since a union is slow to look up
+
+
 def chunks(items: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
     remaining = iter(items)
     return iter(lambda: list(islice(remaining, size)), [])
@@ -48,7 +51,7 @@ class Transitions:
     ) -> Reply[Any]:
         """`result` is the type of the script's result."""
         encoded, *returned = self.connection.script(script, _encode(request), payloads)
-        reply: Reply[Any] = _decoder(result)(encoded)
+        reply: Reply[Any] = (_decode_result if result is Result else _decoder(result))(encoded)
         if type(reply.result) is Claimed:
             reply.result.payloads = returned
         self.connection.set_clock(reply.now)

@@ -100,7 +100,9 @@ def to_python(value: Json, *, strict: bool = True) -> Any:
     if type(value) in _PLAIN:
         return value
     if isinstance(value, dict):
-        return {str(key): to_python(item, strict=strict) for key, item in value.items()}
+        return {
+            str(key): item if type(item) in _PLAIN else to_python(item, strict=strict) for key, item in value.items()
+        }
     if isinstance(value, list):
         return [to_python(item, strict=strict) for item in value]
     if not isinstance(value, Typed):

@@ -39,10 +39,10 @@ def _serialize(value: Json) -> bytes:
 def _with_marked_keys(value: Json) -> Json:
     if isinstance(value, dict):
         return {
-            _STAND_IN + key if item is None and type(key) is MissingKey else key: _with_marked_keys(item)
+            _STAND_IN + key if item is None and type(key) is MissingKey else key: item and _with_marked_keys(item)
             for key, item in value.items()
         }
-    return list(map(_with_marked_keys, value)) if isinstance(value, list | tuple) else value
+    return list(map(_with_marked_keys, value)) if isinstance(value, (list, tuple)) else value
 
 
 def serialize(value: Json) -> bytes:

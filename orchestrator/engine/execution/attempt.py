@@ -45,7 +45,8 @@ def starting_move(call: RunCall, runner: Runner | None, is_recorded: bool) -> Ru
 def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: ClaimId, request: Any) -> Outcome:
     """Do the work. Whatever it raises is an outcome, and has none of the step's secrets in it."""
     _, node, frame, work, stored = call
-    entry, root, secrets, was_told = frame.entry, lane.reader.root, list[str](), False
+    secrets: list[str] = []
+    entry, root, was_told = frame.entry, lane.reader.root, False
     entry.started, entry.worker = entry.started if frame.polls else lane.now(), claim.worker_name
 
     def is_cancelled() -> bool:

@@ -86,7 +86,7 @@ class Driver:
     def commit(self, lane: ActiveLane, coming: Next | Running) -> Result:
         """Record all that the lane has done, and send what follows from that."""
         pending, cursor = lane.pending, lane.cursor
-        request, move = pending.request, coming.move if isinstance(coming, RunCall | Forked) else coming
+        request, move = pending.request, coming.move if isinstance(coming, (RunCall, Forked)) else coming
         request.turn, request.claim, request.move = self._turn, self.claim, move
         if not isinstance(move, Ended):
             pending.put(fields.CURSOR, lane.id, cursor)

@@ -1,7 +1,7 @@
 """Child runs that are stopped from above, or retried."""
 
 import orchestrator
-from tests.support.conductor import defined, fan_out, latest, simple, sub, wait, workflow
+from tests.support.conductor import defined, latest, simple, sub, wait, workflow
 
 
 def test_a_child_ends_when_its_parent_times_out(workflows):

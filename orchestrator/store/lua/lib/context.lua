@@ -41,28 +41,23 @@ end
 
 -- Some fields of a run's hash, by name, and false where there is none. Each is read once.
 function Context.read(ctx, run, ...)
-  local hash = ctx.hashes[run]
-  if not hash then
-    hash = { key = ctx.prefix .. 'run:' .. run, fields = {}, changed = {} }
-    ctx.hashes[run] = hash
+  local hash = ctx.hashes[run] or { key = ctx.prefix .. 'run:' .. run, fields = {}, changed = {} }
+  local fields, names, count = hash.fields, { ... }, 0
+  ctx.hashes[run] = hash
+  for index = 1, #names do
+    if fields[names[index]] == nil then count, names[count + 1] = count + 1, names[index] end
   end
-  local fields, wanted = hash.fields, nil
-  for index = 1, select('#', ...) do
-    local name = select(index, ...)
-    if fields[name] == nil then
-      wanted = wanted or {}
-      wanted[#wanted + 1] = name
-    end
-  end
-  if wanted then
-    for index, value in ipairs(redis.call('HMGET', hash.key, unpack(wanted))) do fields[wanted[index]] = value end
-  end
+  local values = count > 0 and redis.call('HMGET', hash.key, unpack(names, 1, count))
+  for index = 1, count do fields[names[index]] = values[index] end
   return fields
 end
 
--- A lane or a fork. Every caller gets the same table.
-function Context.record(ctx, run, field, ...)
-  local fields = Context.read(ctx, run, field, ...)
+-- A lane or a fork, read together with any `other` field. Every caller gets the same table.
+function Context.record(ctx, run, field, other)
+  local fields = ctx.hashes[run] and ctx.hashes[run].fields
+  if not fields or fields[field] == nil or other and fields[other] == nil then
+    fields = Context.read(ctx, run, field, other)
+  end
   local record = fields[field]
   if type(record) == 'string' then
     record = cjson.decode(record)
@@ -74,8 +69,9 @@ end
 
 -- Has a field that was read, or a new record, written as the call ends.
 function Context.save(ctx, run, field, value)
-  Context.read(ctx, run)[field] = value
-  ctx.hashes[run].changed[field] = true
+  if not ctx.hashes[run] then Context.read(ctx, run) end
+  local hash = ctx.hashes[run]
+  hash.fields[field], hash.changed[field] = value, true
 end
 
 -- Stores `count` field and value pairs from ARGV[first] at once, and returns the index after them.

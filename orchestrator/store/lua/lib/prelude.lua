@@ -1,12 +1,3 @@
--- Redis has no `require`. store/scripts.py puts this before each script, with a loader for every module that it needs.
--- A module is loaded when it is first used, because Redis defines a script's functions anew on every call.
-local loaders, modules = {}, {}
-
-local function require(name) -- luacheck: ignore 211
-  modules[name] = modules[name] or setmetatable({}, {
-    __index = function(proxy, key)
-      return setmetatable(proxy, { __index = loaders[name]() })[key]
-    end,
-  })
-  return modules[name]
-end
+-- Redis has no `require`. store/scripts.py puts this before each script, and makes each module one shared variable.
+-- That begins as a stand-in which loads the module on first use, since Redis defines functions anew on every call.
+local STAND_IN = { __index = function(stand_in, key) return stand_in[1]()[key] end } -- luacheck: ignore 211
