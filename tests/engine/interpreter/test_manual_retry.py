@@ -3,7 +3,7 @@
 import pytest
 
 import orchestrator
-from tests.support.conductor import defined, fork, latest, simple, statuses, sub, task, wait, work, workflow
+from tests.support.conductor import fork, latest, simple, statuses, sub, task, wait, work, workflow
 from tests.support.waiting import until
 
 
@@ -36,17 +36,20 @@ def test_a_permissive_step_that_fails_again_can_be_retried_again(workflows):
 
 
 def test_a_run_that_is_cancelled_while_a_permissive_step_runs_again_goes_on_from_there(fleet):
-    approval = defined(task("HUMAN", "approve"), timeoutSeconds=2, timeoutPolicy="RETRY") | {"permissive": True}
-    run = fleet.start(workflow(approval, work("ship")))
-    assert fleet.finish(run)["status"] != "COMPLETED"
-    orchestrator.retry(run.id)
-    fleet.await_status(run, "approve", "IN_PROGRESS")
+    child = sub("call", workflow(work("pay", fail=1), wait("approve"), name="child")) | {"permissive": True}
+    run = fleet.start(workflow(child, work("ship")))
+    child_id = latest(fleet.finish(run))["call"]["subWorkflowId"]
+
+    def retry_until_it_waits():
+        orchestrator.retry(run.id)
+        until(lambda: statuses(orchestrator.get_run(child_id)).get("approve") == "IN_PROGRESS")
+
+    retry_until_it_waits()
     orchestrator.cancel(run.id)
     assert fleet.finish(run)["status"] == "TERMINATED"
-    orchestrator.retry(run.id)
-    fleet.await_status(run, "approve", "IN_PROGRESS")
-    orchestrator.signal(run.id, "approve")
-    assert (fleet.finish(run)["status"], fleet.starts()) == ("COMPLETED", {"ship": 1})
+    retry_until_it_waits()
+    orchestrator.signal(child_id, "approve")
+    assert (fleet.finish(run)["status"], fleet.starts()) == ("COMPLETED", {"pay": 2, "ship": 1})
 
 
 def test_a_retried_run_waits_its_turn_under_its_workflows_limit(fleet):
