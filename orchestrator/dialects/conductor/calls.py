@@ -1,6 +1,5 @@
 """The task types that take a worker's slot: what they share, SIMPLE, INLINE, LAMBDA and JSON_JQ_TRANSFORM."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -55,13 +54,9 @@ def _with_slips(work: Any, slips: tuple[Slip, ...], given: Json) -> Any:
         return replace(work, slips=slips)
     scripts_text = " ".join(text for key in _SCRIPT_KEYS if isinstance(text := given.get(key), str))
     for slip in slips:
-        if _names(scripts_text, slip.meant) and not _names(scripts_text, slip.written):
+        if scripts.mentions(scripts_text, slip.meant) and not scripts.mentions(scripts_text, slip.written):
             raise Fault(f"the input does not fit the script: {slip}", status=_TERMINAL)
     return work
-
-
-def _names(script: str, key: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(key)}(?!\w)", script))
 
 
 def _action(builder: TaskBuilder, perform: Callable[[Json], Json]) -> Call:

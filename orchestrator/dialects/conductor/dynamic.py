@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
 
-from orchestrator.dialects.conductor import calls, facts, subworkflows, web
+from orchestrator.dialects.conductor import calls, facts, subworkflows
 from orchestrator.dialects.conductor.context import Context, TaskBuilder
-from orchestrator.dialects.conductor.task_types import COMPOUND_TYPES, HTTP_TYPES, SYSTEM_TYPES
+from orchestrator.dialects.conductor.task_types import COMPOUND_TYPES, HTTP_TYPES, SYSTEM_TYPES, URL_KEYS
 from orchestrator.plan import Call, ChildEnd, Compute, Fault, Node, Scope, StepStatus, Stop, Task, Wait
 from orchestrator.values import Json, as_text
 
@@ -20,7 +20,7 @@ def dynamic(builder: TaskBuilder, by_kind: Mapping[str, Callable[[TaskBuilder], 
     if not key:
         builder.problem("DYNAMIC needs dynamicTaskNameParam")
     reads_secret = any(map(facts.is_secret, facts.paths_in(builder.task.input_parameters)))
-    as_worker, as_http = builder.input(is_call=True), builder.input(url_keys=web.URL_KEYS, is_call=True)
+    as_worker, as_http = builder.input(is_call=True), builder.input(url_keys=URL_KEYS, is_call=True)
 
     def own_input(scope: Scope) -> Json:
         given = as_worker(scope)

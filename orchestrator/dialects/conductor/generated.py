@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import count
 
-from orchestrator.dialects.conductor import facts, inputs, keys, web
+from orchestrator.dialects.conductor import facts, inputs, keys
 from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.models import Task
-from orchestrator.dialects.conductor.task_types import HTTP_TYPES, SYSTEM_TYPES
+from orchestrator.dialects.conductor.task_types import HTTP_TYPES, SYSTEM_TYPES, URL_KEYS
 from orchestrator.dialects.references import with_texts
 from orchestrator.plan import Branch, Expr, Fault, Scope, Source
 from orchestrator.settings import past_limit, settings
@@ -77,7 +77,7 @@ def _url_keys(task: Task) -> list[str]:
             one.get("taskReferenceName") for one in listed if isinstance(one, dict) and one.get("type") in HTTP_TYPES
         )
         locations = [f"{task.dynamic_fork_tasks_input_param_name}.{ref}" for ref in refs]
-    return [f"{one}.{key}" for one in locations for key in web.URL_KEYS]
+    return [f"{one}.{key}" for one in locations for key in URL_KEYS]
 
 
 def _escaped(value: Json) -> Json:

@@ -1,5 +1,6 @@
 """A JOIN's `expression`: a script that says when the JOIN is over, and how it ends."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 from orchestrator import conductor_shape
@@ -38,10 +39,15 @@ class JoinScript:
     def mentioned(self) -> list[str]:
         return [name for name in self._join.context.tasks if scripts.mentions(self._join.task.expression, name)]
 
+    @cached_property
+    def _all_mentioned(self) -> list[str]:
+        """First read at run time, when every task has been declared."""
+        return self.mentioned()
+
     def _ask(self, scope: Scope, join_on: list[str], *, may_start: bool) -> _Verdict:
         """A task with no entry yet is shown as SCHEDULED while it `may_start`, so that no script overlooks it."""
         given = self._input(scope) | {"joinOn": join_on}
-        for name in dict.fromkeys([*join_on, *self.mentioned()]):
+        for name in dict.fromkeys([*join_on, *self._all_mentioned]):
             if step := scope.step(name + scope.suffix) or (not self._is_in_loop(name) and scope.step(name)):
                 given[name] = conductor_shape.task(step.record()) | {"output": step.output}
             elif may_start:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from orchestrator.dialects.conductor import contracts, facts, inputs, keys
 from orchestrator.dialects.conductor.models import Task, TaskDefinition
+from orchestrator.dialects.conductor.task_types import URL_KEYS
 from orchestrator.dialects.dialect import TASK_DEFINITION, Problems
 from orchestrator.dialects.references import References
 from orchestrator.plan import NO_RULES, Expr, OnTimeout, Rules, Scope
@@ -35,9 +36,7 @@ class _Applied:
 
     @cached_property
     def template(self) -> Expr[Json]:
-        return References(facts.lookup, Problems()).compile(
-            self.definition.input_template, "", ("uri", "http_request.uri")
-        )
+        return References(facts.lookup, Problems()).compile(self.definition.input_template, "", URL_KEYS)
 
     @cached_property
     def contract(self) -> contracts.Contract:

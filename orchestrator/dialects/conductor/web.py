@@ -12,12 +12,11 @@ from orchestrator.actions import http
 from orchestrator.dialects.conductor import calls, filters, inputs, scripts
 from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.models import Model, Seconds
+from orchestrator.dialects.conductor.task_types import URL_KEYS
 from orchestrator.dialects.references import has_reference
 from orchestrator.errors import in_one_line
 from orchestrator.plan import Call, Fault, Scope, StepStatus
 from orchestrator.values import Json, as_text
-
-URL_KEYS = ("uri", "http_request.uri")
 
 _POLLING = "__polling"  # in the output of a poll that was not the last
 _MAX_DOUBLINGS = 20
