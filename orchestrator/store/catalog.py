@@ -43,8 +43,9 @@ class Catalog:
         """Store them all at once, and return the catalog's generation."""
         contents, editions = {}, []
         for kind, name, version, content in registrations:
-            contents[f"source:{digest(content)}"] = content
-            editions.append((f"{kind}:{name}", version, digest(content)))
+            key = digest(content)
+            contents[f"source:{key}"] = content
+            editions.append((f"{kind}:{name}", version, key))
         request = {"writes": len(contents), "editions": editions}
         return self._transitions.call("register", request, flatten(contents), int).result or 0
 

@@ -11,7 +11,7 @@ from orchestrator.store import migration
 from orchestrator.store.cache import SizedCache
 from orchestrator.store.format import fields
 from orchestrator.store.format.fields import Field
-from orchestrator.store.format.ids import MAIN_LANE, EntryKey, LaneId, Position
+from orchestrator.store.format.ids import MAIN_LANE, EntryKey, LaneId, Position, fork_of
 from orchestrator.store.format.records import Entry
 from orchestrator.store.format.states import StoredFork
 from orchestrator.store.pending import PendingCommit
@@ -45,7 +45,7 @@ class RunReader:
     def take(self, claimed: Claimed) -> bytes:
         """Begin on a lane with what its claim brought. Returns its cursor, which is empty before its first commit."""
         lane, (cursor, fetched, template) = claimed.lane, claimed.payloads
-        name = fields.BRANCH_TEMPLATE.prefix + lane.id.rpartition(".")[0]
+        name = fields.BRANCH_TEMPLATE.name(fork_of(lane.id))
         self._known = {
             lane.fetch or fields.ITEM.prefix + lane.id: fetched,
             name: template or self._known.get(name, b""),

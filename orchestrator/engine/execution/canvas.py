@@ -26,8 +26,10 @@ from orchestrator.store.requests import Send
 
 logger = logging.getLogger(__name__)
 
+Chains = Mapping[tuple[str, str], Sequence[Link]]  # by run and first target
 
-def publish(engine: Engine, sends: Sequence[Send], chains: Mapping[tuple[str, str], Sequence[Link]]) -> None:
+
+def publish(engine: Engine, sends: Sequence[Send], chains: Chains) -> None:
     """Send each lane's next step, with the links that `chains` has after it."""
     members: dict[tuple[str, Position], list[Signature]] = {}
     for send in sends:

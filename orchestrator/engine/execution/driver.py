@@ -1,15 +1,16 @@
 """Claim, advance, commit, publish: the one loop behind every message, and behind every interrupt."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from operator import attrgetter
 
 from orchestrator.engine.execution import canvas
 from orchestrator.engine.execution.abort import abort
+from orchestrator.engine.execution.canvas import Chains
 from orchestrator.engine.interpreter import interrupts
 from orchestrator.engine.interpreter.advance import advance
 from orchestrator.engine.interpreter.alerts import alerts_of
-from orchestrator.engine.interpreter.chains import Link, chain_from
+from orchestrator.engine.interpreter.chains import chain_from
 from orchestrator.engine.interpreter.lane import ActiveLane, Forked, Next, RunCall
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import Refused, StoreUnavailable
@@ -31,8 +32,6 @@ from orchestrator.store.requests import (
 )
 
 logger = logging.getLogger(__name__)
-
-Chains = Mapping[tuple[str, str], Sequence[Link]]  # by run and first target
 
 
 def dispatch(engine: Engine, sends: Iterable[Send], chains: Chains | None = None) -> None:

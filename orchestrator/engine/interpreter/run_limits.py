@@ -9,8 +9,9 @@ from orchestrator.store.requests import Ready
 def unasked(lane: ActiveLane) -> RunFrame | None:
     """The frame of a root run that is at its start, and has yet to join the line for its limit."""
     frame = lane.cursor.top
-    is_at_start = isinstance(frame, RunFrame) and not (lane.pending.entry_count or frame.limiter)
-    return frame if isinstance(frame, RunFrame) and is_at_start and lane.plan.limit else None
+    if not isinstance(frame, RunFrame) or lane.pending.entry_count or frame.limiter:
+        return None
+    return frame if lane.plan.limit else None
 
 
 def join_line(lane: ActiveLane, frame: RunFrame) -> Ready | None:
