@@ -14,8 +14,9 @@ from orchestrator.errors import (
 
 if TYPE_CHECKING:
     from orchestrator.actions.cancellation import is_cancelled
-    from orchestrator.api import cancel, get_run, list_runs, register, retry, signal, start_workflow
+    from orchestrator.api import register, start_workflow
     from orchestrator.installation import install
+    from orchestrator.operations import cancel, get_run, list_runs, retry, signal
 
     app: Any
 
@@ -38,7 +39,7 @@ __all__ = [
     "start_workflow",
 ]
 
-_HOMES = {"install": "installation", "is_cancelled": "actions.cancellation"}
+_HOMES = {"install": "installation", "is_cancelled": "actions.cancellation", "register": "api", "start_workflow": "api"}
 
 
 def __getattr__(name: str) -> Any:
@@ -46,5 +47,5 @@ def __getattr__(name: str) -> Any:
     if name == "app":
         return import_module("orchestrator.ready").ready_app()
     if name in __all__:
-        return getattr(import_module(f"orchestrator.{_HOMES.get(name, 'api')}"), name)
+        return getattr(import_module(f"orchestrator.{_HOMES.get(name, 'operations')}"), name)
     raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")

@@ -12,7 +12,7 @@ from typing import Any, Self
 import redis
 from celery import Celery
 
-from orchestrator import api, dialects, installation
+from orchestrator import api, dialects, installation, operations
 from orchestrator.actions.http import Request, Response
 from orchestrator.actions.standins import standins
 from orchestrator.engine.records import open_history
@@ -109,13 +109,13 @@ class Workflows:
             workflow = next(one.source for one in loaded if isinstance(one, dialects.LoadedWorkflow))  # type: ignore[assignment]
         run_id = api.start_workflow.delay(workflow, input).id
         for step, output in (signals or {}).items():
-            api.signal(run_id, step, output)
+            operations.signal(run_id, step, output)
         return self._finish(run_id, timeout)
 
     def retry(self, record: Mapping[str, Json], *, force: bool = False, timeout: float = 30) -> dict[str, Json]:
         """Retry a run that did not complete, as an operator would, and return its new record."""
         self._pump.hangs.give_up()  # or the retry would wait for them
-        return self._finish(api.retry(record["workflowId"], force=force).id, timeout)
+        return self._finish(operations.retry(record["workflowId"], force=force).id, timeout)
 
     def _finish(self, run_id: str, timeout: float) -> dict[str, Json]:
         deadline = time.monotonic() + timeout
@@ -127,7 +127,7 @@ class Workflows:
         self._check_standins({step.name: step.kind for step in history.record(values=False).steps})
         if history.is_live:
             raise AssertionError(f"the run has not ended: {'; '.join(map(str, history.waiting_for()))}")
-        return api.get_run(run_id)
+        return operations.get_run(run_id)
 
     def _check_standins(self, steps: Mapping[str, str]) -> None:
         """A stand-in under a wrong name would let the real task run unnoticed. `steps` has each step's task."""
