@@ -30,12 +30,15 @@ class Workflow:
     name: str
     version: str = "1"
     aliases: tuple[str, ...] = ()  # other names that it can be started and listed by
+    description: str = ""
     body: Node
     output: Expr[Json]
     failed_output: Expr[Json] | None = None  # by default a run that fails has the output {}
     # Sees a failed run's output before it is recorded, and returns the one to record. Not called on a cancellation.
     on_failure: Callable[[Scope, Json], Json] | None = None
     inputs: tuple[str, ...] = ()  # the keys of the input that it declares; a run that misspells one is refused
+    # What is known of each key, as a JSON Schema with its type, default and description. It is only shown.
+    input_schemas: dict[str, dict[str, Json]] = field(default_factory=dict)
     inputs_read: frozenset[str] = frozenset()  # these are no misspellings, however like a declared key they are
     fill_input: Callable[[Json], Json] | None = None  # raises Fault to refuse the run
     variables: dict[str, Json] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from orchestrator.dialects import about
 from orchestrator.dialects.conductor import contracts, inputs, keys, subworkflows
 from orchestrator.dialects.conductor.context import Context
 from orchestrator.dialects.conductor.models import Definition, RateLimit
@@ -27,6 +28,8 @@ def read(context: Context, definition: Definition, location: str) -> dict[str, A
     return {
         "name": definition.name,
         "version": str(definition.version),
+        "description": about.description(definition.model_extra, "description"),
+        "input_schemas": _input_schemas(definition),
         "inputs": (*_names(definition.input_parameters), *definition.input_template),
         "inputs_read": frozenset(context.inputs_read),
         "fill_input": _filler(definition.input_template, context.contract.input),
@@ -46,6 +49,12 @@ def last_output(scope: Scope) -> Json:
 
 def _names(listed: Json) -> tuple[str, ...]:
     return tuple(one for one in listed if isinstance(one, str)) if isinstance(listed, list) else ()
+
+
+def _input_schemas(definition: Definition) -> dict[str, dict[str, Json]]:
+    written = definition.input_schema
+    schemas = about.properties(written.get("data") if isinstance(written, dict) else None)
+    return schemas | {key: schemas.get(key, {}) | {"default": one} for key, one in definition.input_template.items()}
 
 
 def _filler(template: dict[str, Json], check: contracts.Check | None) -> Callable[[Json], Json] | None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from orchestrator.dialects import about
 from orchestrator.dialects.parallelfork.builder import NodeBuilder, folded
 from orchestrator.plan import Compute
 from orchestrator.values import Json
@@ -34,4 +35,8 @@ def declared_input(builder: NodeBuilder) -> dict[str, Any]:
         check(given)
         return given
 
-    return {"inputs": tuple(schema.get("properties", ())), "fill_input": checked}
+    return {
+        "inputs": tuple(schema.get("properties", ())),
+        "input_schemas": about.properties(schema),
+        "fill_input": checked,
+    }

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from itertools import zip_longest
 
+from orchestrator.dialects import about
 from orchestrator.dialects.dialect import Problems
 from orchestrator.dialects.parallelfork import forks, loops, memory, node_types, outputs, steps, triggers
 from orchestrator.dialects.parallelfork.blocks import Block, Structure
@@ -43,6 +44,7 @@ def build(document: Json) -> Workflow:
     return Workflow(
         name=graph.name,
         version=graph.version,
+        description=about.description(document, "description"),
         body=body,
         output=outputs.of_last_node,
         warnings=problems.warnings,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import unquote
 
+from orchestrator.dialects import about
 from orchestrator.dialects.serverless import models
 from orchestrator.values import Json
 
@@ -12,16 +13,24 @@ _CONDITIONAL = ("if", "then", "else")
 
 def declared(given: models.Input) -> tuple[str, ...]:
     """Of every part that applies to the input itself, since a key that is left out could pass for a misspelling."""
+    keys = (key for part in _applying(given) for key in [*_of(part, "properties", dict), *_of(part, "required", list)])
+    return tuple(dict.fromkeys(keys))
+
+
+def schemas(given: models.Input) -> dict[str, dict[str, Json]]:
+    """The schema of each key. Where several parts give one, that of the outermost."""
+    return {key: one for part in reversed([*_applying(given)]) for key, one in about.properties(part).items()}
+
+
+def _applying(given: models.Input) -> Iterator[dict[str, Json]]:
     root = given.schema_ and given.schema_.document
-    keys: dict[str, None] = {}
     pending, seen = [root], set()
     while pending:
         schema = pending.pop()
         if isinstance(schema, dict) and id(schema) not in seen:
             seen.add(id(schema))
-            keys |= dict.fromkeys([*_of(schema, "properties", dict), *_of(schema, "required", list)])
+            yield schema
             pending += _parts(schema, root)
-    return tuple(keys)
 
 
 def _of(schema: Json, keyword: str, kind: type) -> Json:

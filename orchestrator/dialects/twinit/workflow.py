@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from orchestrator.dialects import about
 from orchestrator.dialects.dialect import Problems, limit, within
 from orchestrator.dialects.keys import refuse_unknown
 from orchestrator.dialects.paths import Path
@@ -37,6 +38,7 @@ def build(document: Json) -> Workflow:
     return Workflow(
         name=definition.name,
         aliases=(alias,) if alias and alias != definition.name else (),
+        description=about.description(document, "_description"),
         body=body,
         output=lambda scope: scope.last_output,
         timeout=definition.timeout_seconds or 0,

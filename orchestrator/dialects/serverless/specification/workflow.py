@@ -2,6 +2,7 @@
 
 import re
 
+from orchestrator.dialects import about
 from orchestrator.dialects.cells import pack
 from orchestrator.dialects.serverless import inputs, models, state
 from orchestrator.dialects.serverless.builder import File
@@ -47,9 +48,11 @@ def build(document: Json) -> Workflow:
     return Workflow(
         name=definition.name,
         version=definition.document.version,
+        description=about.description(document["document"], "summary", "title"),
         body=body,
         output=root.workflow_output,
         inputs=inputs.declared(definition.input),
+        input_schemas=inputs.schemas(definition.input),
         timeout=seconds,
         warnings=list(dict.fromkeys(file.problems.warnings)),
     )

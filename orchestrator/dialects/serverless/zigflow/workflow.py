@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from orchestrator import plan
+from orchestrator.dialects import about
 from orchestrator.dialects.dialect import within
 from orchestrator.dialects.serverless import durations, inputs, models, state
 from orchestrator.dialects.serverless.builder import File
@@ -45,10 +46,12 @@ def build(document: Json, entry: str) -> Workflow:
     return Workflow(
         name=name,
         version=definition.document.version,
+        description=about.description(document["document"], "summary", "title"),
         aliases=(definition.name,) if entry == first and name != definition.name else (),
         body=body,
         output=state.flowing,
         inputs=inputs.declared(definition.input),
+        input_schemas=inputs.schemas(definition.input),
         warnings=list(dict.fromkeys(file.problems.warnings)) if entry == first else [],
     )
 
