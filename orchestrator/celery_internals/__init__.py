@@ -1,9 +1,8 @@
 """Every place where we reach past Celery's and kombu's public interfaces. tests/test_celery_internals.py pins each."""
 
+from orchestrator.celery_internals.events import LONGEST_REPR, StepEnd, StepRequest, Unsuccessful
 from orchestrator.celery_internals.publishing import batch, custom_headers, intercepted, publish_signature
 from orchestrator.celery_internals.results import (
-    StepFailed,
-    StepRequest,
     UncachedResult,
     registered_decoder,
     use_result_backend,
@@ -25,11 +24,13 @@ from orchestrator.celery_internals.workers import (
 )
 
 __all__ = [
+    "LONGEST_REPR",
     "ROUTING_OPTIONS",
-    "StepFailed",
+    "StepEnd",
     "StepRequest",
     "UncachedResult",
     "UnsentRetry",
+    "Unsuccessful",
     "batch",
     "call_in_spawned_children",
     "custom_headers",

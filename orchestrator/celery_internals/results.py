@@ -1,11 +1,9 @@
 """Results, and the types in them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from celery.result import AsyncResult
-from celery.worker.request import Request
 from kombu.utils import json as kombu_json
 
 
@@ -29,25 +27,6 @@ class UncachedResult(AsyncResult):
 
     def _maybe_set_cache(self, meta: Any) -> Any:
         return meta
-
-
-@dataclass
-class StepFailed:
-    """What a message returns if a step in it failed. To raise would fire `task_failure` for a second time."""
-
-    cause: str
-
-    def __repr__(self) -> str:
-        return f"StepFailed({self.cause!r})"
-
-
-class StepRequest(Request):
-    """Shows such a message as failed in Celery's events, and so in Flower."""
-
-    def send_event(self, type: str, **fields: Any) -> None:
-        if type == "task-succeeded" and str(fields["result"]).startswith("StepFailed("):
-            type, fields = "task-failed", {"exception": fields["result"], "traceback": ""}
-        super().send_event(type, **fields)
 
 
 def registered_decoder(kind: type) -> Callable[[Any], Any] | None:

@@ -5,7 +5,6 @@ a copy does no harm, and a link or a JOIN is sent only when a commit has answere
 """
 
 import logging
-import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -53,8 +52,7 @@ def _or_sent_again() -> Iterator[None]:
 
 
 def _signature(engine: Engine, run: str, link: Link, task: str = STEP_TASK) -> Signature:
-    # Workers remember revoked ids, so each send has a new one.
-    message_id = ids.SEPARATOR.join((run, link.target, secrets.token_hex(4)))
+    message_id = ids.new_message_id(run, link.target)
     options = {"task_id": message_id, "shadow": link.label, "root_id": run, **options_of(link.route)}
     return Signature(task, (run, link.target), options=options, immutable=True, app=engine.app)
 

@@ -2,9 +2,10 @@
 
 import time
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from orchestrator.actions.task import Runner, runner_for
+from orchestrator.celery_internals import StepEnd
 from orchestrator.engine.execution import attempt, canvas
 from orchestrator.engine.execution.batching import Batch
 from orchestrator.engine.execution.driver import Driver, dispatch
@@ -15,8 +16,8 @@ from orchestrator.engine.interpreter.nodes import calls
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import queue_of
 from orchestrator.errors import did_you_mean
-from orchestrator.plan import Failure, StepStatus, Task
-from orchestrator.store.format.ids import ClaimId, EntryKey, LaneId, Position, after
+from orchestrator.plan import BRANCH_NAME, Failure, StepStatus, Task
+from orchestrator.store.format.ids import NO_ENTRY, ClaimId, EntryKey, LaneId, Position, after, new_message_id
 from orchestrator.store.requests import Claimed, ClaimLost, Crowded, Result, Send, StillRunning
 
 _ABSENCE_SECONDS = 600  # how long a step waits for the workers that had its task to come back
@@ -29,10 +30,11 @@ class WorkerDriver(Driver):
     def __init__(self, engine: Engine, root: str, request: Any, claim_id: ClaimId) -> None:
         super().__init__(engine, root)
         self.claim, self._claim_id, self._request = str(claim_id), claim_id, request
-        self.failed_step = ""
+        self.unsuccessful: dict[EntryKey, StepEnd] = {}
+        self._own_step = NO_ENTRY  # the attempt that the message was sent for, and is named after
         self._batch = Batch(engine)
         self._canvas = canvas.CarriedCanvas(engine, request)
-        self._unrecorded: tuple[EntryKey, calls.Outcome] | None = None
+        self._unrecorded: tuple[RunCall, calls.Outcome] | None = None
 
     def run(self, target: LaneId | Position) -> None:
         """Do all that the message is for."""
@@ -42,7 +44,9 @@ class WorkerDriver(Driver):
             result = self.drive(target)
         store = self.engine.store
         if isinstance(result, ClaimLost) and self._unrecorded:  # kept, so that a retry need not repeat the task
-            key, late = self._unrecorded[0], attempt.as_late(self._unrecorded[1], self.engine.connection.now())
+            call, outcome = self._unrecorded
+            key, late = call.frame.key, attempt.as_late(outcome, self.engine.connection.now())
+            self._note("revoked", call)
             dispatch(self.engine, store.abandon_with_outcome(self._claim_id, self.reader.root, key, late).sends)
         elif isinstance(result, ClaimLost) or isinstance(first, Crowded):
             dispatch(self.engine, store.abandon(self._claim_id).sends)
@@ -71,10 +75,17 @@ class WorkerDriver(Driver):
 
     def _work(self, lane: ActiveLane, call: RunCall, runner: Runner | None) -> Next:
         outcome = attempt.perform(lane, call, runner, self._claim_id, self._request)
-        self._batch.has_worked, self._unrecorded, lane.deaths = True, (call.frame.key, outcome), 0
+        if not self._batch.has_worked and _was_sent_for(lane, call):
+            self._own_step = call.frame.key
+        self._batch.has_worked, self._unrecorded, lane.deaths = True, (call, outcome), 0
         if not isinstance(outcome, calls.Succeeded):
-            self.failed_step = call.frame.entry.name
+            self._note("failed", call)
         return advance(lane, [partial(calls.finish, lane, call.node, call.frame, outcome)])
+
+    def _note(self, how: Literal["failed", "revoked"], call: RunCall) -> None:
+        frame = call.frame
+        task_id = self._request.id if frame.key == self._own_step else new_message_id(self.reader.root, frame.position)
+        self.unsuccessful[frame.key] = StepEnd(how, frame.entry.name, call.move.label, task_id)
 
     def _pass_on(self, lane: ActiveLane, call: RunCall, task: Task) -> Next:
         """This worker lacks the step's task. Leave the step to a worker that has it, or had it lately."""
@@ -96,3 +107,8 @@ class WorkerDriver(Driver):
     def to_publish(self, sends: list[Send], result: Result) -> list[Send]:
         # Celery goes on with the canvas only once the message has returned.
         return sends if isinstance(result, Claimed | StillRunning) else self._canvas.leave_to_celery(sends)
+
+
+def _was_sent_for(lane: ActiveLane, call: RunCall) -> bool:
+    """A branch that a commit handed over has had no message, and so no route."""
+    return bool(lane.claimed.route) and (lane.claimed.label == call.move.label or call.node.name == BRANCH_NAME)

@@ -36,6 +36,7 @@ _OWN_SETTINGS = {
     "autoretry_for": (),
     "retry_on_worker_lost": False,
     "Request": celery_internals.StepRequest,
+    "resultrepr_maxsize": celery_internals.LONGEST_REPR,
 }
 
 
@@ -87,15 +88,13 @@ class _Start(_Own):
         return RunResult(arguments.run_id(task_id), backend=self.app.orchestrator.backend, app=self.app)
 
 
-def step(self: Any, run: str, target: LaneId | Position) -> celery_internals.StepFailed | None:
+def step(self: Any, run: str, target: LaneId | Position) -> celery_internals.Unsuccessful | None:
     """Claim the lane that is ready at a target, and run it. This is the JOIN task too."""
     engine: Engine = self.app.orchestrator
     with engine.claims.new(self.request.id) as claim, prefork.following_main_process(self.app, engine.claims.file):
         driver = WorkerDriver(engine, run, self.request, claim)
         driver.run(target)
-    # The error itself is in the run's record, since it may hold users' data.
-    cause = f"{driver.failed_step!r} failed; see `orchestrator show {run}`"
-    return celery_internals.StepFailed(cause) if driver.failed_step else None
+    return celery_internals.Unsuccessful(run, [*driver.unsuccessful.values()]) if driver.unsuccessful else None
 
 
 def probe(self: Any, route: str, sent: Millis) -> None:

@@ -6,6 +6,7 @@ the step that started it, after a `_`. An entry is one attempt of a step: `<lane
 """
 
 import re
+import secrets
 from typing import NamedTuple, NewType, Self
 
 LaneId = NewType("LaneId", str)
@@ -92,6 +93,11 @@ def split_id(public: str) -> tuple[str, Position]:
     """The root run and the position that the id of a run, a step or a message names."""
     root, _, rest = public.partition(SEPARATOR)
     return root, Position(rest.partition(SEPARATOR)[0])
+
+
+def new_message_id(root: str, target: LaneId | Position) -> str:
+    """Workers remember revoked ids, so each send has a new one."""
+    return SEPARATOR.join((root, target, secrets.token_hex(4)))
 
 
 def is_message(public: str) -> bool:
