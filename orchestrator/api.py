@@ -11,13 +11,15 @@ from orchestrator import dialects
 from orchestrator.engine.client import arguments
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import START_TASK
+from orchestrator.errors import Refused
 from orchestrator.ready import current_engine_app
+from orchestrator.start_types import StartWorkflow
 from orchestrator.store.catalog import ALIAS, WORKFLOW, Registration
 from orchestrator.values import serialize
 
 logger = logging.getLogger(__name__)
 
-start_workflow: Any = Proxy(lambda: current_engine_app().tasks[START_TASK])
+start_workflow: StartWorkflow = Proxy(lambda: current_engine_app().tasks[START_TASK])
 
 
 def current_engine() -> Engine:
@@ -26,12 +28,27 @@ def current_engine() -> Engine:
     return engine
 
 
-def register(*definitions: str | os.PathLike[str] | Mapping[str, Any], dialect: str | None = None) -> list[str]:
-    """Store workflows, task definitions and scripts, from files, folders or dicts, and return their names.
+def register(
+    *definitions: str | os.PathLike[str] | Mapping[str, Any],
+    name: str | None = None,
+    version: str | int | None = None,
+    dialect: str | None = None,
+) -> list[str]:
+    """Store a canvas under a name, or workflows, task definitions and scripts from files, folders or dicts. Returns
+    their names.
 
     If any is invalid, none is stored. Runs under way keep the definitions that they started with.
     """
-    loaded = dialects.load(definitions, arguments.optional_text(dialect, "dialect"))
+    loaded: list[dialects.Loaded]
+    if name is None and version is None:
+        loaded = dialects.load(definitions, arguments.optional_text(dialect, "dialect"))
+    elif name and len(definitions) == 1 and dialects.is_canvas(definitions[0]):
+        number = arguments.optional_text(version, "version") or "1"
+        loaded = [dialects.load_canvas(definitions[0], arguments.text(name, "the name"), number)]
+    else:
+        raise Refused(
+            'a name and a version go with one canvas, as in register(canvas, name="payouts"); a file has its own'
+        )
     for warning in dialects.warnings_of(loaded):
         logger.warning("%s", warning)
     store(current_engine(), loaded)

@@ -39,6 +39,10 @@ class Refused(OrchestratorError):
     """The request cannot be met as it stands: a bad input, a limit, or a run in the wrong state."""
 
 
+class WrongArguments(Refused, TypeError):
+    """A TypeError too, as Celery raises for a call that does not fit its task."""
+
+
 class StoreUnavailable(OrchestratorError):
     """Redis is missing, unreachable or full, or holds data from a newer release."""
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from orchestrator.actions.annotations import converter_for
@@ -20,7 +21,7 @@ class Parameters:
         self._positional = [one.name for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
         self._names = frozenset(one.name for one in named)
         self._optional = frozenset(one.name for one in named if one.default is not one.empty)
-        self._required = self._names - self._optional
+        self._error_of = lru_cache(maxsize=256)(self._bind)
         converters = {one.name: converter_for(one.annotation, function) for one in parameters}
         self._converters = {name: convert for name, convert in converters.items() if convert}
 
@@ -30,34 +31,41 @@ class Parameters:
         for key, value in call.kwargs.items():
             if key not in self._names:
                 others.append(key)
-                if self._takes_any:
+                if self._takes_any or call.is_exact:
                     kwargs[key] = value
             elif not (value is None and type(key) is MissingKey and key in self._optional):
                 kwargs[key] = value
-        if others and (at_default := self._optional.difference(kwargs, self._positional[: len(call.args)])):
-            self._refuse_misspelling(others, at_default)
+        if others and not call.is_exact:
+            self._refuse_misspelling(others, self._optional.difference(kwargs, self._positional[: len(call.args)]))
         for slip in call.slips:
             if slip.written not in self._names and (self._takes_any or slip.meant in self._names):
                 raise self._misfit(str(slip))
-        if call.args or not self._required <= kwargs.keys():
-            try:
-                self._signature.bind(*call.args, **kwargs)
-            except TypeError as error:
-                given = ", ".join(call.kwargs) or f"{len(call.args)} positional arguments"
-                raise self._misfit(f"{error} (given: {given})") from None
+        if error := self._error_of(len(call.args), tuple(kwargs)):
+            given = ", ".join(call.kwargs) or f"{len(call.args)} positional arguments"
+            raise self._misfit(f"{error} (given: {given})")
         args, kwargs = self._positionals(call.args) if call.args else [], to_python(kwargs)
         if self._converters:
             args[: len(self._positional)] = map(self._converted, self._positional, args)
             kwargs = {name: self._converted(name, value) for name, value in kwargs.items()}
         return tuple(args), kwargs
 
+    def _bind(self, positionals: int, keywords: tuple[str, ...]) -> str:
+        """Why a call of that form does not fit, if it does not."""
+        try:
+            self._signature.bind(*range(positionals), **dict.fromkeys(keywords))
+        except TypeError as error:
+            return str(error)
+        return ""
+
     def _positionals(self, given: tuple[Any, ...]) -> list[Any]:
+        if not any(one is NOTHING for one in given):
+            return list(map(to_python, given))
         defaults = [self._signature.parameters[name].default for name in self._positional] + [None] * len(given)
         filled = (None if default is inspect.Parameter.empty else default for default in defaults)
         return [default if one is NOTHING else to_python(one) for one, default in zip(given, filled, strict=False)]
 
     def _refuse_misspelling(self, others: list[str], at_default: frozenset[str]) -> None:
-        if slip := misspelling(others, sorted(at_default)):
+        if at_default and (slip := misspelling(others, sorted(at_default))):
             raise self._misfit(str(slip))
 
     def _converted(self, name: str, value: Any) -> Any:

@@ -39,7 +39,7 @@ class RetryArguments:
             masked = without_secrets(real, self._secrets)
             if masked is not real and kwargs.get(key) == masked:  # as format 1 stored them
                 kwargs[key] = real
-        return Task(self._first.name, kwargs, tuple(args))
+        return self._first._replace(kwargs=kwargs, args=tuple(args), slips=(), failed=None)
 
     @cached_property
     def _secret_leaves(self) -> dict[Place, Json]:

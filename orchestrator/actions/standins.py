@@ -9,6 +9,7 @@ from typing import Any
 class Standins:
     tasks: dict[str, Any] = field(default_factory=dict)  # Celery tasks that win over the app's own
     http: Callable[[Any], Any] | None = None
+    worker: Callable[[str], None] | None = None  # takes a run to its end, for whoever is about to wait for it
 
 
 standins = Standins()

@@ -10,12 +10,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
+from celery.result import ResultBase
 from celery.utils.time import maybe_make_aware, rate
-from pydantic import ValidationError
 
 from orchestrator import celery_internals
+from orchestrator.actions.exceptions import describe, errback_arguments, stored_form, traceback_of
 from orchestrator.actions.parameters import Parameters
-from orchestrator.errors import in_one_line
 from orchestrator.plan import Fault, StepStatus, Task
 from orchestrator.values import Json, from_python
 
@@ -27,7 +27,8 @@ class RetryAsked(Fault):
     """The task called `self.retry()`, or `autoretry_for` did."""
 
     def __init__(self, retry: Retry, called_with: tuple[list[Any], dict[str, Any]]) -> None:
-        super().__init__(describe(retry.exc) if retry.exc else "the task asked to be retried")
+        cause = describe(retry.exc) if retry.exc else "the task asked to be retried"
+        super().__init__(cause, traceback=traceback_of(retry.exc) if retry.exc else "")
         self.delay = _delay(retry.sig.options)
         asked = list(retry.sig.args), dict(retry.sig.kwargs)
         self.arguments = None if asked == called_with else asked
@@ -53,12 +54,6 @@ class _OutOfTime(BaseException):
     """Not an Exception, so that the task cannot catch its hard limit."""
 
 
-def describe(error: BaseException) -> str:
-    cause = in_one_line(error.errors()) if isinstance(error, ValidationError) else str(error)
-    text = f"{type(error).__name__}: {cause}".removesuffix(": ")
-    return text.encode(errors="replace").decode()
-
-
 class Rate(NamedTuple):
     starts: int
     seconds: float
@@ -76,44 +71,47 @@ class Runner:
         self._default_limits = conf.task_time_limit or 0, conf.task_soft_time_limit or 0
         self._has_rates = not conf.worker_disable_rate_limits
 
-    @property
-    def time_limit(self) -> float:
-        return float(self._task.time_limit or self._default_limits[0])
-
-    @property
-    def _soft_time_limit(self) -> float:
-        return float(self._task.soft_time_limit or self._default_limits[1])
+    def time_limits(self, call: Task) -> tuple[float, float]:
+        """The hard one and the soft one, each 0 if there is none."""
+        (hard, soft), task, defaults = call.request.get("timelimit", (0, 0)), self._task, self._default_limits
+        return hard or task.time_limit or defaults[0], soft or task.soft_time_limit or defaults[1]
 
     @property
     def rate(self) -> Rate | None:
         return _rate(self._task.rate_limit) if self._task.rate_limit and self._has_rates else None
 
     def arguments(self, call: Task) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return self._parameters.arguments(call)
+        if call.failed is None:
+            return self._parameters.arguments(call)
+        front = errback_arguments(self._task, call.failed, call.args, dict(call.kwargs))
+        args, kwargs = self._parameters.arguments(call._replace(args=(*[None] * len(front), *call.args)))
+        return (*front, *args[len(front) :]), kwargs
 
     def run(self, call: Task, request: dict[str, Any]) -> Json:
-        args, kwargs = self.arguments(call)
+        """Raises Fault, or celery_internals.Replaced."""
+        (args, kwargs), (hard, soft) = self.arguments(call), self.time_limits(call)
         try:
-            with self._alarms() if self.time_limit or self._soft_time_limit else nullcontext():
+            with self._alarms(hard, soft) if hard or soft else nullcontext():
                 result, error = self._trace(args, kwargs, request)
         except _OutOfTime as raised:
             error = raised
         if isinstance(error, _OutOfTime):
-            raise Fault(f"timed out after {self.time_limit:g} s", kind="timeout", status=StepStatus.TIMED_OUT)
+            raise Fault(f"timed out after {hard:g} s", kind="timeout", status=StepStatus.TIMED_OUT)
         if isinstance(error, Retry):  # compared with a fresh copy, since the task may have changed its own
             args, kwargs = self.arguments(call)
             raise RetryAsked(error, (list(args), kwargs))
         if error is not None:
-            raise _fault(error)
-        return from_python(result, f"the result of {self.name!r}")
+            raise error if isinstance(error, celery_internals.Replaced) else _fault(error)
+        return from_python(
+            result.as_tuple() if isinstance(result, ResultBase) else result, f"the result of {self.name!r}"
+        )
 
     @contextmanager
-    def _alarms(self) -> Iterator[None]:
+    def _alarms(self, hard: float, soft: float) -> Iterator[None]:
         """Interrupt the task at its limits, where it has a process's main thread. The store times it out anywhere."""
         if not celery_internals.owns_process(threading.current_thread()):
             yield
             return
-        hard, soft = self.time_limit, self._soft_time_limit
         alarms: list[tuple[float, BaseException]] = [(hard, _OutOfTime())] if hard else []
         if soft and not 0 < hard <= soft:
             alarms.insert(0, (soft, SoftTimeLimitExceeded()))
@@ -163,4 +161,5 @@ def _fault(error: BaseException) -> Fault:
         return Fault(f"the task called sys.exit({error.code!r})", detail={"type": "SystemExit"})
     if isinstance(error, Fault):
         return error
-    return Fault(describe(error), detail={"type": type(error).__name__})
+    detail = {"type": type(error).__name__}
+    return Fault(describe(error), detail=detail, exception=stored_form(error), traceback=traceback_of(error))

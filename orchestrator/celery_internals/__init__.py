@@ -1,5 +1,13 @@
 """Every place where we reach past Celery's and kombu's public interfaces. tests/test_celery_internals.py pins each."""
 
+from orchestrator.celery_internals.canvas import (
+    argument_check,
+    exception_from,
+    keep_options_of_headers,
+    request_of,
+    take_arguments_as,
+    takes_request,
+)
 from orchestrator.celery_internals.events import LONGEST_REPR, StepEnd, StepRequest, Unsuccessful
 from orchestrator.celery_internals.publishing import batch, custom_headers, intercepted, publish_signature
 from orchestrator.celery_internals.results import (
@@ -14,7 +22,7 @@ from orchestrator.celery_internals.routes import (
     route_options,
     routing_options,
 )
-from orchestrator.celery_internals.tracing import UnsentRetry, owns_process, run_message, tracer_for
+from orchestrator.celery_internals.tracing import Replaced, UnsentRetry, owns_process, run_message, tracer_for
 from orchestrator.celery_internals.workers import (
     call_in_spawned_children,
     on_new_limits,
@@ -26,26 +34,33 @@ from orchestrator.celery_internals.workers import (
 __all__ = [
     "LONGEST_REPR",
     "ROUTING_OPTIONS",
+    "Replaced",
     "StepEnd",
     "StepRequest",
     "UncachedResult",
     "UnsentRetry",
     "Unsuccessful",
+    "argument_check",
     "batch",
     "call_in_spawned_children",
     "custom_headers",
+    "exception_from",
     "has_router_function",
     "intercepted",
+    "keep_options_of_headers",
     "on_new_limits",
     "on_revoke",
     "owns_process",
     "portable_route",
     "publish_signature",
     "registered_decoder",
+    "request_of",
     "route_options",
     "routing_options",
     "run_message",
     "survive_reconnects",
+    "take_arguments_as",
+    "takes_request",
     "tracer_for",
     "use_result_backend",
     "was_left_default",

@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from billiard.common import terminate_handler_fired
@@ -24,19 +25,27 @@ class UnsentRetry(Exception):
     """A Retry that the task's own `retry()` did not raise. Celery would send nothing, and nothing counts it."""
 
 
+class Replaced(Ignore):
+    """The task called `self.replace()`. Nothing has been sent."""
+
+    def __init__(self, canvas: Any) -> None:
+        super().__init__("Replaced by new task")
+        self.canvas = canvas
+
+
 def tracer_for(task: Any) -> Tracer:
     """Run a task in place as a worker would, with its hooks, signals and clean-up, but hand a retry back to us."""
     trace = tracing.build_tracer(task.name, task, app=task.app)
     has_hooks = any(hook in vars(task) or getattr(type(task), hook) is not getattr(Task, hook) for hook in _HOOKS)
     has_hooks |= any(getattr(type(task.app.loader), hook) is not getattr(BaseLoader, hook) for hook in _LOADER_HOOKS)
-    _refuse_replacement(task)
+    _keep_canvases()
     _keep_retries(task)
 
     def run(args: tuple[Any, ...], kwargs: Mapping[str, Any], request: dict[str, Any]) -> tuple[Any, Any]:
         retries: list[Retry] = []
-        request = request | {"ignore_result": True, "workflow_retries": retries}
+        request = {"ignore_result": True, **request, "workflow_retries": retries}
         try:
-            if has_hooks or any(signal.receivers for signal in _SIGNALS):
+            if has_hooks or not request["ignore_result"] or any(signal.receivers for signal in _SIGNALS):
                 result, info, _, _ = trace(request["id"], args, kwargs, request)
                 error = info and info.retval
             else:
@@ -92,15 +101,31 @@ def _keep_retries(task: Any) -> None:
     task.signature_from_request = signature_from_request
 
 
-def _refuse_replacement(task: Any) -> None:
-    stock = task.on_replace
+@cache
+def _keep_canvases() -> None:
+    """In a step the engine runs what a task gives to `replace` or `add_to_chord`, so nothing may be sent. These go on
+    the base class, so that a task's own overrides still run."""
+    stock_replace, stock_on_replace, stock_add = Task.replace, Task.on_replace, Task.add_to_chord
 
-    def on_replace(replacement: Any) -> Any:
+    def replace(task: Any, sig: Any) -> Any:
+        if not task.request.get("workflow_step"):
+            return stock_replace(task, sig)
+        if sig.subtask_type == "chain" and not sig.tasks:
+            raise ImproperlyConfigured("Cannot replace with an empty chain")
+        return task.on_replace(sig)
+
+    def on_replace(task: Any, sig: Any) -> Any:
         if task.request.get("workflow_step"):
-            raise ImproperlyConfigured("self.replace() cannot work in a workflow step; put the fork in the workflow")
-        return stock(replacement)
+            raise Replaced(sig)
+        return stock_on_replace(task, sig)
 
-    task.on_replace = on_replace
+    def add_to_chord(task: Any, sig: Any, lazy: bool = False) -> Any:
+        if (added := task.request.get("workflow_added")) is None or lazy:
+            return stock_add(task, sig, lazy)
+        added.append(sig)
+        return None
+
+    Task.replace, Task.on_replace, Task.add_to_chord = replace, on_replace, add_to_chord
 
 
 def run_message(app: Any, message: Any) -> None:

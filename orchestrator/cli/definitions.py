@@ -23,7 +23,10 @@ def check(paths: options.Paths, dialect: options.Dialect = None) -> None:
         terminal.say(f"ok: {_described(one)}", "green")
 
 
-def explain(file: Annotated[Path, typer.Argument(metavar="FILE")], dialect: options.Dialect = None) -> None:
+def explain(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Or a canvas as module:attribute.")],
+    dialect: options.Dialect = None,
+) -> None:
     """Print the chains and chords that a workflow compiles to."""
     from orchestrator.cli.outline import outline
 
@@ -32,7 +35,7 @@ def explain(file: Annotated[Path, typer.Argument(metavar="FILE")], dialect: opti
 
 
 def register(paths: options.Paths, dialect: options.Dialect = None) -> None:
-    """Store workflows, Conductor task definitions and Twinit scripts."""
+    """Store workflows, canvases, Conductor task definitions and Twinit scripts."""
     loaded = dialects.load(paths, dialect)
     options.warn(loaded)
     from orchestrator import api

@@ -48,8 +48,8 @@ class _Worker:
 
 
 def run(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The workflow.")],
-    given: options.Input = "{}",
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The workflow, or a canvas as module:attribute.")],
+    given: options.Input = None,
     others: Annotated[
         list[Path] | None,
         typer.Option("--with", metavar="PATH", help="Sub-workflows, task definitions or scripts that it needs."),
@@ -63,12 +63,13 @@ def run(
 ) -> None:
     """Run one workflow on a private Redis and worker."""
     main, loaded = options.load_main(file, dialect)
-    loaded, value = dialects.load(others or []) + loaded, options.read_value(given, "--input")
+    loaded, values = dialects.load(others or []) + loaded, options.read_input(given)
     for name in [name for name in os.environ if name.startswith(("CELERY_BROKER", "CELERY_RESULT_BACKEND"))]:
         del os.environ[name]  # Celery lets these win over any setting, and they name a real fleet
     own_app = os.environ.pop("CELERY_APP", "").partition(":")[0]
     with PrivateRedis() as redis:
-        worker = _Worker(redis, [*filter(None, [own_app]), *(modules or [])], is_verbose=verbose)
+        known = filter(None, [own_app, *map(dialects.module_of, [file, *(others or [])])])
+        worker = _Worker(redis, [*known, *(modules or [])], is_verbose=verbose)
         # Imported while the worker starts, since that takes as long.
         from orchestrator import api, ready
         from orchestrator.cli import following
@@ -80,7 +81,7 @@ def run(
             engine.app.producer_pool.acquire().release()  # its imports would otherwise count as the run's time
             worker.await_ready(engine)
         try:
-            run_id = api.start_workflow.delay(main.source, value).id
+            run_id = api.start_workflow.delay(main.source, *values).id
         except NotFound as error:
             raise NotFound(f"{error} ({_WITH_HINT})") from None
         following.follow(engine, run_id, worker.keep_alive)

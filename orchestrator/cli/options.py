@@ -12,9 +12,13 @@ from orchestrator.dialects import files
 from orchestrator.errors import InvalidDefinition, Refused
 from orchestrator.values import Json
 
-Paths = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")]
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Files, folders, or canvases as module:attribute.")
+]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
-Input = Annotated[str, typer.Option("--input", metavar="JSON|@FILE", help="The run's input; @- reads standard input.")]
+Input = Annotated[
+    str | None, typer.Option("--input", metavar="JSON|@FILE", help="The run's input; @- reads standard input.")
+]
 Dialect = Annotated[str | None, typer.Option(help="The file's format, where its content does not tell.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the whole record as JSON.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow the run to its end.")]
@@ -29,6 +33,11 @@ def read_value(given: str, option: str) -> Json:
         source = given[1:] if given.startswith("@") else option
         hint = f"; did you mean @{given}?" if given.endswith(files.SUFFIXES) and source == option else ""
         raise Refused(f"{error.problems[0]._replace(file=source)}{hint}") from None
+
+
+def read_input(given: str | None) -> tuple[Json, ...]:
+    """The arguments of a start that follow its workflow. To a canvas, no input is not the same as an empty one."""
+    return () if given is None else (read_value(given, "--input"),)
 
 
 def warn(loaded: list[dialects.Loaded]) -> None:

@@ -7,7 +7,22 @@ from rich.text import Text
 from rich.tree import Tree
 
 from orchestrator.cli.terminal import safe
-from orchestrator.plan import Call, Child, Choice, Compute, Fork, Jump, Loop, Node, Sequence, Step, Try, Wait, Workflow
+from orchestrator.plan import (
+    Call,
+    Child,
+    Choice,
+    Compute,
+    Fork,
+    Jump,
+    Loop,
+    Node,
+    Sequence,
+    Step,
+    Try,
+    Undoable,
+    Wait,
+    Workflow,
+)
 
 _NOTES: dict[type[Node], str] = {
     Compute: "in place",
@@ -16,7 +31,9 @@ _NOTES: dict[type[Node], str] = {
     Choice: "one case of",
     Loop: "repeats",
     Try: "guards",
+    Undoable: "undone if the run fails",
 }
+_PARTS: dict[type[Node], tuple[str, str]] = {Try: ("body", "handler"), Undoable: ("do", "undo")}
 
 
 def outline(plan: Workflow) -> Tree:
@@ -55,13 +72,14 @@ def _add_one(tree: Tree, node: Node) -> None:
         chord = tree.add(Text.assemble(("chord  ", "cyan"), safe((node.opener or node).name)))
         header = chord.add(Text("group" if node.branches else "group, with its branches generated at run time", "cyan"))
         for branch in node.branches:
-            _add(header if _is_one_line(branch) else header.add(Text("branch", "dim")), branch)
-        chord.add(Text.assemble(("body  ", "cyan"), _title(node)))
+            title = "for each of many" if branch in (node.numbered or ()) else "" if _is_one_line(branch) else "branch"
+            _add(header.add(Text(title, "dim")) if title else header, branch)
+        chord.add(Text.assemble(("body  ", "cyan"), _title(node, "(joins them)" * (node.numbered is not None))))
     elif isinstance(node, Step):
         note = f"({_NOTES[type(node)]})" if type(node) in _NOTES else ""
         parent, inside = tree.add(_title(node, note)), list(node.children())
         for position, child in enumerate(inside, 1):
-            part = ("body", "handler")[position - 1] if isinstance(node, Try) else f"case {position}"
+            part = _PARTS[type(node)][position - 1] if type(node) in _PARTS else f"case {position}"
             _add(parent.add(Text(part, "dim")) if len(inside) > 1 else parent, child)
 
 

@@ -30,7 +30,7 @@ def _conclude(run_id: str, *, wait: bool, as_json: bool) -> None:
 
 def start(
     workflow: Annotated[str, typer.Argument(metavar="NAME|FILE", help="A registered workflow, or a file.")],
-    given: options.Input = "{}",
+    given: options.Input = None,
     run_id: Annotated[str | None, typer.Option("--id", help="The same id never starts twice.")] = None,
     version: Annotated[str | None, typer.Option(help="By default the highest.")] = None,
     dialect: options.Dialect = None,
@@ -40,7 +40,7 @@ def start(
     """Start a run on the fleet, and print its id."""
     is_file = Path(workflow).suffix.lower() in SUFFIXES or (Path(workflow).parent != Path() and Path(workflow).exists())
     target = options.load_main(Path(workflow), dialect)[0].source if is_file else workflow
-    arguments = (target, options.read_value(given, "--input"))
+    arguments = (target, *options.read_input(given))
     started = orchestrator.start_workflow.apply_async(arguments, {"version": version}, task_id=run_id)
     _conclude(started.id, wait=wait, as_json=as_json)
 

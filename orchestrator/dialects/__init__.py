@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, cast
 from msgspec.structs import replace
 
 from orchestrator.actions import javascript
-from orchestrator.dialects import files
+from orchestrator.dialects import canvas, files
+from orchestrator.dialects.canvas import importing
 from orchestrator.dialects.dialect import SCRIPT, Dialect, Document, as_stored
 from orchestrator.dialects.refusals import refusal
 from orchestrator.errors import InvalidDefinition, Problem, did_you_mean
@@ -49,6 +50,8 @@ def import_all() -> None:
 
 
 def _named(name: str) -> Dialect:
+    if name in canvas.NAMES:
+        return cast(Dialect, canvas)
     if dialect := next((dialect for dialect in _dialects() if name in dialect.NAMES), None):
         return dialect
     names = [known for dialect in _dialects() for known in dialect.NAMES]
@@ -89,17 +92,25 @@ def _contents(value: object, dialect: str | None) -> list[Source | Document]:
     return [Source(name, document, one) if isinstance(one, str) else one for one in found]
 
 
-def source_of(definition: Json) -> Source:
-    """The workflow that a definition starts."""
+def is_canvas(definition: object) -> bool:
+    """A signature, or one that has been through JSON."""
+    return isinstance(definition, dict) and {"task", "args", "kwargs", "options"} <= definition.keys()
+
+
+def source_of(definition: Json, *, has_input: bool) -> tuple[Source, Json]:
+    """The workflow that a definition starts, and the arguments that its run must bring."""
     if isinstance(definition, Source):
-        return definition
+        return definition, None
+    if is_canvas(definition):
+        return canvas.for_one_run(definition, has_input=has_input)
     if source := next((one for one in _contents(definition, None) if isinstance(one, Source)), None):
-        return source
+        return source, None
     raise refusal("this is not a workflow")
 
 
 def load(given: Iterable[str | os.PathLike[str] | Mapping[str, Any]], dialect: str | None = None) -> list[Loaded]:
-    """Read and validate files, folders and documents. Raises InvalidDefinition with the problems of them all."""
+    """Read and validate files, folders, documents, and canvases given as `module:attribute`. Raises InvalidDefinition
+    with the problems of them all."""
     loaded: list[Loaded] = []
     problems: list[Problem] = []
     for one in given:
@@ -115,6 +126,21 @@ def load(given: Iterable[str | os.PathLike[str] | Mapping[str, Any]], dialect: s
     if problems:
         raise InvalidDefinition(problems)
     return loaded
+
+
+def load_canvas(given: object, name: str, version: str = "1", place: str = "") -> LoadedWorkflow:
+    """A canvas, to be started by name. Raises InvalidDefinition."""
+    if not is_canvas(given):
+        raise refusal(f"this is no canvas, but of type {type(given).__name__}; a canvas is made of task.s(...)")
+    source = canvas.for_many_runs(given, name, version)
+    if len(dumps(source.document)) > settings().max_definition_bytes:
+        raise refusal(past_limit("the definition", "max_definition_bytes"))
+    return LoadedWorkflow(source, build(source), place)
+
+
+def module_of(given: str | os.PathLike[str]) -> str | None:
+    """The module, if this is no file and has the form `module:attribute`."""
+    return None if os.path.exists(given) else importing.module_of(os.fspath(given))  # noqa: PTH110 (as in _files_in)
 
 
 def warnings_of(loaded: Iterable[Loaded]) -> list[Problem]:
@@ -138,6 +164,11 @@ def _files_in(path: Path) -> list[Path]:
 
 
 def _load_one(item: Path | Mapping[str, Any], dialect: str | None) -> list[Loaded]:
+    if is_canvas(item):
+        raise refusal('a canvas needs a name, as in register(canvas, name="payouts")')
+    if isinstance(item, Path) and module_of(item):
+        name = item.name.rpartition(":")[2].rpartition(".")[2]
+        return [load_canvas(importing.imported(str(item)), name, place=str(item))]
     if isinstance(item, Path) and item.suffix.lower() in files.SCRIPT_SUFFIXES:
         text = files.read_text(item)
         if error := javascript.syntax_error(text):

@@ -1,7 +1,7 @@
 """The one model of a workflow. Dialects build it and the engine runs it; it does no I/O."""
 
 from orchestrator.plan.failure import Ending, Failure, Fault
-from orchestrator.plan.forks import BranchEnd, Fanout, Fork, ForkPolicy, Gathered, Joined
+from orchestrator.plan.forks import BranchEnd, FailureLimit, Fanout, Fork, ForkPolicy, Gathered, Joined, Member
 from orchestrator.plan.layout import PlanChanged
 from orchestrator.plan.nodes import (
     BRANCH_NAME,
@@ -17,17 +17,20 @@ from orchestrator.plan.nodes import (
     Node,
     Pass,
     Pause,
+    Routing,
     Sequence,
     Step,
     Stop,
     Task,
+    Timing,
     Tolerance,
     Try,
+    Undoable,
     Wait,
 )
 from orchestrator.plan.rules import NO_RULES, OnTimeout, Rules
 from orchestrator.plan.scope import Expr, Scope, StepFacts
-from orchestrator.plan.source import Branch, Launch, Source
+from orchestrator.plan.source import Branch, Launch, Replacement, Source
 from orchestrator.plan.workflow import RunLimit, Workflow
 from orchestrator.record import RunStatus, StepStatus
 
@@ -45,6 +48,7 @@ __all__ = [
     "Ending",
     "Expr",
     "Failure",
+    "FailureLimit",
     "Fanout",
     "Fault",
     "Fork",
@@ -55,11 +59,14 @@ __all__ = [
     "Launch",
     "Loop",
     "LoopEnd",
+    "Member",
     "Node",
     "OnTimeout",
     "Pass",
     "Pause",
     "PlanChanged",
+    "Replacement",
+    "Routing",
     "Rules",
     "RunLimit",
     "RunStatus",
@@ -71,8 +78,10 @@ __all__ = [
     "StepStatus",
     "Stop",
     "Task",
+    "Timing",
     "Tolerance",
     "Try",
+    "Undoable",
     "Wait",
     "Workflow",
 ]

@@ -32,6 +32,9 @@ class Failure(Struct, frozen=True, omit_defaults=True):
     origin: str = ""  # `Node.origin` of the node that raised it
     ends_run: RunStatus | None = None  # passes every retry, catch and tolerance inside its run
     ending: Ending | None = None
+    entry: str = ""  # the key of the attempt in which it began
+    exception: Json = None  # that a task raised, as Celery stores one
+    traceback: str = ""  # until that attempt has recorded it
 
     @property
     def run_status(self) -> RunStatus:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Literal, NamedTuple, Protocol
 
 from orchestrator.plan.failure import Failure
@@ -12,18 +14,49 @@ from orchestrator.plan.scope import Expr, Scope
 from orchestrator.plan.source import Branch
 from orchestrator.values import Json
 
+_MOST_FAILURES = re.compile(r"(?P<count>[0-9]{1,9})|(?P<percent>100|[0-9]{0,2}\.[0-9]{1,9}|[0-9]{1,2}) ?%")
+
+
+class FailureLimit(NamedTuple):
+    """How many of a fork's branches may fail before it is stopped."""
+
+    number: int = 0
+    percent: Decimal = Decimal(0)
+
+    @classmethod
+    def read(cls, written: Json) -> FailureLimit:
+        """Raises ValueError, which says what it should be."""
+        if not (found := _MOST_FAILURES.fullmatch(str(written).strip())):
+            raise ValueError('should be a whole number, or a percentage such as "2%"')
+        return cls(int(found["count"] or 0), Decimal(found["percent"] or 0))
+
+    def among(self, width: int) -> int:
+        return self.number or int(width * self.percent / 100)
+
 
 class ForkPolicy(NamedTuple):
     limit: int = 0  # branches under way at once, across the fleet; 0 is no limit
     compete: bool = False  # the first branch to end decides
     # cancel: stop the others and fail. finish: let the others end, then fail. go_on: leave it to `Fork.gather`.
     on_failure: Literal["cancel", "finish", "go_on"] = "cancel"
+    max_failures: FailureLimit | None = None  # "finish" until more than this have failed, and then "cancel"
+
+
+class Member(NamedTuple):
+    """A branch that starts at a node of a plan, with an item that it reads as `Scope.arguments`."""
+
+    node: Node
+    number: str  # added to the names of its steps
+    item: Json
+    plan: str = ""  # the node's, if that is not the fork's
 
 
 class Fanout(NamedTuple):
     policy: ForkPolicy = ForkPolicy()
     branches: Sequence[Branch] | None = None  # None runs `Fork.branches`
     memo: Json = None  # handed to `Fork.gather`
+    members: Sequence[Member] | None = None  # in place of `branches`, for a fork that has `Fork.numbered`
+    data: Json = None  # the first `Scope.data` of members, which get no copy of the lane's
 
 
 class BranchEnd(NamedTuple):
@@ -78,6 +111,9 @@ class Fork(Step):
     # With this, they do not release it themselves. It is asked whenever one has ended, until it answers True or
     # raises, or every branch has ended.
     is_released: Expr[bool] | None = None
+    # With this, `branches` are patterns for any number of members. Those in the set have a number in their names.
+    numbered: frozenset[Node] | None = None
+    is_aside: bool = False  # it runs callbacks, and the outcome of what came before it stands
 
     def children(self) -> Iterable[Node]:
         return self.branches

@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple, TypeAlias
 
 from orchestrator.plan.failure import Ending, Failure
 from orchestrator.plan.rules import Rules
 from orchestrator.plan.scope import Expr, Scope
-from orchestrator.plan.source import Launch
+from orchestrator.plan.source import Launch, Replacement
 from orchestrator.spelling import Slip
 from orchestrator.values import Json
 
 # As a step's name: the name of the generated branch that it runs in.
 BRANCH_NAME = "\0"
+
+Routing: TypeAlias = tuple[tuple[str, str | int], ...]  # options of Celery's, such as a queue, that win over a task's
 
 
 def no_input(scope: Scope) -> Json:
@@ -91,6 +94,17 @@ class Task(NamedTuple):
     args: tuple[Json, ...] = ()
     hint: str = ""  # added to the failure when no worker has the task
     slips: tuple[Slip, ...] = ()  # keys that resemble one left at the workflow's default; refused unless it takes them
+    is_exact: bool = False  # every keyword is passed, as Celery does
+    routing: Routing = ()
+    request: Mapping[str, Json] = MappingProxyType({})  # its own part of `self.request`, such as its id or time limits
+    failed: Json = None  # for an errback: what it is told of the failure, in front of its own arguments
+
+
+class Timing(NamedTuple):
+    """When a step may start, in epoch seconds."""
+
+    earliest: float | None
+    latest: float | None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -104,6 +118,10 @@ class Call(Step):
     kind_of: Callable[[Json], str] | None = None  # the record's taskType, from the input
     output: Callable[[Json], Json] | None = None  # shapes what the work returned
     task: str | None = None  # the Celery task, where it is known at load, so that chains can be routed ahead
+    routing: Routing = ()  # likewise
+    timing: Callable[[Scope, float], Timing] | None = None  # gets the time when the step became due
+    # Gets what its task gave to `self.replace()`, or else its result and what it gave to `self.add_to_chord()`.
+    replace: Callable[[Scope, Any, Json, list[Any]], Replacement] | None = None
     input_is_static: bool = False  # it depends only on constants, the run's input and the branch's item
     awaits_signal: bool = False  # after the work, the step stays open until a signal completes it
     # For polling. Gets the input, an output and how many there have been, and gives the seconds until the work is
@@ -121,6 +139,7 @@ class Wait(Step):
     """A timer that holds no slot. A signal to its name ends it early, with the signal's output."""
 
     pause: Callable[[Scope, Json], Pause]
+    on_timer: Expr[Json] | None = None  # its output if no signal came
 
 
 @dataclass(kw_only=True, eq=False)
@@ -153,7 +172,7 @@ class Loop(Step):
     proceed: Callable[[Scope, Pass], bool]  # asked before every pass, the first too
     collect: Expr[Json] | None = None  # a value to keep from each pass
     output: Callable[[Scope, LoopEnd], Json]
-    suffix: str = ""  # added to the names of the steps inside, with {} as the pass, from 1
+    suffix: str = ""  # added to the names of the steps inside, with {} as the pass from 1, or {index} from 0
 
     def children(self) -> Iterable[Node]:
         return (self.body,)
@@ -163,6 +182,7 @@ class Catch(NamedTuple):
     """A Try's answer to a failure: run the body again after exactly this delay, or else run the handler."""
 
     retry_in: float | None = None
+    then_fails: bool = False  # the failure goes on after the handler, and a retry goes on from the step that failed
 
 
 @dataclass(kw_only=True, eq=False)
@@ -177,6 +197,19 @@ class Try(Step):
 
     def children(self) -> Iterable[Node]:
         return (self.body, self.handler) if self.handler else (self.body,)
+
+
+@dataclass(kw_only=True, eq=False)
+class Undoable(Step):
+    """If `body` succeeds and the run does not, `undo` runs as a member of a fork, before the run ends. That member's
+    item is a pair: what `arguments` gave, and the output of the step that ended the body."""
+
+    body: Node
+    undo: Node
+    arguments: Expr[Json]
+
+    def children(self) -> Iterable[Node]:
+        return (self.body, self.undo)
 
 
 class ChildEnd(NamedTuple):

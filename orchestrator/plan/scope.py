@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias, TypeVar
 
+from orchestrator.plan.failure import Failure
 from orchestrator.plan.source import Branch, Launch
 from orchestrator.record import RunRecord, RunSummary, StepRecord, StepStatus
 from orchestrator.values import Json
@@ -35,6 +36,10 @@ class StepFacts(Protocol):
     def memo(self) -> Json:
         """The output as it is stored, before any `Step.view`."""
 
+    @property
+    def traceback(self) -> str:
+        """Empty unless its task raised."""
+
     def record(self) -> StepRecord:
         """As it is in the run's record, without input and output."""
 
@@ -55,6 +60,10 @@ class Scope(Protocol):
         """The generated branch that this step belongs to."""
 
     @property
+    def arguments(self) -> Json:
+        """The values that came with the plan, for one that is only a shape. In a fork's member, its item."""
+
+    @property
     def step_id(self) -> str:
         """The current step's id, which retries and recovery keep."""
 
@@ -72,6 +81,9 @@ class Scope(Protocol):
 
     def step(self, name: str) -> StepFacts | None:
         """A step of this run by name, with a suffix for a given pass or without for the newest."""
+
+    def failed_step(self, failure: Failure) -> StepFacts | None:
+        """The attempt in which a failure began."""
 
     def outputs(self, names: Sequence[str]) -> dict[str, Json]:
         """The outputs of those of the named steps that have one, in the order given."""

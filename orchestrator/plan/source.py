@@ -35,6 +35,15 @@ class Branch(NamedTuple):
     item: Json
 
 
+class Replacement(NamedTuple):
+    """What runs in place of a task that called `self.replace()`."""
+
+    source: Source
+    arguments: Json
+    data: Json  # its first `Scope.data`
+    note: Json  # the output that the replaced step records
+
+
 class Launch(Struct, frozen=True, kw_only=True):
     """A run to start: of a registered workflow, or of a source that is at hand."""
 
@@ -42,6 +51,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     version: str | None = None  # None is the highest
     input: Json = None
     data: Json = None  # the first value of its `Scope.data`
+    arguments: Json = None  # its `Scope.arguments`
     correlation_id: str | None = None  # a child run has its parent's
     handles_failure: bool = False  # it may undo what the failed run did, so a retry of that run must be forced
     slips: tuple[Slip, ...] = ()  # keys that resemble one left at its parent's default; refused unless it reads them

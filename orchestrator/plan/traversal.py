@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from orchestrator.plan.nodes import Call, Choice, Compute, Node, Sequence, Step
+from orchestrator.plan.forks import Fork
+from orchestrator.plan.nodes import Call, Choice, Compute, Node, Sequence, Step, Try, Undoable
 
 
 def first_node(node: Node) -> Node:
@@ -27,6 +28,26 @@ def upcoming(node: Node | None) -> Iterator[Node]:
 
 def first_named(node: Node) -> Step | None:
     return next((one for one in upcoming(node) if isinstance(one, Step) and one.name), None)
+
+
+def ended_by(node: Node) -> Iterator[Node]:
+    """The node and those around it that have succeeded once it has, innermost first."""
+    if isinstance(node, Fork) and node.is_aside:
+        return
+    yield node
+    while (parent := node.parent) and (node.following is None or _is_aside(node.following)):
+        if not (isinstance(parent, Sequence) or (isinstance(parent, Try | Undoable) and node is parent.body)):
+            return
+        yield (node := parent)
+
+
+def _is_aside(node: Node) -> bool:
+    return isinstance(node, Fork) and node.is_aside and node.following is None
+
+
+def is_last(node: Node) -> bool:
+    """Whether nothing at all is left of its plan after it."""
+    return all(one.following is None and (one is node or isinstance(one, Sequence)) for one in (*ancestors(node), node))
 
 
 def ancestors(node: Node) -> list[Node]:

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from orchestrator.plan.layout import PlanChanged, keys_of, numbers_under
 from orchestrator.plan.nodes import Child, Node, Sequence, Step
 from orchestrator.plan.scope import Expr, Scope
-from orchestrator.values import Json
+from orchestrator.plan.source import Launch
+from orchestrator.values import NOTHING, Json
 
 N = TypeVar("N", bound=Node)
 
@@ -18,6 +21,10 @@ class RunLimit(NamedTuple):
 
     key: str
     concurrency: int
+
+
+def _with_an_input(launch: Launch) -> Launch:
+    return replace(launch, input={}) if launch.input is NOTHING or launch.input is None else launch
 
 
 class _Nodes(dict[int, Node]):
@@ -41,6 +48,7 @@ class Workflow:
     input_schemas: dict[str, dict[str, Json]] = field(default_factory=dict)
     inputs_read: frozenset[str] = frozenset()  # these are no misspellings, however like a declared key they are
     fill_input: Callable[[Json], Json] | None = None  # raises Fault to refuse the run
+    begin: Callable[[Launch], Launch] = _with_an_input  # sees a caller's start, whose input is NOTHING if it gave none
     variables: dict[str, Json] = field(default_factory=dict)
     timeout: float = 0  # seconds
     alert_after: float = 0  # seconds after which an error is logged, and the run goes on

@@ -58,7 +58,7 @@ class Connection:
 
     def now(self) -> Millis:
         """The time on Redis's clock, counted on from its last answer."""
-        return Millis(int((time.monotonic() + self._offset) * 1000))
+        return Millis(int((time.monotonic() + self._offset) * 1000) + self.skew)
 
     def set_clock(self, now: int) -> None:
         """An answer that was slow to arrive shows an earlier time, so it replaces only an estimate that is old."""
@@ -67,9 +67,9 @@ class Connection:
         if not 0 < self._offset - offset < _CLOCK_STEP_SECONDS or local > self._offset_until:
             self._offset, self._offset_until = offset, local + _CLOCK_KEPT_SECONDS
 
-    def script(self, name: str, request: bytes, payloads: Sequence[bytes | str] = ()) -> Any:
+    def script(self, name: str, request: bytes, payloads: Sequence[bytes | str] = (), skew: int = 0) -> Any:
         script = scripts.script(name)
-        arguments = (b"1", self.prefix, request, self.skew, *payloads)
+        arguments = (b"1", self.prefix, request, skew, *payloads)
         try:
             try:
                 return self.command(b"EVALSHA", script.sha, *arguments)

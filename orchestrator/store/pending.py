@@ -90,6 +90,9 @@ class PendingCommit:
     def tell_joins(self, forks: Iterable[Position], step: str, has_failed: bool) -> None:
         self.request.arrivals += [(fork, step, has_failed) for fork in forks]
 
+    def list_undo(self, position: Position) -> None:
+        self.request.undos.append(position)
+
     def start_run(self, new: NewRun, writes: Writes) -> None:
         self.request.starts.append(new)
         self._payloads += flatten(writes)

@@ -42,6 +42,7 @@ class Waiting(_Onward, tag="waiting"):
 class RunEnding(Shared):
     status: str
     retention: int  # milliseconds
+    undos_seen: int | None = None  # of a run that fails: how long its list of undos was
 
 
 class Ended(Shared, tag="ended"):
@@ -88,6 +89,7 @@ class Commit(Shared):
     staged: int = 0  # how many parts were stored ahead
     drops: list[str] = []
     variables: list[tuple[str, str, str]] = []
+    undos: list[Position] = []  # to add to the run's list
     starts: list[NewRun] = []
     opens: StoredFork | None = None
     reopens: list[Position] = []

@@ -50,11 +50,12 @@ class Transitions:
         self, script: str, request: object, payloads: Sequence[bytes | str] = (), result: Any = None
     ) -> Reply[Any]:
         """`result` is the type of the script's result."""
-        encoded, *returned = self.connection.script(script, _encode(request), payloads)
+        skew = self.connection.skew  # read once, or an answer from before a skipped wait would turn the clock back
+        encoded, *returned = self.connection.script(script, _encode(request), payloads, skew)
         reply: Reply[Any] = (_decode_result if result is Result else _decoder(result))(encoded)
         if type(reply.result) is Claimed:
             reply.result.payloads = returned
-        self.connection.set_clock(reply.now)
+        self.connection.set_clock(reply.now - skew)
         return reply
 
     def create(self, new: NewRun, writes: Writes) -> str | None:

@@ -2,8 +2,9 @@
 
 import inspect
 import os
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import Any, Self
 
 import redis
 from celery import Celery
+from celery.exceptions import TimeoutError as ResultTimeout
 
-from orchestrator import api, dialects, installation, operations
+from orchestrator import api, celery_internals, dialects, installation, operations
 from orchestrator.actions.http import Request, Response
 from orchestrator.actions.standins import standins
 from orchestrator.engine.records import open_history
@@ -20,9 +22,11 @@ from orchestrator.engine.runtime.engine import Engine
 from orchestrator.plan import Fault, StepStatus
 from orchestrator.testing.pump import Pump
 from orchestrator.testing.standin import HANG, Standin
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json
 
 Definition = str | os.PathLike[str] | Mapping[str, Any]
+
+_PATIENCE_SECONDS = 30
 
 
 class Workflows:
@@ -35,6 +39,7 @@ class Workflows:
         self._endpoints: list[tuple[str, Standin]] = []
         self._standins: dict[str, Standin] = {}
         self._unexpected: list[str] = []
+        self._working = threading.Lock()
 
     def __enter__(self) -> Self:
         # Variables such as CELERY_RESULT_BACKEND win over any setting, and would point the test at a real Redis.
@@ -44,24 +49,25 @@ class Workflows:
         with redis.Redis(unix_socket_path=self._url.partition("://")[2]) as private:
             private.flushall()
         self._pump = Pump(self._engine)
-        standins.http = self._answer
+        standins.http, standins.worker = self._answer, self._wait_for
         return self
 
     def __exit__(self, *_: object) -> None:
-        standins.http, standins.tasks = None, {}
+        standins.http, standins.worker, standins.tasks = None, None, {}
         os.environ.update(self._hidden)
         self._pump.close()
         installation.installed.remove(self._app)
 
-    def register(self, *definitions: Definition) -> None:
-        """Make sub-workflows, task definitions and scripts known, from files, folders or dicts."""
-        api.register(*definitions)
+    def register(self, *definitions: Definition, name: str | None = None) -> None:
+        """Make a canvas known by name, or sub-workflows, task definitions and scripts from files, folders or dicts."""
+        api.register(*definitions, name=name)
 
-    def task(self, name: str, *outcomes: Any) -> Standin:
-        """Replace a task. An outcome is a value, an exception to raise, or a function.
+    def task(self, task: Any, *outcomes: Any) -> Standin:
+        """Replace a task, given as itself or by name. An outcome is a value, an exception to raise, or a function.
 
-        A function is called with the input as keywords. The real task's signature, retries and limits still apply.
+        A function is called with the task's arguments. The real task's signature, retries and limits still apply.
         """
+        name: str = getattr(task, "name", task)
         standin, real = Standin(outcomes, self._pump.hangs), self._app.tasks.get(name)
 
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -72,6 +78,7 @@ class Workflows:
         standins.tasks[name] = self._app.task(run, name=f"{name} ({id(standin):x})", shared=False, lazy=False, **base)
         if real:  # so that an input that would not fit the real task does not fit here
             run.__signature__ = inspect.signature(real.run)  # type: ignore[attr-defined]
+            celery_internals.take_arguments_as(standins.tasks[name], real)
         return standin
 
     def http(self, pattern: str, *outcomes: Any) -> Standin:
@@ -97,37 +104,51 @@ class Workflows:
     def run(
         self,
         workflow: Definition,
-        input: Json = None,
+        input: Json = NOTHING,
         *,
         signals: Mapping[str, Json] | None = None,
-        timeout: float = 30,
+        timeout: float = _PATIENCE_SECONDS,
     ) -> dict[str, Json]:
-        """Run a file, a dict or a registered name to its end, with the runs that it starts, and return its record."""
-        if not isinstance(workflow, str) or Path(workflow).is_file():
+        """Run a canvas, a file, a dict or a name to its end, with the runs that it starts, and return its record."""
+        target: Any = workflow
+        is_name = isinstance(workflow, str) and not Path(workflow).is_file()
+        if not (is_name or dialects.is_canvas(workflow)):
             loaded = dialects.load([workflow])
             api.store(self._engine, loaded)
-            workflow = next(one.source for one in loaded if isinstance(one, dialects.LoadedWorkflow))  # type: ignore[assignment]
-        run_id = api.start_workflow.delay(workflow, input).id
+            target = next(one.source for one in loaded if isinstance(one, dialects.LoadedWorkflow))
+        run_id = api.start_workflow.delay(target, input).id
         for step, output in (signals or {}).items():
             operations.signal(run_id, step, output)
         return self._finish(run_id, timeout)
 
-    def retry(self, record: Mapping[str, Json], *, force: bool = False, timeout: float = 30) -> dict[str, Json]:
+    def retry(
+        self, record: Mapping[str, Json], *, force: bool = False, timeout: float = _PATIENCE_SECONDS
+    ) -> dict[str, Json]:
         """Retry a run that did not complete, as an operator would, and return its new record."""
         self._pump.hangs.give_up()  # or the retry would wait for them
         return self._finish(operations.retry(record["workflowId"], force=force).id, timeout)
 
     def _finish(self, run_id: str, timeout: float) -> dict[str, Json]:
-        deadline = time.monotonic() + timeout
-        while self._pump.has_runs_under_way() and time.monotonic() < deadline and self._pump.turn():
-            pass
+        if unended := self._work(run_id, timeout, self._pump.has_runs_under_way):
+            raise AssertionError(unended)
+        return operations.get_run(run_id)
+
+    def _wait_for(self, run_id: str) -> None:
+        """For a handle's `get`. Other runs may wait for something that the test has yet to do."""
+        if unended := self._work(run_id, _PATIENCE_SECONDS, lambda: open_history(self._engine, run_id).is_live):
+            raise ResultTimeout(unended)
+
+    def _work(self, run_id: str, timeout: float, has_work: Callable[[], bool]) -> str:
+        """Play the worker's part. Returns why the run has not ended, if it has not."""
+        with self._working:
+            deadline = time.monotonic() + timeout
+            while has_work() and time.monotonic() < deadline and self._pump.turn():
+                pass
         if self._unexpected:
             raise AssertionError(f"no stand-in answers {self._unexpected[0]}; add one with workflows.http()")
         history = open_history(self._engine, run_id)
         self._check_standins({step.name: step.kind for step in history.record(values=False).steps})
-        if history.is_live:
-            raise AssertionError(f"the run has not ended: {'; '.join(map(str, history.waiting_for()))}")
-        return operations.get_run(run_id)
+        return f"the run has not ended: {'; '.join(map(str, history.waiting_for()))}" if history.is_live else ""
 
     def _check_standins(self, steps: Mapping[str, str]) -> None:
         """A stand-in under a wrong name would let the real task run unnoticed. `steps` has each step's task."""

@@ -7,7 +7,7 @@ from orchestrator.dialects.conductor.models import Model
 from orchestrator.dialects.dialect import Problems, within
 from orchestrator.values import Json
 
-POLICIES = ("maxParallelism", "compete", "failFast")  # our own
+POLICIES = ("maxParallelism", "compete", "failFast", "maxFailures")  # our own
 
 _ABOUT = ("description", "metadata", "tags", "overwriteTags")
 _AUDIT = ("ownerEmail", "ownerApp", "createTime", "updateTime", "createdBy", "updatedBy")

@@ -82,6 +82,7 @@ class Task(Model):
     max_parallelism: Json = None
     compete: Json = None
     fail_fast: Json = None
+    max_failures: Json = None
 
     evaluator_type: str = ""
     expression: str = ""

@@ -1,4 +1,4 @@
-"""The three keys of our own on a fork task: maxParallelism, compete and failFast."""
+"""The keys of our own on a fork task: maxParallelism, compete, failFast and maxFailures."""
 
 from contextlib import suppress
 
@@ -7,7 +7,7 @@ from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.keys import POLICIES
 from orchestrator.dialects.references import has_reference
-from orchestrator.plan import Expr, Fault, ForkPolicy
+from orchestrator.plan import Expr, FailureLimit, Fault, ForkPolicy
 from orchestrator.values import Json, as_text
 
 _COUNT, _FLAG = TypeAdapter(NonNegativeInt), TypeAdapter(bool)
@@ -16,6 +16,9 @@ _COUNT, _FLAG = TypeAdapter(NonNegativeInt), TypeAdapter(bool)
 def _policy(given: dict[str, Json]) -> ForkPolicy:
     read: dict[str, Json] = {}
     for key, value in given.items():
+        if key == "maxFailures":
+            read[key] = None if value is None else _failure_limit(value)
+            continue
         is_count = key == "maxParallelism"
         try:
             if value is not None:
@@ -26,7 +29,17 @@ def _policy(given: dict[str, Json]) -> ForkPolicy:
     compete, fail_fast = read.get("compete", False), read.get("failFast", True)
     if compete and not fail_fast:
         raise Fault("compete: true ends the fork with its first branch, which contradicts failFast: false")
-    return ForkPolicy(min(read.get("maxParallelism", 0), 2**31), compete, "cancel" if fail_fast else "finish")
+    if compete and read.get("maxFailures"):
+        raise Fault("compete: true ends the fork with its first branch, which contradicts maxFailures")
+    limit = min(read.get("maxParallelism", 0), 2**31)
+    return ForkPolicy(limit, compete, "cancel" if fail_fast else "finish", read.get("maxFailures"))
+
+
+def _failure_limit(value: Json) -> FailureLimit:
+    try:
+        return FailureLimit.read(value)
+    except ValueError as error:
+        raise Fault(f"maxFailures {error}, and is {as_text(value)[:100]}") from None
 
 
 def may_be_race(builder: TaskBuilder) -> bool:
@@ -37,9 +50,8 @@ def may_be_race(builder: TaskBuilder) -> bool:
 
 
 def policy(builder: TaskBuilder) -> Expr[ForkPolicy]:
-    written = dict(
-        zip(POLICIES, (builder.task.max_parallelism, builder.task.compete, builder.task.fail_fast), strict=True)
-    )
+    task = builder.task
+    written = dict(zip(POLICIES, (task.max_parallelism, task.compete, task.fail_fast, task.max_failures), strict=True))
     try:
         known = _policy({key: value for key, value in written.items() if not has_reference(value)})
     except Fault as fault:

@@ -45,6 +45,10 @@ def retry(engine: Engine, run_id: str, force: bool = False) -> None:
     route = with_priority(engine.router.route(), cursor.pc.run.priority if cursor else None)
     while (reply := engine.store.retry(root, route, run.header.name, force)).has_more:
         pass
+    if reply.result == fields.BY_UNDO:
+        raise AlreadyHandled(
+            f"run {run_id} has undone steps, which a retry would not repeat; start it anew, or force the retry"
+        )
     if isinstance(reply.result, str):
         raise AlreadyHandled(
             f"the failure workflow {reply.result!r} has started for run {run_id}, and may have undone "

@@ -11,6 +11,7 @@ from celery import states
 from celery.exceptions import TimeoutError as ResultTimeout
 from celery.result import assert_will_not_block
 
+from orchestrator.actions.standins import standins
 from orchestrator.celery_internals import UncachedResult
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.state.result import meta_of
@@ -83,6 +84,8 @@ class RunResult(UncachedResult):
         return meta_of(self.id, header, deserialize(output or b"") if header.status is RunStatus.COMPLETED else None)
 
     def _wait(self, deadline: float) -> dict[str, Any]:
+        if standins.worker:
+            standins.worker(self.id)
         while True:
             with suppress(redis.ConnectionError, redis.TimeoutError, StoreUnavailable):
                 if meta := self._listen(deadline):

@@ -2,6 +2,7 @@
 reached. Any other is refused, since it would land on a step that its sender did not mean."""
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from orchestrator.engine.execution.driver import dispatch
@@ -89,9 +90,9 @@ def _is_being_retried(run: StoredRun, lane_id: LaneId) -> bool:
 
 def _future_step(run: StoredRun, name: str) -> _Target:
     scope, plan = run.scope, run.scope.plan_of(run.header.plan)
-    node = plan.named.get(name) or _by_pass(plan, name)
+    node = _named(plan, name)
     if node is None:
-        waits = [known for known, one in plan.named.items() if _takes_signal(one)]
+        waits = [known + ".0" * len(_numbering(one)) for known, one in plan.named.items() if _takes_signal(one)]
         raise NotFound(f"run {run.id} has no step {name!r}{did_you_mean(name, waits)}")
     if not _takes_signal(node):
         raise Refused(f"the step {name!r} does not wait for a signal")
@@ -100,12 +101,21 @@ def _future_step(run: StoredRun, name: str) -> _Target:
     return _Target(None, [scope.in_run(name)])
 
 
-def _by_pass(plan: Workflow, name: str) -> Step | None:
-    """The step that has this name once its loops have added their suffixes."""
+def _numbering(node: Node) -> list[Node]:
+    """The forks around a node that add a member's number to its name."""
+    around = [*ancestors(node), node]
+    return [fork for fork, inner in pairwise(around) if isinstance(fork, Fork) and inner in (fork.numbered or ())]
+
+
+def _named(plan: Workflow, name: str) -> Step | None:
+    """The step that has this name, once its forks have added their numbers and perhaps its loops their suffixes."""
+    if (node := plan.named.get(name)) and not _numbering(node):
+        return node
     for plain, node in plan.named.items():
         if name.startswith(plain):
+            numbers = r"\.(0|[1-9]\d*)" * len(_numbering(node))
             suffixes = "".join(re.escape(outer.suffix) for outer in ancestors(node) if isinstance(outer, Loop))
-            if re.fullmatch(suffixes.replace(re.escape("{}"), r"[1-9]\d*"), name.removeprefix(plain)):
+            if re.fullmatch(numbers + suffixes.replace(re.escape("{}"), r"[1-9]\d*"), name.removeprefix(plain)):
                 return node
     return None
 

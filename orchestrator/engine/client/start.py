@@ -9,17 +9,13 @@ from orchestrator.engine.client import arguments
 from orchestrator.engine.client.start_options import StartOptions
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.state import new_run
-from orchestrator.errors import Refused
+from orchestrator.errors import Refused, WrongArguments
 from orchestrator.plan import Fault, Launch, Source
 from orchestrator.plan.source import decode_source
 from orchestrator.store.format import fields
 from orchestrator.store.format.ids import NEVER, ROOT, after
 from orchestrator.store.reader import RunReader
-from orchestrator.values import NotJson
-
-
-class WrongArguments(Refused, TypeError):
-    """A TypeError too, as Celery raises for a call that does not fit its task."""
+from orchestrator.values import NOTHING, NotJson
 
 
 def launch_of(args: Any, kwargs: Any) -> Launch:
@@ -33,11 +29,17 @@ def launch_of(args: Any, kwargs: Any) -> Launch:
     return _launch(*args or (), **kwargs or {})
 
 
-def _launch(workflow: Any, input: Any = None, *, version: Any = None, correlation_id: Any = None) -> Launch:
+def _launch(workflow: Any, input: Any = NOTHING, *, version: Any = None, correlation_id: Any = None) -> Launch:
+    source: str | Source
+    if isinstance(workflow, str):
+        source, values = arguments.text(workflow, "the name"), None
+    else:
+        source, values = dialects.source_of(workflow, has_input=input is not NOTHING)
     return Launch(
-        workflow=arguments.text(workflow, "the name") if isinstance(workflow, str) else dialects.source_of(workflow),
+        workflow=source,
+        arguments=values,
         version=arguments.optional_text(str(version) if isinstance(version, float) else version, "version"),
-        input=arguments.value({} if input is None else input, "the input"),
+        input=input if input is NOTHING else arguments.value(input, "the input"),
         correlation_id=arguments.optional_text(correlation_id, "correlation_id"),
     )
 
@@ -49,11 +51,11 @@ class Start:
     """A run that has been checked, and lacks only the headers that Celery's signals may still add."""
 
     def __init__(self, engine: Engine, run_id: Any, launch: Launch, options: StartOptions, route: str) -> None:
-        self._engine, self._launch, self._options, self._route = engine, launch, options, route
+        self._engine, self._options, self._route = engine, options, route
         self.run_id = arguments.new_run_id(run_id)
         self._generation = engine.catalog.generation()
         self.plan = engine.plans.find(launch.workflow, launch.version, self._generation).plan
-        self.is_recorded = False
+        self._launch, self.is_recorded = self.plan.begin(launch), False
 
     def record(self, headers: Mapping[str, Any]) -> None:
         """Record the run, unless its id has this same run already."""

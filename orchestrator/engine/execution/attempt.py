@@ -7,20 +7,21 @@ from msgspec.structs import replace
 from orchestrator.actions import cancellation
 from orchestrator.actions.retry_arguments import RetryArguments
 from orchestrator.actions.task import RetryAsked, Runner
+from orchestrator.celery_internals import Replaced
 from orchestrator.engine.interpreter.failures import failure_of
 from orchestrator.engine.interpreter.lane import ActiveLane, RunCall
 from orchestrator.engine.interpreter.nodes.calls import Outcome, RetryWanted, Succeeded
 from orchestrator.engine.runtime.routing import options_of
 from orchestrator.errors import StoreUnavailable, shortened
 from orchestrator.masking import credentials_in, may_hold_credentials, output_without_secrets, without_secrets
-from orchestrator.plan import NO_RULES, Failure, StepStatus, Task
+from orchestrator.plan import NO_RULES, Failure, Fault, Replacement, StepStatus, Task
 from orchestrator.store.format import ids
 from orchestrator.store.format.ids import ClaimId, Millis
 from orchestrator.store.format.records import Late
 from orchestrator.store.format.states import Limiter
 from orchestrator.store.reader import MissingState
 from orchestrator.store.requests import Running
-from orchestrator.values import NotJson, deserialize, serialize, to_python
+from orchestrator.values import Json, NotJson, deserialize, serialize, to_python
 
 _RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
 
@@ -28,7 +29,8 @@ _RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window
 def starting_move(call: RunCall, runner: Runner | None, is_recorded: bool) -> Running | None:
     """The commit that must come before the work: to record the step, or so that the store enforces its limits."""
     ready, frame, rules = call.move, call.frame, call.frame.rules or NO_RULES
-    own_rate, own_timeout = (runner.rate, runner.time_limit) if runner else (None, 0)
+    own_rate = runner.rate if runner else None
+    own_timeout = runner.time_limits(call.work)[0] if runner and isinstance(call.work, Task) else 0
     rate, period = (rules.rate, rules.rate_period) if rules.rate or not own_rate else own_rate
     is_timed = own_timeout or rules.timeout or frame.queue_deadline or frame.deadline
     if is_recorded and not (rate or rules.concurrency or is_timed):
@@ -73,7 +75,9 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
         elif runner:
             arguments = RetryArguments(runner, work, secrets)
             task = arguments.call(frame.attempt.arguments) if frame.attempt.arguments else work
-            result = runner.run(task, _task_request(lane, call, task.name, request))
+            result = _run_task(lane, call, runner, task, request)
+            if isinstance(result, Replacement):
+                return result
         return Succeeded(output_without_secrets(node.output(result) if node.output else result, secrets), was_told)
     except (StoreUnavailable, MissingState):
         raise
@@ -85,9 +89,24 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
         cancellation.current.reset(token)
 
 
+def _run_task(lane: ActiveLane, call: RunCall, runner: Runner, task: Task, message: Any) -> Json | Replacement:
+    request, make_replacement = _task_request(lane, call, task, message), call.node.replace
+    try:
+        result = runner.run(task, request)
+    except Replaced as replaced:
+        if not make_replacement:
+            cause = "self.replace() works in a canvas, and not in a file's step; put the fork in the workflow"
+            raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR) from None
+        return make_replacement(lane.scope, replaced.canvas, None, [])
+    added = request.get("workflow_added")
+    return make_replacement(lane.scope, None, result, added) if added and make_replacement else result
+
+
 def _masked(failure: Failure, secrets: list[str], hidden: list[str]) -> Failure:
     output, detail = without_secrets([failure.output, failure.detail], secrets)
-    return replace(failure, message=without_secrets(failure.message, hidden + secrets), output=output, detail=detail)
+    shown = [failure.message, failure.exception, failure.traceback]
+    message, exception, traceback = without_secrets(shown, hidden + secrets)
+    return replace(failure, message=message, output=output, detail=detail, exception=exception, traceback=traceback)
 
 
 def _retry_wanted(asked: RetryAsked, failure: Failure, arguments: RetryArguments) -> Failure | RetryWanted:
@@ -99,6 +118,8 @@ def _retry_wanted(asked: RetryAsked, failure: Failure, arguments: RetryArguments
 
 def as_late(outcome: Outcome, now: Millis) -> Late:
     """An outcome that came after its step had ended, as the record keeps it."""
+    if isinstance(outcome, Replacement):
+        return Late(StepStatus.CANCELED, now, outcome.note)
     if not isinstance(outcome, Succeeded):
         failure = outcome if isinstance(outcome, Failure) else outcome.failure
         return Late(StepStatus.FAILED, now, reason=shortened(failure.message))
@@ -109,15 +130,20 @@ def as_late(outcome: Outcome, now: Millis) -> Late:
     return Late(StepStatus.CANCELED if outcome.was_told else StepStatus.COMPLETED, now, outcome.output)
 
 
-def _task_request(lane: ActiveLane, call: RunCall, name: str, request: Any) -> dict[str, Any]:
+def _task_request(lane: ActiveLane, call: RunCall, task: Task, request: Any) -> dict[str, Any]:
     """The request that the task would have had in a message of its own."""
     root, headers = lane.reader.root, to_python(lane.scope.headers()) if lane.cursor.pc.run.has_headers else {}
     step_id, priority = ids.step_id(root, call.frame.position), options_of(call.move.route).get("priority")
+    own = to_python(dict(task.request)) if task.request else {}
+    headers |= own.pop("headers", ())
+    if "stamps" in own:
+        stamps = headers.get("stamps", {}) | own.pop("stamps")
+        headers |= {"stamps": stamps, "stamped_headers": list(stamps)}
     return {
         **headers,
         "id": step_id,
         "correlation_id": step_id,
-        "task": name,
+        "task": task.name,
         "root_id": root,
         "parent_id": request.id,
         "retries": call.frame.attempt.used,
@@ -129,4 +155,6 @@ def _task_request(lane: ActiveLane, call: RunCall, name: str, request: Any) -> d
         "workflow_step": call.frame.entry.name,
         "argsrepr": "()",  # logs and signals must not print an input, which may hold secrets
         "kwargsrepr": "{...}",
+        "replaced_task_nesting": lane.cursor.pc.replacements,
+        **own,
     }

@@ -7,11 +7,30 @@ from typing import Any
 from orchestrator import plan
 from orchestrator.engine.interpreter import endings, failures
 from orchestrator.engine.interpreter.lane import ActiveLane, Next
-from orchestrator.engine.interpreter.nodes import blocks, calls, children, forks, joins, loops, waits
+from orchestrator.engine.interpreter.nodes import (
+    blocks,
+    calls,
+    children,
+    forks,
+    joins,
+    loops,
+    replacements,
+    undos,
+    waits,
+)
 from orchestrator.errors import StoreUnavailable
 from orchestrator.plan import BRANCH_NAME, Node, PlanChanged, Step
+from orchestrator.plan.undo import UndoFork
 from orchestrator.store.format import cursor
-from orchestrator.store.format.cursor import LoopFrame, Phase, RerunFrame, TryFrame
+from orchestrator.store.format.cursor import (
+    LoopFrame,
+    Phase,
+    ReplacementFrame,
+    RerunFrame,
+    TryFrame,
+    UndoableFrame,
+    UndoFrame,
+)
 from orchestrator.store.reader import MissingState
 from orchestrator.store.requests import Ready
 
@@ -33,6 +52,8 @@ _ENTER: dict[type[Node], Callable[[ActiveLane, Any], Next | None]] = {
     plan.Loop: loops.enter,
     plan.Fork: forks.enter,
     plan.Child: children.enter,
+    plan.Undoable: undos.enter_undoable,
+    UndoFork: undos.enter_fork,
 }
 _RESUME: dict[tuple[type[Node], type], Callable[[ActiveLane, Any, Any], Next | None]] = {
     (plan.Try, cursor.TryFrame): blocks.resume_try,
@@ -41,6 +62,7 @@ _RESUME: dict[tuple[type[Node], type], Callable[[ActiveLane, Any, Any], Next | N
     (plan.Wait, cursor.PauseFrame): waits.resume,
     (plan.Loop, cursor.LoopFrame): loops.begin_pass,
     (plan.Fork, cursor.ForkFrame): joins.resume,
+    (UndoFork, cursor.ForkFrame): joins.resume,
     (plan.Child, cursor.StepFrame): children.resume,
     (plan.Child, cursor.CallFrame): children.resume,  # format 1 does not tell the two apart
 }
@@ -87,12 +109,20 @@ def _leave(lane: ActiveLane, node: Node) -> Next | None:
         lane.cursor.pc = frame.caller
     elif node.following:
         lane.go(node.following)
+    elif parent is None and isinstance(frame, ReplacementFrame):
+        replacements.leave(lane, frame)
+    elif parent is None and isinstance(frame, UndoFrame):
+        return failures.fail(lane, frame.passing.failure)
     elif parent is None or isinstance(parent, plan.Fork):
         return endings.reach_end(lane, parent)
+    elif isinstance(parent, plan.Undoable):
+        if node is parent.undo or not isinstance(frame, UndoableFrame):
+            return endings.reach_end(lane, None)
+        undos.leave_undoable(lane, parent, frame)
     elif isinstance(parent, plan.Loop) and isinstance(frame, LoopFrame):
         loops.end_pass(lane, parent, frame)
     elif isinstance(parent, plan.Try) and isinstance(frame, TryFrame):
-        blocks.leave_try(lane, parent, frame)
+        return blocks.leave_try(lane, parent, frame)
     else:
         lane.go(parent, Phase.LEAVE)
     return None

@@ -29,6 +29,6 @@ def chain_from(router: Router, workflow: str, pc: ProgramCounter, node: Node) ->
     """The links for the first few Calls that are sure to run from a node."""
     calls = islice((one for one in upcoming(node) if isinstance(one, Call)), LINKS)
     return [
-        Link(pc.position_of(one.id), with_priority(router.route(one.task), pc.run.priority), label_for(workflow, one))
+        Link(pc.position_of(one.id), with_priority(router.route_step(one), pc.run.priority), label_for(workflow, one))
         for one in calls
     ]

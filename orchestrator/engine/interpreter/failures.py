@@ -6,27 +6,29 @@ from msgspec.structs import replace
 
 from orchestrator.engine.interpreter import runs
 from orchestrator.engine.interpreter.lane import ActiveLane
-from orchestrator.errors import InvalidDefinition, NotFound, shortened
-from orchestrator.plan import Failure, Fault, OnTimeout, Rules, RunStatus, Step, StepStatus, Tolerance, Try
+from orchestrator.errors import InvalidDefinition, NotFound, WrongArguments, shortened
+from orchestrator.plan import Call, Failure, Fault, Node, OnTimeout, Rules, RunStatus, Step, StepStatus, Tolerance, Try
+from orchestrator.plan.undo import UNDO, UNDO_PLAN
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import (
     Attempt,
     ChildFrame,
     DeferredFailure,
+    DetourFrame,
     ForkFrame,
+    Passing,
     Phase,
-    RerunFrame,
+    ProgramCounter,
     RunFrame,
     StepFrame,
     TryFrame,
+    UndoFrame,
 )
 from orchestrator.store.format.ids import NEVER, NO_ENTRY, after
 from orchestrator.store.requests import Ended
 from orchestrator.values import Json, NotJson, serialize
 
 logger = logging.getLogger(__name__)
-
-NO_WORKER_IN_TIME = "timed out waiting for a worker"
 
 _RETRIED = (StepStatus.FAILED, StepStatus.TIMED_OUT)
 _STEP_STATUS = {RunStatus.TIMED_OUT: StepStatus.TIMED_OUT, RunStatus.TERMINATED: StepStatus.CANCELED}
@@ -37,10 +39,17 @@ def failure_of(error: Exception) -> Failure:
     terminal = StepStatus.FAILED_WITH_TERMINAL_ERROR
     if isinstance(error, Fault):
         return error.failure
-    if isinstance(error, NotJson | NotFound | InvalidDefinition):
+    if isinstance(error, NotJson | NotFound | InvalidDefinition | WrongArguments):
         return Failure(str(error), "unknown workflow" if isinstance(error, NotFound) else "error", terminal)
     logger.error("A step failed in the engine itself", exc_info=error)  # which no workflow may tolerate or catch
     return Failure(f"internal error: {type(error).__name__}: {error}", status=terminal, ends_run=RunStatus.FAILED)
+
+
+def too_late(node: Node) -> str:
+    """Why a step that was not started in time has failed."""
+    return (
+        "expired before it could start" if isinstance(node, Call) and node.timing else "timed out waiting for a worker"
+    )
 
 
 def timed_out(frame: StepFrame | RunFrame, message: str) -> Failure:
@@ -52,7 +61,7 @@ def timed_out(frame: StepFrame | RunFrame, message: str) -> Failure:
 def fail(lane: ActiveLane, failure: Failure, *, depth: int | None = None, retry_point: bytes = b"") -> Ended | None:
     """Fail the frame at `depth`, by default the top one, and cancel those above it. Returns None if something handles
     the failure. Otherwise the lane keeps its cursor as it was here, where an operator's retry goes on from."""
-    cursor, retry_point = lane.cursor, retry_point or fields.CURSOR.encode(lane.cursor)
+    cursor, retry_point = lane.cursor, retry_point or fields.CURSOR.encode(lane.cursor.retry_point())
     lane.deaths = 0
     while depth is not None and len(cursor.frames) > depth + 1:
         _abandon(lane, failure)
@@ -62,11 +71,13 @@ def fail(lane: ActiveLane, failure: Failure, *, depth: int | None = None, retry_
     while isinstance(passing, Failure):
         match cursor.top:
             case RunFrame() as frame:
-                passing = _fail_run(lane, frame, passing)
+                passing = _fail_run(lane, frame, passing, retry_point)
             case StepFrame() as frame:
                 passing = _fail_step(lane, frame, passing, retry_point)
-            case RerunFrame():
+            case DetourFrame() as frame:
                 _abandon(lane, passing)
+                if isinstance(frame, UndoFrame):
+                    passing = _end_undo(lane, frame.passing.failure, passing)
             case None:
                 lane.pending.cancel_forks(fork.position for fork in cursor.unfinished_forks)
                 lane.pending.put(fields.FAILURE, lane.id, passing)
@@ -80,7 +91,7 @@ def _abandon(lane: ActiveLane, cause: Failure) -> None:
     frame = lane.cursor.top
     if isinstance(frame, RunFrame):
         runs.close(lane, frame, RunStatus.TERMINATED, {}, f"its parent stopped it: {cause.reason}")
-    elif isinstance(frame, RerunFrame):
+    elif isinstance(frame, DetourFrame):
         lane.cursor.frames.pop()
         lane.cursor.pc = frame.caller
     else:
@@ -94,12 +105,20 @@ def _close(lane: ActiveLane, status: StepStatus, output: Json = None, reason: st
     return frame
 
 
-def _fail_run(lane: ActiveLane, frame: RunFrame, failure: Failure) -> Failure | Ended | None:
+def _fail_run(lane: ActiveLane, frame: RunFrame, failure: Failure, retry_point: bytes) -> Failure | Ended | None:
     """End the run. Of a child run, return the failure of the step that started it, if it has one."""
+    listed = 0 if frame.caller else lane.reader.get(fields.UNDOS_LISTED) or 0
+    if not frame.caller and (
+        lane.pending.request.undos or (listed and listed > (lane.reader.get(fields.UNDOS_TAKEN) or 0))
+    ):
+        _begin_undo(lane, Passing(failure, fields.CURSOR.decode(retry_point)))
+        return None
     status, ending = failure.run_status, failure.ending
     reason = ending.reason if ending else failure.reason
-    closed = runs.close(lane, frame, status, runs.output_after(lane, failure, reason), reason, failure.kind)
+    closed = runs.close(lane, frame, status, runs.output_after(lane, failure, reason), reason, failure)
     if isinstance(closed, Ended):
+        if closed.ending:
+            closed.ending.undos_seen = listed
         return closed
     if ending and ending.outermost:
         lane.close(StepStatus.COMPLETED, serialize(closed.output))
@@ -114,16 +133,30 @@ def _fail_run(lane: ActiveLane, frame: RunFrame, failure: Failure) -> Failure | 
         return fault.failure
 
 
+def _begin_undo(lane: ActiveLane, passing: Passing) -> None:
+    cursor = lane.cursor
+    cursor.frames.append(UndoFrame(cursor.pc, passing))
+    cursor.pc = ProgramCounter(cursor.pc.run, UNDO, f"{lane.id}.u{cursor.manual_retries}_", UNDO_PLAN.body.id)
+
+
+def _end_undo(lane: ActiveLane, first: Failure, last: Failure) -> Failure:
+    """The run ends for the reason that it had, and that of any undo that failed."""
+    lane.pending.put(fields.UNDOS_TAKEN, "", lane.reader.get(fields.UNDOS_LISTED) or 0)
+    return first if last.reason == first.reason else replace(first, message=f"{first.message}; then {last.reason}")
+
+
 def _fail_step(lane: ActiveLane, frame: StepFrame, failure: Failure, retry_point: bytes) -> Failure | None:
     node, reason = lane.plan.node(frame.node, Step), failure.reason
     is_own = not failure.trail or isinstance(frame, ChildFrame)  # rather than that of a step inside it
     output = failure.output if is_own and not node.view else None
     if is_own and frame.entry:
-        failure = replace(failure, trail=(frame.entry.name, *failure.trail), output=None)
+        keep_traceback(lane, frame, failure)
+        trail, entry = (frame.entry.name, *failure.trail), failure.entry or frame.key
+        failure = replace(failure, trail=trail, output=None, entry=entry, traceback="")
     if failure.ends_run is None:
         if isinstance(node, Try):
             try:
-                if isinstance(frame, TryFrame) and _catch(lane, node, frame, failure):
+                if isinstance(frame, TryFrame) and _catch(lane, node, frame, failure, retry_point):
                     return None
             except Fault as fault:
                 failure = fault.failure
@@ -137,6 +170,11 @@ def _fail_step(lane: ActiveLane, frame: StepFrame, failure: Failure, retry_point
     status = failure.status if is_own or failure.status is StepStatus.CANCELED else StepStatus.FAILED
     _close(lane, StepStatus.CANCELED if failure.ending or _is_unreached_join(lane, frame) else status, output, reason)
     return failure
+
+
+def keep_traceback(lane: ActiveLane, frame: StepFrame, failure: Failure) -> None:
+    if failure.traceback:
+        lane.pending.put(fields.TRACEBACK, frame.key, failure.traceback)
 
 
 def _is_unreached_join(lane: ActiveLane, frame: StepFrame) -> bool:
@@ -191,13 +229,16 @@ def _tolerate(lane: ActiveLane, node: Step, failure: Failure, reason: str, outpu
     lane.go_past(node, _close(lane, status, output, reason))
 
 
-def _catch(lane: ActiveLane, node: Try, frame: TryFrame, failure: Failure) -> bool:
+def _catch(lane: ActiveLane, node: Try, frame: TryFrame, failure: Failure, retry_point: bytes) -> bool:
     if not node.catch or frame.is_handling or failure.status is StepStatus.CANCELED:
         return False
     caught, pc = node.catch(lane.scope, failure, frame.retries, (lane.now() - frame.first) / 1000), lane.cursor.pc
     if caught is None:
         return False
     frame.deadline = NEVER
+    if caught.then_fails:
+        frame.passing = Passing(failure, fields.CURSOR.decode(retry_point))
+        pc.loop_count += lane.cursor.manual_retries  # the handler may have run before a retry, and needs new positions
     if caught.retry_in is None:
         frame.is_handling = True
         lane.go(node.handler or node.body, Phase.ENTER if node.handler else Phase.LEAVE)

@@ -11,7 +11,16 @@ from orchestrator.engine.interpreter.nodes.joins import JoinedFork
 from orchestrator.plan import Call, Failure, StepStatus
 from orchestrator.plan.traversal import first_node
 from orchestrator.settings import past_limit, settings
-from orchestrator.store.format.cursor import CallFrame, Frame, Phase, RerunFrame, RunFrame, StepFrame, deadline_of
+from orchestrator.store.format.cursor import (
+    CallFrame,
+    DetourFrame,
+    Frame,
+    Phase,
+    RunFrame,
+    StepFrame,
+    UndoFrame,
+    deadline_of,
+)
 from orchestrator.store.format.ids import MAIN_LANE, NEVER
 from orchestrator.store.format.states import Event
 from orchestrator.store.requests import Ended, Ready
@@ -68,12 +77,14 @@ def _handle_events(lane: ActiveLane) -> Iterator[Action]:
 
 def _cancel(lane: ActiveLane, event: Event) -> Ended | None:
     """Cancel the whole lane, or the run or step at a position."""
+    if any(isinstance(frame, UndoFrame) for frame in lane.cursor.frames):
+        return None  # the run is ending already, and a repeated cancellation must not cost it its undos
     failure = Failure(event.reason, kind="cancelled", status=StepStatus.CANCELED)
     if event.position == lane.id:
         return failures.fail(lane, failure)
     # A child run has the position of its step. Cancelling the run, which is above, ends both.
     for depth, frame in reversed(list(enumerate(lane.cursor.frames))):
-        if not isinstance(frame, RerunFrame) and frame.position == event.position:
+        if not isinstance(frame, DetourFrame) and frame.position == event.position:
             return failures.fail(lane, failure, depth=depth)
     return None
 
@@ -91,7 +102,7 @@ def _fail_unfinished_fork(lane: ActiveLane, event: Event) -> Ended | None:
 def _time_out(lane: ActiveLane, out_of_time: Frame | None) -> Ended | None:
     now = lane.now()
     for depth, frame in enumerate(lane.cursor.frames):
-        if isinstance(frame, RerunFrame):
+        if isinstance(frame, DetourFrame):
             continue
         is_queued = isinstance(frame, CallFrame) and not (frame.entry.started or frame.only_alerts)
         if NEVER < deadline_of(frame) <= now:
@@ -99,7 +110,7 @@ def _time_out(lane: ActiveLane, out_of_time: Frame | None) -> Ended | None:
         elif frame is out_of_time:
             cause = f"timed out after {(now - lane.claimed.interrupted) / 1000:.1f} s"
         elif isinstance(frame, CallFrame) and is_queued and NEVER < frame.queue_deadline <= now:
-            cause = failures.NO_WORKER_IN_TIME
+            cause = failures.too_late(lane.plan.nodes[frame.node])
         else:
             continue
         return failures.fail(lane, failures.timed_out(frame, cause), depth=depth)

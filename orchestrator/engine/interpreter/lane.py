@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from orchestrator.engine.interpreter.chains import Link, label_for
 from orchestrator.engine.records import record_so_far
 from orchestrator.engine.runtime.engine import Engine
@@ -12,9 +14,19 @@ from orchestrator.engine.state import branches
 from orchestrator.engine.state.scope import RunScope
 from orchestrator.errors import shortened
 from orchestrator.plan import BRANCH_NAME, Call, Fault, Node, PlanChanged, RunStatus, Step, StepStatus, Task, Workflow
+from orchestrator.plan.traversal import ended_by
 from orchestrator.settings import past_limit, settings
 from orchestrator.store.format import fields, ids
-from orchestrator.store.format.cursor import FIRST_ATTEMPT, CallFrame, LoopFrame, Phase, StepFrame, TryFrame
+from orchestrator.store.format.cursor import (
+    FIRST_ATTEMPT,
+    CallFrame,
+    LoopFrame,
+    Phase,
+    ReplacementFrame,
+    StepFrame,
+    TryFrame,
+    UndoableFrame,
+)
 from orchestrator.store.format.ids import NEVER, Millis
 from orchestrator.store.format.records import Entry
 from orchestrator.store.reader import RunReader
@@ -106,7 +118,7 @@ class ActiveLane:
         return self.cursor.pc.depth + 1
 
     def name_of(self, step: Step) -> str:
-        return self.scope.branch.name if step.name == BRANCH_NAME else step.name or ""
+        return self.scope.branch.name if step.name == BRANCH_NAME else (step.name or "") + self.cursor.pc.number
 
     def open(self, node: Step, shown_as: Step | None = None) -> StepFrame:
         """Put a step on top of the frames, and record it if it has a name."""
@@ -132,7 +144,25 @@ class ActiveLane:
         key = self.pending.add_entry(entry)
         for known_as in {name, entry.name}:
             self.pending.put(fields.NEWEST, ids.in_run(entry.run, known_as), key)
+        if self.cursor.frames:
+            self.decide_undos(step, key)
         return key, entry
+
+    def decide_undos(self, step: Step, key: ids.EntryKey) -> None:
+        """Make an attempt's outcome that of the undoable steps that it ends. It is recorded before its task starts."""
+        frames = self.cursor.frames
+        if not any(type(frame) is UndoableFrame for frame in frames):
+            return
+        plan, ended = self.plan, set(ended_by(step))
+        for frame in reversed(frames):
+            if isinstance(frame, ReplacementFrame):
+                if plan.body not in ended:
+                    return
+                plan = self.scope.plan_of(frame.caller.plan)
+                ended = set(ended_by(plan.nodes[frame.caller.node]))
+            elif isinstance(frame, UndoableFrame) and frame.undo and plan.nodes[frame.node] in ended:
+                self.pending.put(fields.UNDO, frame.position, replace(frame.undo, entry=key))
+                self.pending.list_undo(frame.position)
 
     def _push(self, frame: StepFrame) -> None:
         self.cursor.pc.phase, self.cursor.pc.attempt = Phase.RESUME, FIRST_ATTEMPT

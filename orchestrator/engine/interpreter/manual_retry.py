@@ -9,6 +9,7 @@ from orchestrator.store.format.cursor import (
     ChildFrame,
     Cursor,
     DeferredFailure,
+    DetourFrame,
     ForkFrame,
     PauseFrame,
     Phase,
@@ -22,7 +23,8 @@ from orchestrator.store.format.ids import NEVER, Millis
 
 def take_up(lane: ActiveLane) -> None:
     lane.cursor.manual_retries += 1
-    lane.deaths = 0
+    lane.deaths, point = 0, lane.cursor.retry_point()
+    lane.cursor.pc, lane.cursor.frames = point.pc, point.frames
     _reopen(lane, lane.cursor)
 
 
@@ -31,7 +33,7 @@ def rerun(lane: ActiveLane, deferred: DeferredFailure) -> None:
     cursor, point = lane.cursor, deferred.retry_point
     failed = next(frame for frame in point.frames if isinstance(frame, StepFrame))
     cursor.deferred_failures.remove(deferred)
-    cursor.frames += [RerunFrame(failed.node, cursor.pc), *point.frames]
+    cursor.frames += [RerunFrame(cursor.pc, failed.node), *point.frames]
     cursor.pc = point.pc
     cursor.unfinished_forks += point.unfinished_forks
     cursor.deferred_failures += point.deferred_failures
@@ -45,7 +47,7 @@ def _reopen(lane: ActiveLane, point: Cursor) -> None:
         _enter_again(lane, top)
     lane.pending.reopen_forks(fork.position for fork in point.unfinished_forks)
     for frame in frames:
-        if isinstance(frame, RerunFrame):
+        if isinstance(frame, DetourFrame):
             continue
         frame.deadline = Millis(now + frame.span) if frame.deadline else NEVER
         if isinstance(frame, RunFrame):

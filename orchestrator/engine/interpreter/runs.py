@@ -23,21 +23,22 @@ class BackInParent(NamedTuple):
     output: Json  # of that step
 
 
-def _mark(lane: ActiveLane, status: RunStatus, reason: str, kind: str) -> Header:
+def _mark(lane: ActiveLane, status: RunStatus, reason: str, failure: Failure | None) -> Header:
     header = lane.scope.header()
-    header.status, header.reason, header.failure_kind = status, reason, "" if status is RunStatus.COMPLETED else kind
+    header.status, header.reason, header.exception = status, reason, failure and failure.exception
+    header.failure_kind = failure.kind if failure and status is not RunStatus.COMPLETED else ""
     header.ended, header.end_entry = lane.now(), lane.pending.entry_count
     lane.pending.put(fields.HEADER, lane.cursor.pc.run.position, header)
     return header
 
 
 def close(
-    lane: ActiveLane, frame: RunFrame, status: RunStatus, output: Json, reason: str = "", kind: str = ""
+    lane: ActiveLane, frame: RunFrame, status: RunStatus, output: Json, reason: str = "", failure: Failure | None = None
 ) -> Ended | BackInParent:
     """End the run on top of the frames."""
     cursor, position, root = lane.cursor, frame.position, lane.reader.root
     lane.pending.put(fields.RUN_OUTPUT, position, output)
-    header = _mark(lane, status, reason, kind)
+    header = _mark(lane, status, reason, failure)
     if frame.caller is None:
         lane.pending.put_result(result.encode(lane.engine, root, header, output))
     cursor.frames.pop()
@@ -55,7 +56,7 @@ def close(
 def output_after(lane: ActiveLane, failure: Failure, reason: str) -> Json:
     """The output of a run that a failure is ending. Making it cannot fail the run a second time."""
     plan, status = lane.run_plan, failure.run_status
-    _mark(lane, status, reason, failure.kind)  # so that the plan's expressions see how it ended
+    _mark(lane, status, reason, failure)  # so that the plan's expressions see how it ended
     output = failure.ending.output if failure.ending else {}
     if plan.failed_output and not failure.ending and failure.kind != "died":
         with suppress(Fault, NotJson):

@@ -141,7 +141,7 @@ class Rows:
             return []
         name = scope.branch.name if step.name == BRANCH_NAME else step.name or ""
         scheduled = queued or (lane.born if lane else run.header.started)
-        entry = Entry(name + pc.suffix, step.kind, pc.position_of(step.id), StepStatus.SCHEDULED, scheduled)
+        entry = Entry(name + pc.number + pc.suffix, step.kind, pc.position_of(step.id), StepStatus.SCHEDULED, scheduled)
         entry.title, entry.run, entry.iteration = step.title, run.position, pc.iteration
         return [
             Row(

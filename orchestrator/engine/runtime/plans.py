@@ -7,6 +7,7 @@ from orchestrator import dialects
 from orchestrator.errors import NotFound, did_you_mean
 from orchestrator.plan import Source, Workflow
 from orchestrator.plan.source import decode_source, digest
+from orchestrator.plan.undo import UNDO, UNDO_PLAN
 from orchestrator.store.cache import SizedCache
 from orchestrator.store.catalog import ALIAS, WORKFLOW, Catalog
 from orchestrator.store.format import fields
@@ -37,6 +38,8 @@ class PlanCache:
         if cached := self._found.get(digest):
             plan: Workflow = cached[0].plan
             return plan
+        if digest == UNDO:
+            return UNDO_PLAN
         encoded = self.source(digest, reader)
         if not encoded:
             raise NotFound(f"the definition {digest} is gone from Redis")

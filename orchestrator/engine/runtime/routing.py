@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator import celery_internals
 from orchestrator.actions.standins import standins
-from orchestrator.plan import Fault, StepStatus, Task
+from orchestrator.plan import Call, Fault, Routing, StepStatus, Task
 from orchestrator.store.backend import TASK_PREFIX
 from orchestrator.store.workers import Profile, WorkerRegistry
 from orchestrator.values import to_python
@@ -42,7 +42,9 @@ def queue_of(route: str) -> str:
 
 @lru_cache(maxsize=1024)
 def with_priority(route: str, priority: int | None) -> str:
-    return route if priority is None else _route_of(options_of(route) | {"priority": priority})
+    """A route with a run's priority, unless its step was given one of its own."""
+    options = options_of(route)
+    return route if priority is None or "is_own_priority" in options else _route_of(options | {"priority": priority})
 
 
 def bindings_of(queues: Iterable[Any]) -> Iterator[tuple[str, str]]:
@@ -67,6 +69,7 @@ class Router:
         self._registry = registry
         self._local: dict[str | None, str] = {}
         self._remote: dict[str, str] = {}
+        self._asked_for = lru_cache(maxsize=1024)(self._with_routing)
         self._workers: list[Profile] | None = None
         self._fresh_until = 0.0
 
@@ -87,10 +90,23 @@ class Router:
             self._remote[name] = known.route if known else self.configured(name)
         return self._remote[name]
 
+    def route_step(self, node: Call | None) -> str:
+        """The route of a step, as far as its plan tells."""
+        route = self.route(node.task if node else None)
+        return self._asked_for(route, node.task, node.routing) if node and node.task and node.routing else route
+
+    def _with_routing(self, route: str, name: str, routing: Routing) -> str:
+        destination = dict(routing)
+        priority = destination.pop("priority", None)
+        options = options_of(self.configured(name, **destination) if destination else route)
+        return _route_of(options if priority is None else options | {"priority": priority, "is_own_priority": True})
+
     def route_call(self, call: Task) -> str:
         """The route of one call, which a team's router function may choose by its arguments."""
-        if not self._has_router_function:
-            return self.route(call.name)
+        route = self._by_arguments(call) if self._has_router_function else self.route(call.name)
+        return self._asked_for(route, call.name, call.routing) if call.routing else route
+
+    def _by_arguments(self, call: Task) -> str:
         args, kwargs = to_python([list(call.args), dict(call.kwargs)], strict=False)
         try:
             return self._ask_celery(call.name, tuple(args), kwargs, {})

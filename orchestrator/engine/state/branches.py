@@ -17,8 +17,13 @@ def first_cursor(reader: RunReader, lane: LaneId, plan_of: Callable[[str], Workf
     cursor = fields.BRANCH_TEMPLATE.decode(template)
     pc = cursor.pc
     pc.prefix = f"{lane}."
-    if written := plan_of(pc.plan).node(pc.node, Fork).branches:
-        pc.node = written[ids.index_of(lane)].id
+    node = plan_of(pc.plan).node(pc.node, Fork)
+    if node.numbered is not None:
+        start, number, _ = reader.branch(lane)
+        plan, _, first = start.partition(":")
+        pc.plan, pc.node, pc.number = plan or pc.plan, int(first), pc.number + number
+    elif node.branches:
+        pc.node = node.branches[ids.index_of(lane)].id
     else:
         pc.plan = reader.branch(lane)[0]
         pc.node = plan_of(pc.plan).body.id

@@ -18,7 +18,7 @@ from orchestrator.store.format.ids import MAIN_LANE, NEVER, ROOT, Millis, Positi
 from orchestrator.store.format.records import Header
 from orchestrator.store.format.states import Alert
 from orchestrator.store.requests import NewRun
-from orchestrator.values import NOTHING, Json, find_key
+from orchestrator.values import NOTHING, Json, find_key, serialize
 
 _in_order = msgspec.json.Encoder(order="sorted", enc_hook=attrgetter("content")).encode
 
@@ -72,14 +72,19 @@ def prepare(
     header = Header(plan.name, plan.version, found.digest, now, MAIN_LANE, correlation_id=launch.correlation_id)
     frame = run_frame(plan, ROOT, max(now, wake))
     run = RunRef(ROOT, found.digest, origin.generation, now, origin.priority, bool(origin.headers))
-    cursor = Cursor(ProgramCounter(run, found.digest, f"{MAIN_LANE}.", plan.body.id, data=launch.data), [frame])
-    writes = first_writes(found, launch, ROOT, header) | fields.CURSOR.write(MAIN_LANE, cursor)
+    pc = ProgramCounter(run, found.digest, f"{MAIN_LANE}.", plan.body.id, data=launch.data)
+    writes, given = first_writes(found, launch, ROOT, header), [plan.name, launch.input]
+    if launch.arguments is not None:
+        encoded = serialize(launch.arguments)
+        pc.arguments, given = digest(encoded), [*given, launch.arguments]
+        writes[fields.KEPT.name(pc.arguments)] = encoded
+    writes |= fields.CURSOR.write(MAIN_LANE, Cursor(pc, [frame]))
     if origin.headers:
         writes |= fields.HEADERS.write("", origin.headers)
     new = NewRun(
         run=run_id,
         names=[plan.name, *plan.aliases],
-        fingerprint=digest(_in_order([plan.name, launch.input])),
+        fingerprint=digest(_in_order(given)),
         result_key=engine.backend.get_key_for_task(run_id).decode(),
         route=with_priority(route or engine.router.route(), origin.priority),
         label=plan.name,

@@ -7,6 +7,7 @@ from typing import Any
 from celery import states
 from kombu.exceptions import EncodeError
 
+from orchestrator.celery_internals import exception_from
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import WorkflowFailed
 from orchestrator.plan import RunStatus
@@ -25,12 +26,19 @@ def meta_of(run_id: str, header: Header, output: Json) -> dict[str, Any]:
     is_complete = header.status is RunStatus.COMPLETED
     return {
         "status": states.SUCCESS if is_complete else states.FAILURE,
-        "result": output if is_complete else WorkflowFailed(run_id, header.status.value, header.reason),
+        "result": output if is_complete else _error_of(run_id, header),
         "traceback": None,
         "children": [],
         "date_done": datetime.fromtimestamp(header.ended / 1000, UTC),
         "task_id": run_id,
     }
+
+
+def _error_of(run_id: str, header: Header) -> WorkflowFailed:
+    error = WorkflowFailed(run_id, header.status.value, header.reason)
+    if header.exception:
+        error.__cause__ = exception_from(to_python(header.exception, strict=False))
+    return error
 
 
 def encode(engine: Engine, run_id: str, header: Header, output: Json) -> bytes | str:

@@ -7,7 +7,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.state import entries, new_run
-from orchestrator.plan import Branch, Fault, Launch, PlanChanged, Source, Step, StepStatus, Workflow
+from orchestrator.plan import Branch, Failure, Fault, Launch, PlanChanged, Source, Step, StepStatus, Workflow
 from orchestrator.plan.source import digest
 from orchestrator.record import RunRecord, RunSummary, StepRecord
 from orchestrator.store.format import fields, ids
@@ -69,6 +69,10 @@ class StoredStep:
             assembled[self.key] = output
         return output
 
+    @property
+    def traceback(self) -> str:
+        return self.scope.reader.get(fields.TRACEBACK, self.key) or ""
+
     def record(self) -> StepRecord:
         return entries.step_record(self.scope.reader.root, self.key, self._current())
 
@@ -126,6 +130,11 @@ class RunScope:
         return Branch(_NO_SOURCE, *self.reader.branch(self.lane)[1:])
 
     @property
+    def arguments(self) -> Json:
+        key = self.cursor.pc.arguments
+        return self.kept(key) if key else self.reader.branch(self.lane)[2]
+
+    @property
     def step_id(self) -> str:
         return ids.step_id(self.reader.root, self.cursor.pc.position_of(self.cursor.pc.node))
 
@@ -147,6 +156,9 @@ class RunScope:
 
     def step(self, name: str) -> StoredStep | None:
         return self.step_at(self.reader.get(fields.NEWEST, self.in_run(name)))
+
+    def failed_step(self, failure: Failure) -> StoredStep | None:
+        return self.step_at(EntryKey(failure.entry))
 
     def outputs(self, names: Sequence[str]) -> dict[str, Json]:
         newest = self.reader.get_many(fields.NEWEST, map(self.in_run, names))

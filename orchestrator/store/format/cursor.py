@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from orchestrator.plan import Failure, OnTimeout, Rules
 from orchestrator.store.format.ids import NEVER, NO_ENTRY, EntryKey, Millis, Position
-from orchestrator.store.format.records import Entry
+from orchestrator.store.format.records import Entry, Undo
 from orchestrator.store.format.states import Alert, Limiter
 from orchestrator.values import Json
 
@@ -60,6 +60,9 @@ class ProgramCounter(Struct, omit_defaults=True):
     attempt: Attempt = FIRST_ATTEMPT  # of the node that is entered next
     watched: dict[str, list[Position]] = {}  # the forks whose joins name each step
     had_optional_failure: bool = field(default=False, name="flawed")
+    arguments: str = ""  # the key under which the plan's are kept; a fork's member has its item instead
+    number: str = ""  # added to the names of steps by the members that it is in
+    replacements: int = 0  # how many tasks in a row have been replaced on the way here
 
     def position_of(self, node: int) -> Position:
         loops, retries = self.loop_count and f"-{self.loop_count}", self.block_retries and f"r{self.block_retries}"
@@ -107,6 +110,13 @@ class LoopFrame(StepFrame, tag="loop"):
     passes: int = 0
 
 
+class Passing(Struct):
+    """A failure that goes on outwards once something has been done about it."""
+
+    failure: Failure
+    retry_point: "Cursor"
+
+
 class TryFrame(StepFrame, tag="try"):
     has_own_positions = True
     first: Millis = NEVER
@@ -115,6 +125,12 @@ class TryFrame(StepFrame, tag="try"):
     highest_loop_count: int = 0
     retries: int = 0
     is_handling: bool = False
+    passing: Passing | None = None
+
+
+class UndoableFrame(StepFrame, tag="undoable"):
+    has_own_positions = True
+    undo: Undo | None = None
 
 
 class ForkFrame(StepFrame, tag="fork"):
@@ -139,19 +155,36 @@ class RunFrame(Struct, omit_defaults=True, tag="run"):
     limiter: Limiter | None = None
 
 
-class RerunFrame(Struct, tag="amends"):
-    """A retry is running the step of a deferred failure again, and comes back to `caller` afterwards."""
+class DetourFrame(Struct, omit_defaults=True):
+    """The lane has gone elsewhere in its run, and comes back to `caller` afterwards."""
 
-    node: int
     caller: ProgramCounter
 
 
-Frame = StepFrame | CallFrame | PauseFrame | LoopFrame | TryFrame | ForkFrame | ChildFrame | RunFrame | RerunFrame
+class RerunFrame(DetourFrame, tag="amends"):
+    """A retry is running the step of a deferred failure again."""
+
+    node: int
+
+
+class ReplacementFrame(DetourFrame, tag="replacement"):
+    """What a task was replaced with is running, in a plan of its own."""
+
+
+class UndoFrame(DetourFrame, tag="undo"):
+    """The run has failed, and is undoing its steps."""
+
+    passing: Passing
+    awaited: list[Position] | None = None  # the undoable steps whose tasks were running at the last look
+
+
+_Steps = StepFrame | CallFrame | PauseFrame | LoopFrame | TryFrame | UndoableFrame | ForkFrame | ChildFrame
+Frame = _Steps | RunFrame | RerunFrame | ReplacementFrame | UndoFrame
 
 
 def deadline_of(frame: Frame) -> Millis:
     """When a frame times out. A deadline that only alerts does not count."""
-    if isinstance(frame, RerunFrame) or (isinstance(frame, StepFrame) and frame.only_alerts):
+    if isinstance(frame, DetourFrame) or (isinstance(frame, StepFrame) and frame.only_alerts):
         return NEVER
     return frame.deadline
 
@@ -183,6 +216,11 @@ class Cursor(Struct, omit_defaults=True):
     @property
     def top(self) -> Frame | None:
         return self.frames[-1] if self.frames else None
+
+    def retry_point(self) -> "Cursor":
+        """Itself, or while a failure is being dealt with, the cursor as that failure found it."""
+        passing = (frame.passing for frame in self.frames if isinstance(frame, TryFrame | UndoFrame))
+        return next((one.retry_point for one in passing if one), self)
 
     def deadline(self) -> Millis:
         return min(filter(None, map(deadline_of, self.frames)), default=NEVER)

@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 from orchestrator.plan import Failure, RunStatus, Source
 from orchestrator.plan.source import decode_source
 from orchestrator.store.format.cursor import Cursor
-from orchestrator.store.format.ids import EntryKey
-from orchestrator.store.format.records import Entry, Header, Late
+from orchestrator.store.format.ids import EntryKey, Position
+from orchestrator.store.format.records import Entry, Header, Late, Undo
 from orchestrator.store.format.states import Lane, StoredFork
 from orchestrator.values import NOTHING, Json, deserialize, deserializer, loads, serialize, serialize_struct
 
@@ -39,9 +39,17 @@ def _read_variable(stored: bytes) -> Json:
 
 
 # Lua alone knows these: born, format, fingerprint, result, steps, cuts (forks that are being cancelled), request (the
-# last retry's), handled (a failure workflow that has started), and q:<a signal's field> (the request that left it).
+# last retry's), and q:<a signal's field> (the request that left it).
 STATUS = Field("status", lambda stored: RunStatus(stored.decode()))
 HEADERS = _value("headers")  # of the root run's start, which every task gets
+HANDLED = Field("handled", bytes.decode, str.encode)  # the failure workflow that has started, or BY_UNDO
+BY_UNDO = "\0"
+# An undoable step is listed as it starts and again as it ends, in a list that commit.lua numbers from 1.
+UNDOS_LISTED = Field("undos", int)
+UNDOS_TAKEN = Field("undos taken", int)  # how much of the list a failure has dealt with
+LISTED_UNDO: Field[Position] = Field("undo#", lambda stored: Position(stored.decode()))  # by number
+UNDO = Field("undo:", deserializer(Undo))  # by position
+UNDONE_LATE = _value("undone:")  # by position: one whose task finished after it was stopped, so a retry passes it again
 # By digest.
 SOURCE: Field[Source] = Field("d:", decode_source)
 KEPT = _value("kept:")
@@ -61,13 +69,14 @@ SIGNAL = _value("g:")  # one that came before its step, or by "@<position>" one 
 ENTRY = Field("r:", deserializer(Entry))
 INPUT = _value("i:")
 OUTPUT = _value("o:")  # also by lane, for a branch's result, and by "<loop>.<pass>", for what a pass collected
+TRACEBACK = Field("t:", bytes.decode, str.encode)
 LATE = Field("z:", deserializer(Late))
 # By lane.
 LANE = Field("l:", deserializer(Lane))
 CURSOR = Field("c:", deserializer(Cursor))
-ITEM = _value("b:")  # a generated branch's plan, name and item; also by "<loop>.<pass>", for that pass's item
+ITEM = _value("b:")  # a branch's plan or "<plan>:<node>", name and item; also by "<loop>.<pass>", for that pass's item
 FAILURE = Field("e:", deserializer(Failure))
-ORPHANED_CLAIM = Field("x:", bytes.decode)  # whose task is still running, although its lane was taken away
+ORPHANED_CLAIM = Field("x:", bytes.decode)  # a line for each whose task is still running, though it lost the lane
 # By fork.
 FORK = Field("f:", deserializer(StoredFork))
 BRANCH_TEMPLATE = Field("s:", deserializer(Cursor))

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from orchestrator.plan import RunStatus, StepStatus
-from orchestrator.store.format.ids import NEVER, ROOT, LaneId, Millis, Position
+from orchestrator.store.format.ids import NEVER, NO_ENTRY, ROOT, EntryKey, LaneId, Millis, Position
 from orchestrator.values import Json
 
 
@@ -24,6 +24,7 @@ class Header(Struct, omit_defaults=True):
     parent: Position | None = None
     masked_keys: list[str] | None = None  # the plan's, which the record must hide even if the plan is lost
     failure_kind: str = ""  # the `Failure.kind` of what ended it
+    exception: Json = None  # and its `Failure.exception`
 
 
 class View(Struct, array_like=True):
@@ -52,6 +53,16 @@ class Entry(Struct, array_like=True, omit_defaults=True):
     has_fork: bool = False
     has_child: bool = False
     view: View | None = None
+
+
+class Undo(Struct, omit_defaults=True):
+    """What undoes a step that has begun, if that succeeds."""
+
+    plan: str
+    node: int
+    number: str
+    arguments: Json
+    entry: EntryKey = NO_ENTRY  # the attempt whose outcome is the step's
 
 
 class Late(Struct, omit_defaults=True):

@@ -100,6 +100,7 @@ class StoredFork(Shared):
     limit: int = 0
     compete: bool = False
     fail_fast: bool = False  # otherwise it closes with its failures, and joins.py decides what they mean
+    max_failures: int | None = None  # before it fails fast
     awaited: dict[str, bool] | None = None  # the steps that have yet to end before the join is released early
     arrived: int | None = None  # counts such steps instead, for a join that decides for itself
     slots: dict[str, int] | None = None  # of a wide fork: the live slots on each route that its branches use

@@ -13,6 +13,11 @@ if not lane or lane.turn ~= request.turn or lane.claim ~= claim or Lanes.OVER[la
   return Claims.refuse(ctx, claim)
 end
 if request.staged and request.staged ~= lane.staged then return Context.finish(ctx, { type = 'unstaged' }) end
+-- A branch has begun something undoable since this lane looked, so it must look again before it ends the run.
+local undos_seen = move.ending and move.ending.undos_seen
+if undos_seen and undos_seen ~= tonumber(Context.read(ctx, run, 'undos').undos or 0) then
+  return Claims.hand_over(ctx, lane)
+end
 
 -- Redis undoes nothing, so whatever could stop this script halfway is looked for before its first write.
 local state, pair_count, forks = move.outcome or move.type, request.writes or 0, {}
@@ -36,6 +41,10 @@ for list, names in pairs(lists) do Context.save(ctx, run, list, table.concat(nam
 local payload = Context.write_payloads(ctx, key, Context.PAYLOADS, request.writes or 0)
 if request.drops then redis.call('HDEL', key, unpack(request.drops)) end
 if request.steps then Context.save(ctx, run, 'steps', (fields.steps or 0) + request.steps) end
+for _, position in ipairs(request.undos or NONE) do
+  Context.save(ctx, run, 'undos', (Context.read(ctx, run, 'undos').undos or 0) + 1)
+  Context.save(ctx, run, 'undo#' .. fields.undos, position)
+end
 for _, new in ipairs(request.starts or NONE) do
   Runs.create(ctx, new, payload)
   payload = payload + 2 * new.writes

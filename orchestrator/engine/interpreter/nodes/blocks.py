@@ -56,23 +56,28 @@ def resume_try(lane: ActiveLane, node: Try, frame: TryFrame) -> Waiting | None:
     return None
 
 
-def leave_try(lane: ActiveLane, node: Try, frame: TryFrame) -> None:
+def leave_try(lane: ActiveLane, node: Try, frame: TryFrame) -> Ended | None:
+    if frame.passing:
+        return failures.fail(lane, frame.passing.failure)
     frame.is_handling = True  # it does not catch a failure of its own output
     lane.complete(node, node.output(lane.scope))
+    return None
 
 
-def enter_jump(lane: ActiveLane, node: Jump) -> None:
+def enter_jump(lane: ActiveLane, node: Jump) -> Ended | None:
     """Close the open steps that are not around the target, and go there."""
     target = lane.plan.labelled[node.to]
     around = {outer.id for outer in ancestors(target)}
     while isinstance(frame := lane.cursor.top, StepFrame) and frame.node not in around:
         if node.past and frame.node == target.id:
             if isinstance(target, Loop) and isinstance(frame, LoopFrame):
-                return loops.finish(lane, target, frame, is_broken=True)
+                loops.finish(lane, target, frame, is_broken=True)
+                return None
             if isinstance(target, Try) and isinstance(frame, TryFrame):
                 return leave_try(lane, target, frame)
         lane.close(StepStatus.COMPLETED)
     if not node.past and target.order <= node.order:
         lane.count_step()
         lane.cursor.pc.loop_count += 1
-    return lane.go(target, Phase.LEAVE if node.past else Phase.ENTER)
+    lane.go(target, Phase.LEAVE if node.past else Phase.ENTER)
+    return None

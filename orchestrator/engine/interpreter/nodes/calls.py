@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from orchestrator.engine.interpreter import failures
 from orchestrator.engine.interpreter.lane import ActiveLane, Next, RunCall
-from orchestrator.engine.interpreter.nodes import blocks, children, waits
-from orchestrator.plan import Call, Ending, Failure, Fault, Launch, Pause, StepStatus, Task
+from orchestrator.engine.interpreter.nodes import blocks, children, replacements, waits
+from orchestrator.plan import Call, Ending, Failure, Fault, Launch, Pause, Replacement, StepStatus, Task
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import CallFrame
-from orchestrator.store.format.ids import MAIN_LANE, NEVER, NO_ENTRY, after
+from orchestrator.store.format.ids import MAIN_LANE, NEVER, NO_ENTRY, Millis, after
 from orchestrator.store.requests import Ended, Ready
 from orchestrator.values import Json
 
@@ -30,7 +30,7 @@ class RetryWanted(NamedTuple):
     arguments: tuple[list[Json], dict[str, Json]] | None
 
 
-Outcome = Succeeded | RetryWanted | Failure
+Outcome = Succeeded | Replacement | RetryWanted | Failure
 
 
 def enter(lane: ActiveLane, node: Call) -> None:
@@ -39,14 +39,22 @@ def enter(lane: ActiveLane, node: Call) -> None:
     lane.read_input(node, frame)
     frame.has_secret = lane.scope.has_read_secret
     lane.limit_time(frame, is_begun=False)
-    if frame.rules and frame.rules.queue_timeout:
-        # A branch's first step was queued before anything knew its rules, so it is judged as it is taken.
-        claimed, now = lane.claimed, lane.now()
-        is_first = lane.pending.entry_count == 1 and claimed.target == lane.id != MAIN_LANE
-        queued = claimed.born if is_first and not (claimed.events or claimed.deaths) else max(now, frame.attempt.wake)
-        frame.queue_deadline = after(queued, frame.rules.queue_timeout)
-        if frame.queue_deadline <= now and not frame.only_alerts:
-            raise Fault(failures.timed_out(frame, failures.NO_WORKER_IN_TIME))
+    if node.timing:
+        earliest, latest = node.timing(lane.scope, (frame.attempt.first or _queued(lane, frame)) / 1000)
+        if earliest and not frame.attempt.number:
+            frame.attempt = replace(frame.attempt, wake=after(NEVER, earliest))
+        frame.queue_deadline = NEVER if latest is None else max(Millis(1), after(NEVER, latest))
+    elif frame.rules and frame.rules.queue_timeout:
+        frame.queue_deadline = after(_queued(lane, frame), frame.rules.queue_timeout)
+    if frame.queue_deadline and frame.queue_deadline <= lane.now() and not frame.only_alerts:
+        raise Fault(failures.timed_out(frame, failures.too_late(node)))
+
+
+def _queued(lane: ActiveLane, frame: CallFrame) -> Millis:
+    """A branch's first step was queued before anything knew its rules, so it is judged as it is taken."""
+    claimed = lane.claimed
+    is_first = lane.pending.entry_count == 1 and claimed.target == lane.id != MAIN_LANE
+    return claimed.born if is_first and not (claimed.events or claimed.deaths) else max(lane.now(), frame.attempt.wake)
 
 
 def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
@@ -69,7 +77,10 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
     route = lane.engine.router.route_call(work) if isinstance(work, Task) else None
     if wake and wake > lane.now():
         waiting = lane.sleep(node, wake, route)
-        waiting.fetch = fields.INPUT.name(frame.key)
+        waiting.fetch, waiting.queue_deadline = (
+            fields.INPUT.name(frame.key),
+            frame.queue_deadline if node.timing else NEVER,
+        )
         return waiting
     if not isinstance(work, Task) and isinstance(work, Launch | Pause | Ending):
         return _act_as_other_step(lane, node, frame, work)
@@ -94,7 +105,11 @@ def finish(lane: ActiveLane, node: Call, frame: CallFrame, outcome: Outcome) -> 
     """Go on from the outcome of a step's work."""
     if isinstance(outcome, Failure):
         return failures.fail(lane, outcome)
+    if isinstance(outcome, Replacement):
+        replacements.begin(lane, node, outcome)
+        return None
     if isinstance(outcome, RetryWanted):
+        failures.keep_traceback(lane, frame, outcome.failure)
         failures.retry(lane, StepStatus.FAILED, outcome.failure.message, outcome.delay, None, outcome.arguments)
         return None
     output, again = outcome.output, node.again

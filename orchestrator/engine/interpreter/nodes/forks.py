@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from orchestrator.engine.interpreter.chains import Link, chain_from, label_for
 from orchestrator.engine.interpreter.lane import ActiveLane, Forked
 from orchestrator.engine.runtime.plans import Found
-from orchestrator.plan import Branch, Call, Fault, Fork, Node, StepStatus
+from orchestrator.plan import Branch, Call, Fanout, Fault, Fork, Node, StepStatus
 from orchestrator.plan.traversal import first_named, first_node, upcoming
 from orchestrator.settings import past_limit, settings
 from orchestrator.store.format import fields, ids
-from orchestrator.store.format.cursor import Cursor, ForkFrame, ProgramCounter
+from orchestrator.store.format.cursor import Cursor, ForkFrame, ProgramCounter, StepFrame
 from orchestrator.store.format.ids import NO_ENTRY, LaneId, Position
 from orchestrator.store.format.states import StoredFork
 from orchestrator.store.requests import Waiting
@@ -20,15 +20,26 @@ WIDE = 100  # up to this width, every branch has a message of its own
 
 
 def enter(lane: ActiveLane, node: Fork) -> Forked:
-    """Store what the branches start from, have the commit open the fork, and wait for it."""
     opened = lane.open(node, node.opener)
-    policy, generated, memo = node.fanout(lane.scope, lane.read_input(node, opened))
-    width, position, pending = len(node.branches if generated is None else generated), opened.position, lane.pending
+    return begin(lane, node, opened, node.fanout(lane.scope, lane.read_input(node, opened)))
+
+
+def begin(lane: ActiveLane, node: Fork, opened: StepFrame, fanout: Fanout) -> Forked:
+    """Store what the branches start from, have the commit open the fork, and wait for it."""
+    (policy, generated, memo, members, data), position, pending = fanout, opened.position, lane.pending
+    width = len(next(one for one in (members, generated, node.branches) if one is not None))
     if width > settings().max_branches:
         raise Fault(past_limit(f"a fork of {width:,} branches", "max_branches"), kind="limit")
     awaited = None if node.released_by is None or policy.compete else sorted(node.released_by)
-    pending.put(fields.BRANCH_TEMPLATE, position, _template(lane, node, position, awaited or [], width))
-    chains = _written(lane, node, position) if generated is None else _generated(lane, node, position, generated)
+    template = _template(lane, node, position, awaited or [], width)
+    if members is not None:
+        pending.put_items(position, ((f"{plan}:{start.id}", number, item) for start, number, item, plan in members))
+        template.pc.data, lane.cursor.pc.data = data, lane.cursor.pc.data if node.is_aside else None
+    pending.put(fields.BRANCH_TEMPLATE, position, template)
+    starts = node.branches if members is None else [member.node for member in members]
+    chains = (
+        _written(lane, node, position, starts) if generated is None else _generated(lane, node, position, generated)
+    )
     pending.put(fields.FIRST_ROUTES, position, [(chain[0].route, chain[0].label) for chain in chains])
     pending.put(fields.MEMO, position, [policy.on_failure, memo])
 
@@ -43,7 +54,8 @@ def enter(lane: ActiveLane, node: Fork) -> Forked:
         opened.entry.has_fork = True
 
     fork = StoredFork(position=position, width=width, state="open", limit=policy.limit, compete=policy.compete)
-    fork.fail_fast = policy.on_failure == "cancel"
+    fork.fail_fast = policy.on_failure == "cancel" and not policy.max_failures
+    fork.max_failures = policy.max_failures.among(width) if policy.max_failures else None
     if node.is_released and not policy.compete:
         fork.arrived = 0
     elif awaited is not None:
@@ -60,7 +72,12 @@ def _template(lane: ActiveLane, node: Fork, position: Position, awaited: list[st
     """The cursor that every branch starts from."""
     pc = lane.cursor.pc
     start = ProgramCounter(pc.run, pc.plan, "", node.id, depth=lane.deeper(), data=pc.data, last_entry=pc.last_entry)
-    start.suffix, start.iteration = pc.suffix, pc.iteration
+    start.suffix, start.iteration, start.number, start.replacements = (
+        pc.suffix,
+        pc.iteration,
+        pc.number,
+        pc.replacements,
+    )
     start.watched = pc.watched | {name: [*pc.watched.get(name, ()), position] for name in awaited}
     return Cursor(start, is_wide=width > WIDE or lane.cursor.is_wide)
 
@@ -68,15 +85,16 @@ def _template(lane: ActiveLane, node: Fork, position: Position, awaited: list[st
 def _first_link(lane: ActiveLane, target: LaneId | Position, start: Node, label: str) -> Link:
     """Where a branch's first message goes: to the queue of its first Call, if nothing is decided before that."""
     call = next((one for one in upcoming(start) if isinstance(one, Call)), None)
-    return Link(target, lane.route(lane.engine.router.route(call.task if call else None)), label)
+    return Link(target, lane.route(lane.engine.router.route_step(call)), label)
 
 
-def _written(lane: ActiveLane, node: Fork, position: Position) -> list[list[Link]]:
+def _written(lane: ActiveLane, node: Fork, position: Position, starts: Sequence[Node]) -> list[list[Link]]:
     """The first chain of each branch, or for a wide fork one link for all."""
-    if len(node.branches) > WIDE:
-        return [[_first_link(lane, position, node.branches[0], lane.label(node.opener or node))]]
+    if len(starts) > WIDE:
+        shown = first_named(starts[0]) if node.numbered else None
+        return [[_first_link(lane, position, starts[0], lane.label(shown or node.opener or node))]]
     chains, pc = [], ProgramCounter(lane.cursor.pc.run, "", "")
-    for index, branch in enumerate(node.branches):
+    for index, branch in enumerate(starts):
         id = ids.branch(position, index)
         chain = chain_from(lane.engine.router, lane.label(), replace(pc, prefix=f"{id}."), branch)
         first = (

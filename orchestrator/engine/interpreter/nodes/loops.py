@@ -27,7 +27,7 @@ def begin_pass(lane: ActiveLane, node: Loop, frame: LoopFrame) -> None:
         return finish(lane, node, frame, is_broken=False)
     lane.count_step()
     frame.passes, pc.loop_count = frame.passes + 1, pc.loop_count + 1
-    pc.iteration, pc.suffix = frame.passes, pc.suffix + node.suffix.format(frame.passes)
+    pc.iteration, pc.suffix = frame.passes, pc.suffix + node.suffix.format(frame.passes, index=frame.passes - 1)
     return lane.go(node.body)
 
 

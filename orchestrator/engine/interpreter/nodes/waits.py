@@ -33,7 +33,7 @@ def resume(lane: ActiveLane, node: Step, frame: PauseFrame) -> Waiting | None:
         move = lane.sleep(node, frame.wake)
         move.signals = list(map(fields.SIGNAL.name, slots))
         return move
-    output = None
+    output = node.on_timer(lane.scope) if isinstance(node, Wait) and node.on_timer and not sent else None
     for id, encoded in sent.items():
         lane.pending.drop(fields.SIGNAL, id)
         output = fields.SIGNAL.decode(encoded)

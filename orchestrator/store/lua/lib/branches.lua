@@ -96,7 +96,9 @@ function Branches.ended(ctx, lane, fork, move, claim)
     if fork.failed <= FAILURES_KEPT then fork.failures = Context.append(fork.failures, index) end
   end
   local breaks = outcome == 'failed' and (move.is_fatal or fork.fail_fast or fork.compete)
-  if breaks or fork.compete then
+  if not breaks and fork.max_failures and fork.failed > fork.max_failures then
+    breaks = true -- and no one branch is to blame
+  elseif breaks or fork.compete then
     fork.deciding_branch = index
   elseif fork.done + fork.failed < fork.width then
     return Branches.pass_slot(ctx, lane, fork, claim)

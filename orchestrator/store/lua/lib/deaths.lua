@@ -11,6 +11,18 @@ function Deaths.suspects_key(ctx, claim)
   return ctx.prefix .. 'suspects:' .. string.match(claim, '^%S+')
 end
 
+local function forget_orphan(ctx, lane, claim)
+  local field, others = 'x:' .. lane.id, nil
+  local fields = Context.read(ctx, lane.run, field)
+  if not fields[field] then return end
+  for one in string.gmatch(fields[field], '[^\n]+') do
+    if one ~= claim then others = Context.append(others, one) end
+  end
+  if others then return Context.save(ctx, lane.run, field, table.concat(others, '\n')) end
+  fields[field], ctx.hashes[lane.run].changed[field] = false, nil
+  redis.call('HDEL', ctx.hashes[lane.run].key, field)
+end
+
 -- Ends a claim that will not commit, and sends its lane again if it still has it. `among` is how many claims died
 -- together, or nil if the lane is not to be blamed at all.
 function Deaths.recover(ctx, claim, among)
@@ -19,14 +31,7 @@ function Deaths.recover(ctx, claim, among)
   if not lane then return end
   redis.call('HDEL', Claims.key(ctx, claim), claim)
   if limiter then Throttling.stop(ctx, limiter, claim) end
-  if lane.claim ~= claim then
-    local orphan = 'x:' .. lane.id
-    if Context.read(ctx, lane.run, orphan)[orphan] == claim then
-      ctx.hashes[lane.run].changed[orphan] = nil
-      redis.call('HDEL', ctx.hashes[lane.run].key, orphan)
-    end
-    return
-  end
+  if lane.claim ~= claim then return forget_orphan(ctx, lane, claim) end
   if among then
     lane.deaths = (lane.deaths or 0) + 1
     lane.alone = among == 1 and (lane.alone or 0) + 1 or nil

@@ -81,7 +81,8 @@ local function leave_state(ctx, lane, ref)
   elseif lane.state == 'throttled' then
     redis.call('ZREM', Limiters.key(ctx, 'waiting', lane.limiter.name), ref)
   elseif lane.claim then -- its task may still be running, and its claim stays until that reports or dies
-    Context.save(ctx, lane.run, 'x:' .. lane.id, lane.claim)
+    local others = Context.read(ctx, lane.run, 'x:' .. lane.id)['x:' .. lane.id]
+    Context.save(ctx, lane.run, 'x:' .. lane.id, others and others .. '\n' .. lane.claim or lane.claim)
     lane.interrupted = lane.since
   end
   lane.claim, lane.limiter, lane.wake, lane.attempt_deadline, lane.resends, lane.staged = nil, nil, nil, nil, nil, nil

@@ -1,0 +1,142 @@
+"""How what is set on a chain, a group or a chord reaches the signatures in it. These are Celery's rules."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from celery import Signature, Task, group, signature
+
+from orchestrator.dialects.canvas.options import POLICIES
+
+_CALLBACKS = ("link", "link_error")
+_KINDS_OF_TASKS = {"celery.map": "map", "celery.starmap": "starmap", "celery.chunks": "chunks"}
+
+
+class Given(NamedTuple):
+    """What a signature gets from those around it, or with `merged`, all that it has."""
+
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = {}
+    options: Mapping[str, Any] = {}
+    links: tuple[Any, ...] = ()
+    errbacks: tuple[Any, ...] = ()
+    immutable: bool = False
+    # How many results may go in front of its arguments, each of which is tried. With none, they are not checked.
+    passed: tuple[int, ...] = ()
+
+
+class Part(NamedTuple):
+    """One of the things that a canvas does in turn."""
+
+    signature: Any
+    given: Given
+    is_header: bool = False  # a group that the next part is the body of
+
+
+def as_signature(given: Any) -> Any:
+    """Raises ValueError."""
+    if isinstance(given, Signature):
+        return given
+    if isinstance(given, Task):
+        return given.s()
+    if isinstance(given, dict) and isinstance(given.get("task"), str):
+        return signature({"args": (), "kwargs": {}, "options": {}} | given)
+    raise ValueError(f"{given!r:.100} is no signature; write task.s(...)")
+
+
+def kind_of(one: Any) -> str:
+    """Empty for a task."""
+    return one.get("subtask_type") or _KINDS_OF_TASKS.get(one["task"], "")
+
+
+def merged(one: Any, outer: Given, own_kwargs: Mapping[str, Any]) -> Given:
+    own, is_immutable = one["options"], bool(one.get("immutable"))
+    args = tuple(one["args"]) if is_immutable else (*outer.args, *one["args"])
+    kwargs = own_kwargs if is_immutable or not outer.kwargs else {**own_kwargs, **outer.kwargs}
+    options, links, errbacks = outer.options, outer.links, outer.errbacks
+    if own:
+        kept = {
+            name: own[name] for name in ("task_id", "stamped_headers", *own.get("stamped_headers", ())) if name in own
+        }
+        options = without({**own, **options, **kept}, *_CALLBACKS)
+        links, errbacks = _added(own.get("link"), links), _added(own.get("link_error"), errbacks)
+    return Given(args, kwargs, options, links, errbacks, is_immutable or outer.immutable, outer.passed)
+
+
+def _added(own: Any, others: tuple[Any, ...]) -> tuple[Any, ...]:
+    listed = tuple(own) if isinstance(own, list | tuple) else (own,) if own is not None else ()
+    return (*listed, *(one for one in others if one not in listed))
+
+
+def without(options: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in names}
+
+
+def has_policy(one: Any) -> bool:
+    return any(name in one["options"] for name in POLICIES)
+
+
+def parts_of(one: Any, outer: Given, later: tuple[int, ...]) -> Iterator[Part]:
+    """A canvas with its chains and chords laid end to end. `later` is `Given.passed` for all but its first part."""
+    kind = kind_of(one)
+    if kind == "chain":
+        yield from _chain_parts(one, merged(one, outer, {}), later)
+    elif kind == "chord":
+        yield from _chord_parts(one, merged(one, outer, one["kwargs"].get("kwargs") or {}), later)
+    else:
+        yield Part(one, outer)
+
+
+def _chain_parts(chain: Any, given: Given, later: tuple[int, ...]) -> Iterator[Part]:
+    """Its arguments and options are for its first part, its id and links for its last, and its errbacks for all."""
+    written = [_unrolled(as_signature(one)) for one in chain["kwargs"]["tasks"]]
+    steps = [one for one in written if not _is_empty(one)] or written[-1:]
+    for index, step in enumerate(steps):
+        own = Given(errbacks=given.errbacks, passed=later)
+        if not index:
+            own = given._replace(options=without(given.options, "task_id"), links=())
+        if index == len(steps) - 1:
+            task_id = {"task_id": given.options["task_id"]} if "task_id" in given.options else {}
+            yield from parts_of(step, own._replace(options={**own.options, **task_id}, links=given.links), later)
+        elif kind_of(step) == "group":
+            yield _header(step, own)
+        else:
+            yield from parts_of(step, own, later)
+
+
+def _unrolled(step: Any) -> Any:
+    """In a chain, a group of one is that one."""
+    is_lone = kind_of(step) == "group" and len(step["kwargs"]["tasks"]) == 1 and not has_policy(step)
+    return _unrolled(as_signature(step["kwargs"]["tasks"][0])) if is_lone else step
+
+
+def _is_empty(step: Any) -> bool:
+    return kind_of(step) in ("group", "chain") and not len(step["kwargs"]["tasks"])
+
+
+def _chord_parts(chord: Any, given: Given, later: tuple[int, ...]) -> Iterator[Part]:
+    """Its options are for its header and its body alike, but for times and policies, which are the header's."""
+    members, body = chord["kwargs"]["header"], chord["kwargs"]["body"]
+    if body is None:
+        raise ValueError("a chord has no body; write chord(header, body)")
+    header = members if isinstance(members, group) else group((), app=chord.app)
+    if header is not members:
+        header.tasks = members
+    yield _header(header, given._replace(options=without(given.options, "task_id"), links=()))
+    options = without(given.options, *POLICIES, "countdown", "eta")
+    yield from parts_of(as_signature(body), Given((), {}, options, given.links, given.errbacks, passed=later), later)
+
+
+def _header(header: Any, given: Given) -> Part:
+    shares_errbacks = given.errbacks and header.app.conf.task_allow_error_cb_on_chord_header
+    errbacks = tuple(as_signature(one).clone().set(immutable=True) for one in given.errbacks) if shares_errbacks else ()
+    return Part(header, given._replace(errbacks=errbacks), is_header=True)
+
+
+def body_of(parts: list[Part]) -> tuple[Any, Given]:
+    """The signature that follows a chord's header, with the errbacks that a failure of that header is told to."""
+    one, outer, _ = next(part for part in parts if not part.is_header)
+    given = merged(one, outer, {})
+    if kind_of(one) == "group":
+        for member in map(as_signature, one["kwargs"]["tasks"]):
+            given = given._replace(errbacks=_added(given.errbacks, merged(member, Given(), {}).errbacks))
+    return one, given

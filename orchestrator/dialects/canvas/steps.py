@@ -1,0 +1,107 @@
+"""The nodes that do a canvas's work: tasks and waits.
+
+`Scope.data` is the list of results that go in front of the next task's arguments: one, or none at the start. It is
+None where they have yet to be taken from the run's input or the member's item, and a dict on the way to an errback.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from orchestrator import plan
+from orchestrator.dialects.canvas import shapes
+from orchestrator.dialects.canvas.shapes import HIDDEN
+from orchestrator.plan import Expr, Fault, Scope, StepStatus
+from orchestrator.values import Json
+
+Replace = Callable[[Scope, Any, Json, list[Any]], plan.Replacement]
+
+
+def pass_on(scope: Scope, output: Json) -> None:
+    scope.data = [output]
+
+
+def task(
+    shape: shapes.Task, name: str, values: Expr[Json], results: Expr[Json], replace: Replace, *, may_add: bool
+) -> plan.Call:
+    """With `may_add`, it ends a member of a group, and so can call `self.add_to_chord()`."""
+
+    def read_input(scope: Scope) -> Json:
+        own, before = values(scope), () if shape.immutable else results(scope)
+        call = own.get(HIDDEN, own)
+        given = {"args": call.get("args", []), "kwargs": call.get("kwargs", {})}
+        if isinstance(before, dict):
+            given["failed"] = before
+        elif before:
+            given["args"] = [before[0], *given["args"]]
+        return {HIDDEN: given} if HIDDEN in own else given
+
+    def work(scope: Scope, given: Json) -> plan.Task:
+        call = given.get(HIDDEN, given) if isinstance(given, dict) else given
+        if not _is_call(call):  # which only an operator's correction can be
+            cause = 'the input of a task in a canvas should be {"args": [...], "kwargs": {...}}'
+            raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
+        request = values(scope).get("request", {})
+        request = request | {"workflow_added": []} if may_add else request
+        args, kwargs = tuple(call.get("args", ())), call.get("kwargs", {})
+        return plan.Task(shape.name, kwargs, args, "", (), True, shape.routing, request, call.get("failed"))
+
+    return plan.Call(
+        name=name,
+        kind=shape.name,
+        title=shape.name,
+        task=shape.name,
+        routing=shape.routing,
+        input=read_input,
+        input_is_static=True,
+        work=work,
+        timing=(lambda scope, due: timing(values(scope)["timing"], due)) if shape.is_timed else None,
+        after=pass_on,
+        replace=replace,
+    )
+
+
+def _is_call(call: Json) -> bool:
+    if not (isinstance(call, dict) and call.keys() <= {"args", "kwargs", "failed"}):
+        return False
+    return isinstance(call.get("args", []), list) and isinstance(call.get("kwargs", {}), dict)
+
+
+def timing(written: Json, due: float) -> plan.Timing:
+    start, expiry = (
+        due + written[f"{what}_in"] if f"{what}_in" in written else written.get(f"{what}_at")
+        for what in ("start", "expire")
+    )
+    return plan.Timing(start, expiry)
+
+
+def wait_for(name: str, values: Expr[Json]) -> plan.Wait:
+    def on_timer(scope: Scope) -> Json:
+        if "default" in (own := values(scope)):
+            return own["default"]
+        raise Fault(f"no signal came in {own['seconds']:g} s", kind="timeout", status=StepStatus.TIMED_OUT)
+
+    def pause(scope: Scope, _: Json) -> plan.Pause:
+        return plan.Pause(scope.now + own["seconds"] if "seconds" in (own := values(scope)) else None)
+
+    return plan.Wait(name=name, kind="WAIT", input=values, pause=pause, on_timer=on_timer, after=pass_on)
+
+
+def told_to_errbacks(scope: Scope, failure: plan.Failure, request: Json, *, is_header: bool) -> Json:
+    """A failure as `actions/exceptions.py` hands it to an errback."""
+    step = scope.failed_step(failure)
+    record, given = (step.record(), step.input) if step else (None, {})
+    known = {"id": record.id, "task": record.kind, "retries": record.retries} if record else {"id": scope.run.id}
+    told = {
+        "request": known | {key: given[key] for key in ("args", "kwargs") if key in given} | request,
+        "exception": failure.exception or _stand_in(failure),
+        "traceback": step.traceback if step else "",
+    }
+    told["request"]["root_id"] = scope.run.root_id
+    return told | {"member": known["id"]} if is_header else told
+
+
+def _stand_in(failure: plan.Failure) -> Json:
+    """For a failure in which the task itself raised nothing."""
+    by_kind = {"timeout": "TimeLimitExceeded", "died": "WorkerLostError", "unknown task": "NotRegistered"}
+    kind = by_kind.get(failure.kind, "TaskError")
+    return {"exc_type": kind, "exc_module": "celery.exceptions", "exc_message": [failure.message]}
