@@ -11,7 +11,7 @@ from orchestrator.engine.records.stored import StoredRun
 from orchestrator.engine.state import branches, entries
 from orchestrator.engine.state.scope import RunScope
 from orchestrator.errors import NotFound
-from orchestrator.plan import BRANCH_NAME, Fork, Step, StepStatus
+from orchestrator.plan import BRANCH_NAME, Call, Fork, Step, StepStatus
 from orchestrator.plan.traversal import first_named
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.ids import MAIN_LANE, NEVER, EntryKey, LaneId, Millis
@@ -143,6 +143,8 @@ class Rows:
         scheduled = queued or (lane.born if lane else run.header.started)
         entry = Entry(name + pc.number + pc.suffix, step.kind, pc.position_of(step.id), StepStatus.SCHEDULED, scheduled)
         entry.title, entry.run, entry.iteration = step.title, run.position, pc.iteration
+        runs_on_claim = isinstance(step, Call) and step.input_is_static and not (is_main and plan.limit)
+        lane = lane if runs_on_claim or (lane and lane.ended) else None  # any other has not begun until it is recorded
         return [
             Row(
                 ids.entry_key(id, 0), entries.as_it_stands(entry, lane, stopped_at), scheduled, unrecorded=(scope, step)
