@@ -33,7 +33,7 @@ def test_the_readme_runs_from_top_to_bottom(bare_fleet):
             (fleet.folder / file).write_text(text)
         elif language == "python":
             run(sys.executable, "-c", text)
-        else:
+        elif language == "sh":
             for program, *arguments in (shlex.split(line, comments=True) for line in text.splitlines()):
                 installed = str(Path(sys.executable).with_name(program))
                 if program == "make":  # these run the tests, and the demo that test_examples.py runs
@@ -42,15 +42,15 @@ def test_the_readme_runs_from_top_to_bottom(bare_fleet):
                     fleet.spawn([installed, *arguments])
                 else:
                     run(installed, *arguments)
-    _, tried, paid, shown = printed
-    assert json.loads(tried) == {"_pay_0": {"account": "A-1", "paid": 40}}
-    assert (paid, len(json.loads(shown))) == ("1000 paid\n", 1000)
+    tried, paid, shown, from_file = printed
+    assert (tried, paid, shown) == ("120.30\n", "40100.00\n", "40100.00\n")
+    assert json.loads(from_file) == {"_shop.pay_0": {"account": "A-1", "paid": 40}}
 
 
 def test_the_example_of_a_workflow_test_passes(workflows):
     namespace = {}
     exec(next(blocks(ROOT / "docs" / "testing.md"))[2], namespace)
-    namespace["test_a_busy_provider_is_tried_again"](workflows)
+    namespace["test_an_order_that_nobody_approves_is_refunded"](workflows)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
