@@ -36,6 +36,7 @@ class Waiting(_Onward, tag="waiting"):
     signals: list[str] = []  # the fields where one would be; the first has the step's name
     awaits: Position = ROOT  # a fork
     until_closed: bool = False  # rather than just released
+    awaits_orphan: bool = False  # the end of the task that the lane was taken from
     seen: int = 0  # the fork's `arrived` that the join has looked at
 
 

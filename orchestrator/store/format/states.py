@@ -62,6 +62,7 @@ class Lane(Shared):
     wake: Millis = NEVER
     awaits: Position = ROOT
     until_closed: bool = False
+    awaits_orphan: bool = False
     signal: str = ""
     limiter: Limiter | None = None
     granted: str = ""  # the limiter that has room for it

@@ -62,7 +62,7 @@ if not move.keeps_events then lane.events, lane.interrupted, lane.ended = nil, n
 if not request.deaths then lane.alone, lane.room = nil, nil end
 lane.claim, lane.count, lane.deaths, lane.deadline = nil, request.count, request.deaths, request.deadline
 lane.fetch, lane.awaits, lane.until_closed = move.fetch, move.awaits, move.until_closed
-lane.signal = move.signals and move.signals[1]
+lane.signal, lane.awaits_orphan = move.signals and move.signals[1], move.awaits_orphan
 
 -- Change the forks that it opens, cancels or reports to.
 for _, position in ipairs(request.reopens or NONE) do Branches.reopen(ctx, run, position) end
@@ -79,6 +79,7 @@ if awaited then
   local has_news = awaited.state == 'released' or (awaited.arrived or 0) > (move.seen or 0)
   if Forks.is_over(awaited) or has_news and not move.until_closed then state = 'ready' end
 end
+if move.awaits_orphan and redis.call('HEXISTS', key, 'x:' .. lane.id) == 0 then state = 'ready' end
 for _, signal in ipairs(move.signals or NONE) do
   if redis.call('HEXISTS', key, signal) == 1 then state = 'ready' end
 end

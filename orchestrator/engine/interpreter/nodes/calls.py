@@ -14,8 +14,6 @@ from orchestrator.store.format.ids import MAIN_LANE, NEVER, NO_ENTRY, Millis, af
 from orchestrator.store.requests import Ended, Ready
 from orchestrator.values import Json
 
-_ORPHAN_POLL_SECONDS = 0.25
-
 
 class Succeeded(NamedTuple):
     output: Json
@@ -59,28 +57,26 @@ def _queued(lane: ActiveLane, frame: CallFrame) -> Millis:
 
 def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
     """Wait out a delay, use the result of an earlier attempt that finished late, or ask for the work to be run."""
-    wake = frame.attempt.wake
+    wake, awaits_orphan = frame.attempt.wake, False
     if frame.attempt.prior:
         # In this order, since a claim leaves its outcome as it ends.
         is_running = lane.reader.get(fields.ORPHANED_CLAIM, lane.id)
         late = lane.reader.get(fields.LATE, frame.attempt.prior)
         if late and late.status is StepStatus.COMPLETED:
             return finish(lane, node, frame, Succeeded(late.output))
-        if is_running and frame.attempt.awaits_prior:
-            wake = after(lane.now(), _ORPHAN_POLL_SECONDS)
-            if frame.rules and frame.queue_deadline:  # this is no wait for a worker
-                frame.queue_deadline = after(wake, frame.rules.queue_timeout)
+        if awaits_orphan := bool(is_running and frame.attempt.awaits_prior):
+            wake = frame.queue_deadline = NEVER  # this is no wait for a worker, which begins when it is over
+        elif frame.rules and frame.rules.queue_timeout and not frame.queue_deadline:
+            frame.queue_deadline = after(lane.now(), frame.rules.queue_timeout)
     stored = lane.reader.require_encoded(fields.INPUT, frame.key)
     work = node.work(lane.scope, given := fields.INPUT.decode(stored))
     if not frame.entry.kind:
         frame.entry.kind = node.kind_of(given) if node.kind_of else work.name if isinstance(work, Task) else ""
     route = lane.engine.router.route_call(work) if isinstance(work, Task) else None
-    if wake and wake > lane.now():
+    if awaits_orphan or (wake and wake > lane.now()):
         waiting = lane.sleep(node, wake, route)
-        waiting.fetch, waiting.queue_deadline = (
-            fields.INPUT.name(frame.key),
-            frame.queue_deadline if node.timing else NEVER,
-        )
+        waiting.fetch, waiting.awaits_orphan = fields.INPUT.name(frame.key), awaits_orphan
+        waiting.queue_deadline = frame.queue_deadline if node.timing else NEVER
         return waiting
     if not isinstance(work, Task) and isinstance(work, Launch | Pause | Ending):
         return _act_as_other_step(lane, node, frame, work)

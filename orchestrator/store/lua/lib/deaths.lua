@@ -21,6 +21,7 @@ local function forget_orphan(ctx, lane, claim)
   if others then return Context.save(ctx, lane.run, field, table.concat(others, '\n')) end
   fields[field], ctx.hashes[lane.run].changed[field] = false, nil
   redis.call('HDEL', ctx.hashes[lane.run].key, field)
+  if lane.state == 'waiting' and lane.awaits_orphan then Lanes.move(ctx, lane, 'ready') end
 end
 
 -- Ends a claim that will not commit, and sends its lane again if it still has it. `among` is how many claims died
