@@ -38,6 +38,15 @@ class StepStatus(StrEnum):
         return self in (StepStatus.COMPLETED, StepStatus.COMPLETED_WITH_ERRORS)
 
 
+class Setback(Struct, array_like=True, frozen=True):
+    """An end of a run, or of a step that has others inside it, from which an operator's retry went on."""
+
+    status: str
+    ended: int
+    resumed: int
+    reason: str = ""
+
+
 class RunSummary(Struct, kw_only=True):
     """A root run or a child run, without its steps and values."""
 
@@ -66,6 +75,8 @@ class ForkCounts(Struct, kw_only=True):
     branches: int
     admitted: int  # those that `max_parallelism` has let start
     completed: int
+    tolerated: int  # of those, the ones in which an optional step failed
+    retried: int  # and the ones that had failed before an operator's retry
     failed: int
     cancelled: int
     under_way: int
@@ -111,6 +122,8 @@ class StepRecord(Struct, kw_only=True, gc=False):  # a wide fork has many, and t
     outline: int = 0  # its number when steps are listed branch by branch, each join after its branches
     fork: ForkCounts | None = None  # of a join
     late: LateOutcome | None = None
+    setbacks: tuple[Setback, ...] = ()
+    item: Json = UNSET  # of the pass of the loop that it is in
     input: Json = UNSET
     output: Json = UNSET
 
@@ -138,12 +151,21 @@ class LargeValue(Struct):
     size: int
 
 
+class Outcome(StrEnum):
+    """What came of a branch in which something failed."""
+
+    FAILED = "failed"
+    TOLERATED = "tolerated"
+    RETRIED = "retried"  # and so it completed
+
+
 class FailureGroup(NamedTuple):
-    """The branches of a fork that failed with one message."""
+    """The branches of a fork that failed with one message, but for ids and the like."""
 
     message: str
     branches: list[int]
     steps: list[str]  # the failed step of each of those branches
+    outcome: Outcome
 
 
 class ForkRecord(NamedTuple):
@@ -162,7 +184,10 @@ class Cause(StrEnum):
     NO_WORKER = "queued on {!r}, which no live worker consumes"
     THROTTLED = "held back by the limits of {!r}"
     TIMER = "waiting until {}"
+    RETRY = "failed, and will be tried again at {}"
+    ORPHAN = "waiting for its cancelled attempt to end"
     SIGNAL = "waiting for a signal to {!r}"
+    UNREAD = "also under way, but too many to look at"
 
 
 class Waiting(NamedTuple):
@@ -170,8 +195,14 @@ class Waiting(NamedTuple):
 
     cause: Cause
     subject: str
-    steps: list[str]
+    steps: str
+    total: int
+    until: tuple[int, ...] = ()  # the time in the subject, or the first and the last
+    first: tuple[str, str] | None = None  # the run and key of the first step, if a signal would complete it
+
+    @property
+    def who(self) -> str:
+        return f"{self.total:,} x {self.steps}" if self.total > 1 else self.steps
 
     def __str__(self) -> str:
-        more = f" and {len(self.steps) - 1} more" if self.steps[1:] else ""
-        return f"{self.steps[0]}{more}: {self.cause.format(self.subject)}"
+        return f"{self.who}: {self.cause.format(self.subject)}"

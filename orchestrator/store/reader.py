@@ -135,5 +135,8 @@ class RunReader:
         found = self._command("ZRANGEBYLEX", key, f"({fork}!", f'({fork}"', "LIMIT", 0, most)
         return [int(member.rpartition(b"!")[2]) for member in found]
 
-    def live_lanes(self, most: int) -> list[LaneId]:
-        return [LaneId(id.decode()) for id in self._command("ZRANGE", f"{self._prefix}live:{self.root}", 0, most - 1)]
+    def live_lanes(self, start: str, most: int) -> tuple[list[LaneId], int]:
+        """The first lanes that have not ended, of those whose ids start in some way, and how many there are."""
+        within = f"{self._prefix}live:{self.root}", f"[{start}", f"({start}~"
+        found = [LaneId(id.decode()) for id in self._command("ZRANGEBYLEX", *within, "LIMIT", 0, most)]
+        return found, len(found) if len(found) < most else self._command("ZLEXCOUNT", *within)

@@ -3,6 +3,7 @@
 from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.engine.state import entries
 from orchestrator.plan import RunStatus, StepStatus
+from orchestrator.record import Setback
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import (
     Attempt,
@@ -19,6 +20,8 @@ from orchestrator.store.format.cursor import (
     TryFrame,
 )
 from orchestrator.store.format.ids import NEVER, Millis
+
+_SETBACKS_KEPT = 25
 
 
 def take_up(lane: ActiveLane) -> None:
@@ -52,16 +55,25 @@ def _reopen(lane: ActiveLane, point: Cursor) -> None:
         frame.deadline = Millis(now + frame.span) if frame.deadline else NEVER
         if isinstance(frame, RunFrame):
             header = lane.reader.require(fields.HEADER, frame.position)
+            status = header.status if header.ended else RunStatus.TERMINATED  # a cancelled lane leaves its headers
+            header.setbacks = _after(header.setbacks, status, header.ended or lane.claimed.ended, now, header.reason)
             header.status, header.ended, header.end_entry = RunStatus.RUNNING, NEVER, None
             header.reason = header.failure_kind = ""
             lane.pending.put(fields.HEADER, frame.position, header)
             lane.pending.put(fields.RUN_OUTPUT, frame.position, {})  # a drop would undo an end in this commit
         elif frame.entry:
+            stored = entries.as_it_stands(lane.reader.entry(frame.key) or frame.entry, lane.claimed)
+            frame.entry.setbacks = _after(stored.setbacks, stored.status, stored.ended, now)
             lane.pending.put_entry(frame.key, frame.entry)
         if isinstance(frame, ForkFrame):
             lane.pending.reopen_forks([frame.position])
         elif isinstance(frame, TryFrame):
             frame.retries, frame.first = 0, now
+
+
+def _after(earlier: tuple[Setback, ...], status: str, ended: int, now: int, reason: str = "") -> tuple[Setback, ...]:
+    """The end that is being undone, which the record keeps."""
+    return (*earlier, Setback(status, ended, now, reason))[-_SETBACKS_KEPT:] if ended else earlier
 
 
 def _starts_over(frame: StepFrame) -> bool:

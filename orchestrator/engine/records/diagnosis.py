@@ -1,66 +1,90 @@
-"""Why a run is where it is: what an unfinished one waits for, and how the branches of a fork failed."""
+"""What a run that is under way waits for."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from orchestrator.engine.records.stored import StoredRun
 from orchestrator.engine.runtime.routing import queue_of
-from orchestrator.masking import Masker
-from orchestrator.record import Cause, FailureGroup, Waiting
+from orchestrator.record import Cause, StepRecord, Waiting
 from orchestrator.store.format import fields, ids
+from orchestrator.store.format.cursor import CallFrame, Cursor, PauseFrame, StepFrame, TryFrame
 from orchestrator.store.format.ids import LaneId, Position
 from orchestrator.store.format.states import Lane
 
-_LANES_READ = 200
-_FAILURES_READ = 2000
+_LANES_READ = 10_000
+_LAST_MOMENT = 253_402_300_799_000  # of the year 9999
 
 
 def waiting_for(run: StoredRun) -> list[Waiting]:
-    """Each thing that the run's first live lanes wait for."""
-    inside = f"{run.position}_" if run.position else ""
-    live = [id for id in run.reader.live_lanes(_LANES_READ) if id.startswith(inside) or id == run.header.lane]
-    found: dict[tuple[Cause, str], list[str]] = {}
-    for id, lane in zip(live, run.reader.get_many(fields.LANE, live), strict=True):
-        if lane and (cause := _cause(run, lane)):
-            found.setdefault(cause, []).append(lane.label or f"branch {ids.index_of(id)}")
-    return [Waiting(*cause, labels) for cause, labels in found.items()]
+    """Each thing that the run's live lanes wait for, with the steps that do."""
+    names, total = run.reader.live_lanes(f"{run.position}_" if run.position else "", _LANES_READ)
+    unread = total - len(names)
+    names = [run.header.lane, *names] if run.position else names
+    found: dict[tuple[Cause, str], dict[LaneId, Lane]] = {}
+    causes = _Causes(run)
+    for id, lane in zip(names, run.reader.get_many(fields.LANE, names), strict=True):
+        if lane and (cause := causes.of(id, lane)):
+            found.setdefault(cause, {})[id] = lane
+    waits = [_waiting(run, *cause, lanes) for cause, lanes in found.items()]
+    return [*waits, Waiting(Cause.UNREAD, "", "branches", unread)] if unread > 0 else waits
 
 
-def _cause(run: StoredRun, lane: Lane) -> tuple[Cause, str] | None:
-    if lane.state == "running":
-        return Cause.RUNNING, lane.worker_name
-    if lane.state == "ready":
-        return Cause.QUEUED if run.engine.router.consumers(lane.route) else Cause.NO_WORKER, queue_of(lane.route)
-    if lane.state == "throttled" and lane.limiter:
-        return Cause.THROTTLED, lane.limiter.name
-    if lane.state == "waiting" and lane.wake:
-        return Cause.TIMER, f"{datetime.fromtimestamp(lane.wake / 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
-    return (Cause.SIGNAL, lane.awaited_signal) if lane.signal else None
+def takes_signal(run: StoredRun, step: StepRecord) -> bool:
+    """Whether the step is waiting, and a signal would complete it."""
+    lane = run.reader.get(fields.LANE, step.lane) if step.status.is_open else None
+    return bool(lane and lane.signal and lane.target == step.position)
 
 
-def failure_groups(
-    run: StoredRun, fork: Position, masker_of: Callable[[Iterable[LaneId]], Masker]
-) -> list[FailureGroup]:
-    """The failed branches of a fork by their masked root error, commonest first. At most the first 2,000 are read."""
-    reader, state = run.reader, run.reader.get(fields.FORK, fork)
-    if not (state and state.failed):
-        return []
-    indexes = sorted({*state.failures, *reader.stopped_branches(fork, _FAILURES_READ)})
-    stored = reader.many_encoded(
-        (field, ids.branch(fork, index)) for index in indexes for field in (fields.LANE, fields.FAILURE)
-    )
-    failures = {
-        index: fields.FAILURE.decode(encoded)
-        for index, lane, encoded in zip(indexes, stored[::2], stored[1::2], strict=True)
-        if lane and encoded and reader.decode(fields.LANE, lane).state in ("failed", "deferred")
-    }
-    examples = {failure.message: ids.branch(fork, index) for index, failure in failures.items()}
-    masker = masker_of(examples.values())
-    shown = {message: masker.text(message) for message in examples}
-    groups: dict[str, FailureGroup] = {}
-    for index, failure in failures.items():
-        message = shown[failure.message]
-        group = groups.setdefault(message, FailureGroup(message, [], []))
-        group.branches.append(index)
-        group.steps.append(" > ".join(failure.trail))
-    return sorted(groups.values(), key=lambda group: -len(group.branches))
+class _Causes:
+    """Looks up once what many lanes have in common."""
+
+    def __init__(self, run: StoredRun) -> None:
+        self._run = run
+        self._queues: dict[str, tuple[Cause, str]] = {}
+        self._timers: dict[tuple[str, bool], Cause] = {}
+
+    def of(self, id: LaneId, lane: Lane) -> tuple[Cause, str] | None:
+        """A cause and its subject. That of a timer is the step, so that its lanes stay together whenever each wakes."""
+        if lane.state == "running":
+            return Cause.RUNNING, lane.worker_name
+        if lane.state == "ready":
+            if lane.route not in self._queues:
+                is_consumed = self._run.engine.router.consumers(lane.route)
+                self._queues[lane.route] = Cause.QUEUED if is_consumed else Cause.NO_WORKER, queue_of(lane.route)
+            return self._queues[lane.route]
+        if lane.state == "throttled" and lane.limiter:
+            return Cause.THROTTLED, lane.limiter.name
+        if lane.state == "waiting" and lane.awaits_orphan:
+            return Cause.ORPHAN, ""
+        if lane.state == "waiting" and lane.wake:
+            if (step := (lane.label, bool(lane.signal))) not in self._timers:
+                self._timers[step] = Cause.RETRY if _is_retry(self._run.reader.get(fields.CURSOR, id)) else Cause.TIMER
+            return self._timers[step], lane.label
+        return (Cause.SIGNAL, lane.awaited_signal) if lane.signal else None
+
+
+def _is_retry(cursor: Cursor | None) -> bool:
+    top = cursor.top if cursor else None
+    if isinstance(top, PauseFrame) or (isinstance(top, CallFrame) and top.polls):
+        return False
+    return isinstance(top, TryFrame) or (isinstance(top, StepFrame) and top.attempt.used > 0)
+
+
+def _waiting(run: StoredRun, cause: Cause, subject: str, lanes: dict[LaneId, Lane]) -> Waiting:
+    id, first = next(iter(lanes.items()))
+    labels = {lane.label for lane in lanes.values()}
+    steps = (first.label or f"branch {ids.index_of(id)}") + (" and others" if len(labels) > 1 else "")
+    waiting = Waiting(cause, subject, steps, len(lanes))
+    if cause in (Cause.TIMER, Cause.RETRY):
+        wakes = [lane.wake for lane in lanes.values()]
+        until = (min(wakes),) if max(wakes) - min(wakes) < 1000 else (min(wakes), max(wakes))
+        waiting = waiting._replace(subject=_in_utc(until), until=until)
+    if first.signal and first.count:
+        its_run = ids.public_id(run.reader.root, Position(first.target.rpartition("_")[0]))
+        waiting = waiting._replace(first=(its_run, ids.entry_key(id, first.count - 1)))
+    return waiting
+
+
+def _in_utc(moments: Sequence[int]) -> str:
+    times = (datetime.fromtimestamp(min(moment, _LAST_MOMENT) / 1000, UTC) for moment in moments)
+    return " to ".join(f"{time:%Y-%m-%d %H:%M:%S} UTC" for time in times)

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from orchestrator.engine.records import diagnosis
+from orchestrator.engine.records import cancelling, diagnosis, fork_failures, passes
 from orchestrator.engine.records.credentials import Credentials
 from orchestrator.engine.records.rows import Row, Rows
 from orchestrator.engine.records.steps import add_values, counts_of, mask, steps_of
@@ -17,7 +17,17 @@ from orchestrator.engine.state import entries
 from orchestrator.engine.state.scope import RunScope
 from orchestrator.errors import NotFound
 from orchestrator.masking import Masker, without_credentials
-from orchestrator.record import FailureGroup, ForkRecord, LargeValue, RunRecord, RunSummary, StepRecord, Waiting
+from orchestrator.record import (
+    FailureGroup,
+    ForkRecord,
+    LargeValue,
+    Outcome,
+    RunRecord,
+    RunSummary,
+    Setback,
+    StepRecord,
+    Waiting,
+)
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.ids import NEVER, EntryKey, Millis, Position
 from orchestrator.store.format.states import StoredFork
@@ -49,6 +59,7 @@ class History:
         self._run, self._branches_searched = run, branches_searched
         self.status, self.is_live = run.header.status, run.is_live
         self._reasons: dict[str, str] = {}  # of the steps that were outlined, for `preview` to mask
+        self._items: dict[str, str] = {}  # and where the items of their passes are
         self._joins: dict[str, tuple[str, StoredFork, Millis]] = {}
 
     def summary(self) -> RunSummary:
@@ -98,7 +109,8 @@ class History:
         steps = steps_of(self._run, [row])
         add_values(self._run, [row], steps)
         self._credentials.survey.add([steps[0].lane])
-        self._mask(steps, whole=whole)
+        steps[0].item = item = passes.item_of(self._run, steps[0])
+        self._mask(steps, *([] if item is UNSET else [item]), whole=whole)
         return steps[0]
 
     def outline(self) -> list[StepRecord]:
@@ -116,6 +128,7 @@ class History:
         run, reader = self._run, self._run.reader
         given, output = (fields.RUN_INPUT, str(run.position)), (fields.RUN_OUTPUT, str(run.position))
         wanted = [given, output, *((kind, step.key) for step in steps for kind in (fields.INPUT, fields.OUTPUT))]
+        wanted += ((fields.ITEM, self._items[step.key]) for step in steps if step.key in self._items)
         sizes = zip(wanted, reader.sizes(wanted), strict=True)
         shown: dict[object, Json] = {field: LargeValue(size) for field, size in sizes if size > _PREVIEWED_BYTES}
         small = [field for field in wanted if field not in shown]
@@ -125,17 +138,30 @@ class History:
         previews = [replace(step, reason=masker.text(self._reasons[step.key])) for step in steps]
         for step in previews:
             step.input, step.output = (shown.get((kind, step.key), UNSET) for kind in (fields.INPUT, fields.OUTPUT))
+            step.item = shown.get((fields.ITEM, self._items.get(step.key)), UNSET)
         returned = UNSET if self.is_live else shown.get(output, UNSET)
         return RunRecord(self._summary(masker), previews, shown.get(given, UNSET), returned)
 
     def fork(self, position: str) -> ForkRecord:
         """The fork at a position, or raise NotFound."""
         name, fork, _ = self._join(position)
-        return ForkRecord(name, counts_of(fork, is_folded=True), self.failure_groups(position))
+        return ForkRecord(name, counts_of(fork, is_folded=True), self.failure_groups(position, Outcome))
 
-    def failure_groups(self, position: str) -> list[FailureGroup]:
-        """The failed branches of the fork at a position by their error, commonest first."""
-        return diagnosis.failure_groups(self._run, Position(position), self._masker)
+    def failure_groups(self, position: str, outcomes: Iterable[Outcome] = (Outcome.FAILED,)) -> list[FailureGroup]:
+        """The branches of the fork at a position that had each outcome, by their error, commonest first."""
+        reader, fork = self._run.reader, Position(position)
+        return [group for outcome in outcomes for group in fork_failures.groups(reader, fork, outcome, self._masker)]
+
+    def setbacks(self) -> list[Setback]:
+        """How the run had ended before each of its retries."""
+        return [replace(one, reason=self._masker().text(one.reason)) for one in self._run.header.setbacks]
+
+    def takes_signal(self, step: StepRecord) -> bool:
+        return diagnosis.takes_signal(self._run, step)
+
+    def effect_of_cancelling(self) -> str:
+        """What would become of the runs above this one."""
+        return cancelling.effect_above(self._run)
 
     def waiting_for(self) -> list[Waiting]:
         """Why a run that is under way has not got further."""
@@ -148,6 +174,7 @@ class History:
 
     def _outlined(self, rows: Sequence[Row]) -> list[StepRecord]:
         steps = steps_of(self._run, rows)
+        self._items |= passes.item_ids(self._run, steps)
         for step in steps:
             self._reasons[step.key], step.reason = step.reason, ""
         return steps

@@ -38,6 +38,8 @@ def counts_of(fork: StoredFork, is_folded: bool) -> ForkCounts:
         branches=fork.width,
         admitted=fork.admitted,
         completed=fork.done,
+        tolerated=fork.tolerated,
+        retried=fork.retried,
         failed=fork.failed,
         cancelled=left if fork.is_over else 0,
         under_way=0 if fork.is_over else fork.active,
@@ -73,7 +75,7 @@ def mask(steps: Sequence[StepRecord], masker: Masker) -> None:
         return masker.stored(value) if isinstance(value, bytes) else value if value is UNSET else masker.value(value)
 
     for step in steps:
-        step.input, step.output = masked(step.input), masked(step.output)
+        step.input, step.output, step.item = masked(step.input), masked(step.output), masked(step.item)
         step.reason = step.reason and masker.text(step.reason)
         if step.late:
             step.late.output, step.late.reason = masker.value(step.late.output), masker.text(step.late.reason)

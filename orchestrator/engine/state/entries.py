@@ -49,6 +49,7 @@ def step_record(root: str, key: EntryKey, entry: Entry) -> StepRecord:
         parent_fork=ids.fork_of(lane),
         child_id=ids.public_id(root, entry.position) if entry.has_child else None,
         has_assembled_output=entry.view is not None,
+        setbacks=entry.setbacks,
     )
 
 

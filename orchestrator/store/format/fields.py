@@ -81,4 +81,5 @@ ORPHANED_CLAIM = Field("x:", bytes.decode)  # a line for each whose task is stil
 FORK = Field("f:", deserializer(StoredFork))
 BRANCH_TEMPLATE = Field("s:", deserializer(Cursor))
 FIRST_ROUTES: Field[Any] = Field("h:", loads)  # the route and label of each branch's first message
+NOTED_BRANCH = Field("y:", int)  # by "<fork>:tolerated<n>" or "<fork>:retried<n>", the index of the nth such branch
 MEMO = _value("m:")  # also by entry, in place of an output that is assembled when it is read

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from orchestrator.plan import RunStatus, StepStatus
+from orchestrator.record import Setback
 from orchestrator.store.format.ids import NEVER, NO_ENTRY, ROOT, EntryKey, LaneId, Millis, Position
 from orchestrator.values import Json
 
@@ -25,6 +26,7 @@ class Header(Struct, omit_defaults=True):
     masked_keys: list[str] | None = None  # the plan's, which the record must hide even if the plan is lost
     failure_kind: str = ""  # the `Failure.kind` of what ended it
     exception: Json = None  # and its `Failure.exception`
+    setbacks: tuple[Setback, ...] = ()
 
 
 class View(Struct, array_like=True):
@@ -53,6 +55,7 @@ class Entry(Struct, array_like=True, omit_defaults=True):
     has_fork: bool = False
     has_child: bool = False
     view: View | None = None
+    setbacks: tuple[Setback, ...] = ()
 
 
 class Undo(Struct, omit_defaults=True):

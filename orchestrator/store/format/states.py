@@ -115,6 +115,8 @@ class StoredFork(Shared):
     deferred: int = 0  # of those, the ones whose only failures were deferred
     failures: list[int] = []  # the first few
     had_optional_failure: bool = False
+    tolerated: int = 0  # of those that are done, the ones that had such a failure
+    retried: int = 0  # and the ones that had failed before a retry; Lua sees nil until there has been one
     awaited_step_failed: bool = False
     deciding_branch: int | None = None  # that won the race, or broke the fork
     retried_up_to: str | None = None  # how far a retry has got with admitting its stopped branches again

@@ -65,8 +65,9 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
         if late and late.status is StepStatus.COMPLETED:
             return finish(lane, node, frame, Succeeded(late.output))
         if awaits_orphan := bool(is_running and frame.attempt.awaits_prior):
-            wake = frame.queue_deadline = NEVER  # this is no wait for a worker, which begins when it is over
-        elif frame.rules and frame.rules.queue_timeout and not frame.queue_deadline:
+            # This is no wait for a worker, which begins when it is over.
+            wake, frame.queue_deadline = NEVER, frame.queue_deadline if node.timing else NEVER
+        elif frame.rules and frame.rules.queue_timeout and not (frame.queue_deadline or node.timing):
             frame.queue_deadline = after(lane.now(), frame.rules.queue_timeout)
     stored = lane.reader.require_encoded(fields.INPUT, frame.key)
     work = node.work(lane.scope, given := fields.INPUT.decode(stored))

@@ -73,7 +73,7 @@ function Branches.reopen(ctx, run, position)
     fork.active, fork.next, fork.retried_up_to = 1, fork.width, nil
     Lanes.move(ctx, Events.retry(ctx, run, winner.id), 'ready')
   end
-  fork.failures, fork.deferred, fork.deciding_branch = nil, nil, nil
+  fork.failures, fork.deferred, fork.deciding_branch, fork.retried = nil, nil, nil, fork.retried or 0
   Forks.move(ctx, run, fork, opening_state(fork))
   Branches.admit(ctx, run, fork)
 end
@@ -84,12 +84,21 @@ function Branches.pass_slot(ctx, lane, fork, claim)
   return Branches.admit(ctx, lane.run, fork, claim)
 end
 
+-- Counts and lists a branch that is done although something in it had failed.
+local function note(ctx, run, fork, outcome, index)
+  fork[outcome] = (fork[outcome] or 0) + 1
+  Context.save(ctx, run, 'y:' .. fork.position .. ':' .. outcome .. fork[outcome], index)
+end
+
 -- Applies the fork's policy to a branch that has ended. Returns the branch that the claim takes next, if any.
 function Branches.ended(ctx, lane, fork, move, claim)
   local index, outcome = tonumber(string.match(lane.id, '%d+$')), move.outcome
   fork.active, fork.had_optional_failure = fork.active - 1, fork.had_optional_failure or move.had_optional_failure
   if outcome == 'done' then
     fork.done = fork.done + 1
+    if move.had_optional_failure then note(ctx, lane.run, fork, 'tolerated', index) end
+    local had_failed = fork.retried and redis.call('HEXISTS', ctx.prefix .. 'run:' .. lane.run, 'e:' .. lane.id) == 1
+    if had_failed then note(ctx, lane.run, fork, 'retried', index) end
   else
     fork.failed = fork.failed + 1
     if outcome == 'deferred' then fork.deferred = (fork.deferred or 0) + 1 end
