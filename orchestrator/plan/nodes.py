@@ -148,6 +148,7 @@ class Choice(Step):
 
     choose: Callable[[Scope, Json], tuple[int | None, Json]]  # the case to run, if any, and the output
     cases: list[Node]
+    case_names: tuple[str, ...] = ()  # only shown
 
     def children(self) -> Iterable[Node]:
         return self.cases

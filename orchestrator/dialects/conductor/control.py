@@ -1,5 +1,7 @@
 """SWITCH, DECISION, EXCLUSIVE_JOIN, SET_VARIABLE, NOOP, WAIT, HUMAN and TERMINATE."""
 
+from typing import Any
+
 from orchestrator.dialects.conductor import keys, scripts, times
 from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.plan import Choice, Compute, Ending, Fault, Node, Pause, RunStatus, Scope, StepStatus, Stop, Wait
@@ -8,13 +10,14 @@ from orchestrator.values import NOTHING, Json, MissingKey, as_text
 _TERMINATIONS = ("COMPLETED", "FAILED", "TERMINATED")
 
 
-def _cases(builder: TaskBuilder) -> list[Node]:
+def _cases(builder: TaskBuilder) -> dict[str, Any]:
     """The written cases in order, then the default."""
     task = builder.task
     if not task.decision_cases:
         builder.problem(f"{task.type} needs at least one of decisionCases")
     cases: list[Node] = [builder.children(tasks, "decisionCases", key) for key, tasks in task.decision_cases.items()]
-    return [*cases, builder.children(task.default_case, "defaultCase")]
+    cases.append(builder.children(task.default_case, "defaultCase"))
+    return {"cases": cases, "case_names": (*task.decision_cases, "default")}
 
 
 def switch(builder: TaskBuilder) -> Choice:
@@ -29,7 +32,7 @@ def switch(builder: TaskBuilder) -> Choice:
         text = as_text(scripts.evaluate(task.evaluator_type, task.expression, given))
         return positions.get(text, len(positions)), {"evaluationResult": [text], "selectedCase": text}
 
-    return Choice(**builder.identity(), input=builder.input(), choose=choose, cases=_cases(builder))
+    return Choice(**builder.identity(), input=builder.input(), choose=choose, **_cases(builder))
 
 
 def decision(builder: TaskBuilder) -> Choice:
@@ -47,7 +50,7 @@ def decision(builder: TaskBuilder) -> Choice:
         text = as_text(scripts.evaluate(evaluator, expression, given))
         return positions.get(text, len(task.decision_cases)), {"caseOutput": [text]}
 
-    return Choice(**builder.identity(), input=builder.input(), choose=choose, cases=_cases(builder))
+    return Choice(**builder.identity(), input=builder.input(), choose=choose, **_cases(builder))
 
 
 def exclusive_join(builder: TaskBuilder) -> Compute:

@@ -189,6 +189,7 @@ class TaskBuilder(Reporter, ABC):
                 origin=self.pointer,
                 choose=lambda scope, given: (0 if holds(scope) else None, None),
                 cases=[Sequence(steps=nodes)],
+                case_names=(f"if {self.task.if_}",),
             )
         ]
 
@@ -283,7 +284,8 @@ class TaskBuilder(Reporter, ABC):
             return len(cases), {"case": None, "then": self.task.then}
 
         bodies: list[Node] = [Sequence(steps=nodes) for nodes in (*cases, otherwise)]
-        return Choice(**self.step("SWITCH"), choose=choose, cases=bodies)
+        names = (*(name for name, _ in listed), "otherwise")
+        return Choice(**self.step("SWITCH"), choose=choose, cases=bodies, case_names=names)
 
 
 def context(scope: Scope, keys: expressions.Keys) -> Json:

@@ -142,6 +142,7 @@ class SpecificationBuilder(TaskBuilder):
                 origin=self.pointer,
                 choose=lambda scope, given: (1 if state.read(scope, caught) else 0, None),
                 cases=[plan.Sequence(steps=usual), plan.Sequence(steps=handled)],
+                case_names=("nothing caught", "caught"),
             )
         ]
 
