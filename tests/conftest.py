@@ -1,6 +1,7 @@
 import pytest
 
 from orchestrator.settings import settings
+from tests.support import canvas
 from tests.support.fleet import QUICK, Fleet
 from tests.support.web import serving
 
@@ -16,7 +17,8 @@ WORKER_ENV = {
 @pytest.fixture(scope="session")
 def shared_fleet(tmp_path_factory):
     with Fleet(tmp_path_factory.mktemp("shared"), env=WORKER_ENV) as fleet:
-        fleet.start_worker("threads", 64, include="workers,tests.support.celery_features,tests.support.typed")
+        modules = "workers,tests.support.canvas,tests.support.celery_features,tests.support.typed"
+        fleet.start_worker("threads", 64, include=modules)
         yield fleet
 
 
@@ -47,3 +49,10 @@ def web():
 def setting(monkeypatch):
     """Change a setting in this process alone."""
     return lambda name, value: monkeypatch.setattr(settings(), name, value)
+
+
+@pytest.fixture
+def noted():
+    """The arguments of each call of the `note` task under the `workflows` fixture."""
+    canvas.noted.clear()
+    return canvas.noted

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from orchestrator import celery_internals
-from orchestrator.dialects.canvas import shapes
+from orchestrator.dialects.canvas import engine_only, shapes
 from orchestrator.dialects.canvas.builder import Builder, walk
 from orchestrator.dialects.canvas.options import POLICIES
 from orchestrator.dialects.canvas.reading import Reader
@@ -26,6 +26,7 @@ NAMES = (NAME,)
 
 _TASKS_IN_A_NAME = 3
 
+engine_only.register_types()
 celery_internals.keep_options_of_headers(POLICIES)
 
 

@@ -45,7 +45,7 @@ def of_task(options: Mapping[str, Any]) -> TaskOptions:
         raise ValueError("stamped_headers should list the names of other options")
     given = {name: value for name, value in options.items() if value is not None and name not in stamps}
     if unknown := next((name for name in given if name not in _APPLIED and name not in _OF_NO_EFFECT), None):
-        hint = "; it goes on a group" if unknown in POLICIES else did_you_mean(unknown, _APPLIED)
+        hint = "; it goes on a group" if unknown in POLICIES else did_you_mean(unknown, (*_APPLIED, *POLICIES))
         raise ValueError(f"the option {unknown!r} does not apply to a step{hint}")
     if given.get("serializer", "json") != "json":
         raise ValueError("the option 'serializer' does not apply to a step, whose values are always stored as JSON")

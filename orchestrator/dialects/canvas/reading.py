@@ -50,6 +50,8 @@ class Reader:
             return self._read(canvas, given)
         except ValueError as error:
             raise refusal(str(error), self._place) from None
+        except KeyError as error:
+            raise refusal(f"a signature lacks {error}", self._place) from None
         except RecursionError:
             raise refusal(past_limit("the nesting", "max_nesting")) from None
 

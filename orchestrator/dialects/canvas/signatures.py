@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from celery import Signature, Task, group, signature
+from celery import Signature, Task, group
 
 from orchestrator.dialects.canvas.options import POLICIES
 
@@ -39,7 +39,7 @@ def as_signature(given: Any) -> Any:
     if isinstance(given, Task):
         return given.s()
     if isinstance(given, dict) and isinstance(given.get("task"), str):
-        return signature({"args": (), "kwargs": {}, "options": {}} | given)
+        return Signature({"args": (), "kwargs": {}, "options": {}} | given)
     raise ValueError(f"{given!r:.100} is no signature; write task.s(...)")
 
 
@@ -118,9 +118,7 @@ def _chord_parts(chord: Any, given: Given, later: tuple[int, ...]) -> Iterator[P
     members, body = chord["kwargs"]["header"], chord["kwargs"]["body"]
     if body is None:
         raise ValueError("a chord has no body; write chord(header, body)")
-    header = members if isinstance(members, group) else group((), app=chord.app)
-    if header is not members:
-        header.tasks = members
+    header = as_signature(members) if isinstance(members, dict) else group(members, app=chord.app)
     yield _header(header, given._replace(options=without(given.options, "task_id"), links=()))
     options = without(given.options, *POLICIES, "countdown", "eta")
     yield from parts_of(as_signature(body), Given((), {}, options, given.links, given.errbacks, passed=later), later)

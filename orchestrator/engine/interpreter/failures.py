@@ -142,7 +142,11 @@ def _begin_undo(lane: ActiveLane, passing: Passing) -> None:
 def _end_undo(lane: ActiveLane, first: Failure, last: Failure) -> Failure:
     """The run ends for the reason that it had, and that of any undo that failed."""
     lane.pending.put(fields.UNDOS_TAKEN, "", lane.reader.get(fields.UNDOS_LISTED) or 0)
-    return first if last.reason == first.reason else replace(first, message=f"{first.message}; then {last.reason}")
+    return (
+        first
+        if last.reason == first.reason
+        else replace(first, message=f"{first.message}; an undo failed too: {last.reason}")
+    )
 
 
 def _fail_step(lane: ActiveLane, frame: StepFrame, failure: Failure, retry_point: bytes) -> Failure | None:

@@ -1,0 +1,99 @@
+"""`link` and `link_error`, in each of their forms."""
+
+import pytest
+from celery import chain, chord, group, shared_task
+from celery.exceptions import ChordError, TimeLimitExceeded
+
+from orchestrator.canvas import each, within
+from tests.support import canvas
+from tests.support.canvas import Declined, add, become, decline, failure_of, note, result_of, same
+from tests.support.conductor import statuses
+
+pytestmark = pytest.mark.usefixtures("workflows")
+
+
+@shared_task(name="told")
+def told(request, exc, traceback, *own):
+    canvas.noted.append(
+        (request.task, request.args, type(exc), type(exc.__cause__), "no funds" in (traceback or ""), *own)
+    )
+
+
+@shared_task(name="looks_up", bind=True)
+def looks_up(self, task_id):
+    result = self.app.AsyncResult(task_id)
+    canvas.noted.append((task_id, result.state, repr(result.result), "decline" in result.traceback))
+
+
+def test_a_callback_gets_the_result_and_changes_nothing(noted):
+    assert result_of(add.s(1, 2).set(link=[note.s("a"), decline.s()]) | add.s(1)) == 4
+    assert noted == [(3, "a")]
+
+
+def test_a_callback_has_run_even_if_the_next_step_fails(noted):
+    failure_of(same.s(1).set(link=note.s()) | decline.s())
+    assert noted == [(1,)]
+
+
+def test_the_callback_of_a_chain_or_a_chord_is_its_last_tasks(noted):
+    result_of(chain(same.s(1), add.s(1)).set(link=note.s()))
+    result_of(chord([same.s(1)], same.s()).set(link=note.s()))
+    assert noted == [(2,), ([1],)]
+
+
+@pytest.mark.parametrize(
+    ("errback", "wanted"),
+    [
+        (told.s(), ("decline", [1], Declined, type(None), True)),
+        (told.s("own"), ("decline", [1], Declined, type(None), True, "own")),
+        (note.si("own"), ("own",)),
+        (looks_up.s(), ("given", "FAILURE", "Declined('no funds', 402)", True)),
+        (same.s() | note.s(), ("given",)),
+    ],
+)
+def test_an_errback_is_called_in_the_form_that_it_is_written_in(noted, errback, wanted):
+    failure = failure_of((same.s(1) | decline.s().set(task_id="given") | note.s("after")).on_error(errback))
+    assert (noted, failure.reason) == ([wanted], "decline: Declined: ('no funds', 402)")
+
+
+def test_an_errback_can_look_up_the_failure_of_a_task_that_was_given_no_id(noted):
+    failure_of(decline.s().on_error(looks_up.s()))
+    assert [call[1] for call in noted] == ["FAILURE"]
+
+
+def test_a_failed_header_is_told_once_to_the_errbacks_of_the_body(noted):
+    failure_of(chord([decline.s(), decline.s(), same.s()], note.s("body").on_error(told.s())))
+    assert [call[:1] + call[2:4] for call in noted] == [("note", ChordError, Declined)]
+
+
+def test_a_chains_errback_is_called_once_whichever_group_fails(noted):
+    for first, second in ((decline, same), (same, decline)):
+        failure_of(
+            chain([group(first.s(), first.s()), group(second.s(), same.s()), same.s()], app=None).on_error(note.si())
+        )
+    assert noted == [(), ()]
+
+
+def test_a_groups_errback_is_called_for_each_member_that_fails(noted):
+    failure_of(group(decline.s(), same.s(), decline.s()).on_error(note.si()))
+    assert noted == [(), ()]
+
+
+def test_errbacks_hear_of_replacements_items_and_timeouts(workflows, noted):
+    workflows.task(add, workflows.HANG)
+    for failing in (become.s(decline.s()), same.s([1]) | each(decline.s()), within(1, add.s(1, 1))):
+        failure_of(failing.on_error(told.s()))
+    assert [call[2] for call in noted] == [Declined, Declined, TimeLimitExceeded]
+
+
+def test_a_failing_errback_leaves_the_failure_as_it_was(workflows):
+    record = workflows.run(add.s(1, "a").on_error(decline.si()))
+    assert record["reasonForIncompletion"].startswith("add: TypeError")
+    assert statuses(record) == {"add": "FAILED", "decline": "FAILED", "link_error": "COMPLETED_WITH_ERRORS"}
+
+
+def test_a_retry_goes_on_from_the_failed_step_and_errbacks_hear_of_each_failure(workflows, noted):
+    flaky = workflows.task(add, Declined(), Declined(), 5)
+    record = workflows.run((same.s(1) | add.s(1) | same.s()).on_error(note.si()))
+    assert workflows.retry(workflows.retry(record))["output"] == 5
+    assert (flaky.calls, noted) == ([[1, 1]] * 3, [(), ()])
