@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from tests.chaos.workloads import AFTER_JOIN
+from tests.chaos.tasks import AFTER_JOIN
 
 
 class Observed(NamedTuple):
@@ -21,7 +21,8 @@ def outcome(record):
 
 
 def joins(record):
-    return Counter(task["referenceTaskName"] for task in record["tasks"] if task["taskType"] == "JOIN")
+    kinds = ("JOIN", "GROUP", "EACH", "UNDO")
+    return Counter(task["referenceTaskName"] for task in record["tasks"] if task["taskType"] in kinds)
 
 
 def attempts_by_run(calls):

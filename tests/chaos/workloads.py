@@ -2,9 +2,10 @@
 
 from itertools import count
 
+from tests.chaos.canvases import CanvasAuthor
+from tests.chaos.tasks import AFTER_JOIN
 from tests.support.conductor import defined, fan_out, fork, loop, simple, sub, wait, workflow
 
-AFTER_JOIN = "joined"  # begins the key of each step that follows a join
 _DEEPEST = 2
 
 
@@ -80,7 +81,7 @@ class Author:
 
 
 def status_of(number):
-    return "FAILED" if number % 10 == 5 else "COMPLETED"
+    return "FAILED" if number % 10 == 5 or number % 8 == 3 else "COMPLETED"
 
 
 def output_of(tasks):
@@ -88,5 +89,9 @@ def output_of(tasks):
 
 
 def workflows(dice, runs):
-    """Definitions by the id of their run."""
-    return {f"run-{number}": Author(dice).workflow(number) for number in range(runs)}
+    """Definitions by the id of their run. Every fourth is a canvas, and half of those fail and are undone."""
+    return {f"run-{number}": _written(dice, number) for number in range(runs)}
+
+
+def _written(dice, number):
+    return CanvasAuthor(dice).workflow(number, status_of(number)) if number % 4 == 3 else Author(dice).workflow(number)
