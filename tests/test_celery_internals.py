@@ -135,3 +135,22 @@ def test_a_pickled_app_has_the_engine(app, monkeypatch):
     monkeypatch.setattr(installation, "installed", [])
     copy = pickle.loads(pickle.dumps(install(app)))
     assert copy.orchestrator is not app.orchestrator and "orchestrator.step" in copy.tasks
+
+
+def test_a_task_can_stand_around_its_message_and_its_signals(app):
+    seen = []
+
+    class Wrapped(celery_internals.WrappedTask):
+        def handle_message(self, handle, *message):
+            seen.append("around")
+            return handle(*message)
+
+    @app.task(base=Wrapped, shared=False, ignore_result=True)
+    def task():
+        seen.append("run")
+
+    signals.task_prerun.connect(note := lambda **_: seen.append("prerun"))
+    trace.trace_task(app.tasks[task.name], "id", (), {}, app=app)
+    signals.task_prerun.disconnect(note)
+    assert seen == ["around", "prerun", "run"]
+    assert "tasks[task].__trace__(" in inspect.getsource(trace.fast_trace_task)

@@ -9,6 +9,7 @@ from orchestrator.celery_internals.canvas import (
     takes_request,
 )
 from orchestrator.celery_internals.events import LONGEST_REPR, StepEnd, StepRequest, Unsuccessful
+from orchestrator.celery_internals.instrumentation import WrappedTask, has_opentelemetry, has_sentry
 from orchestrator.celery_internals.publishing import batch, custom_headers, intercepted, publish_signature
 from orchestrator.celery_internals.results import (
     UncachedResult,
@@ -40,12 +41,15 @@ __all__ = [
     "UncachedResult",
     "UnsentRetry",
     "Unsuccessful",
+    "WrappedTask",
     "argument_check",
     "batch",
     "call_in_spawned_children",
     "custom_headers",
     "exception_from",
+    "has_opentelemetry",
     "has_router_function",
+    "has_sentry",
     "intercepted",
     "keep_options_of_headers",
     "on_new_limits",

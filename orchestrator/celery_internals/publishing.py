@@ -54,7 +54,9 @@ def publish_signature(task: Any, args: Any, options: dict[str, Any]) -> None:
 def custom_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
     """Of a message's headers or a request's attributes, those that its sender added, stamps included."""
     stamps = {key: headers[key] for key in ("stamped_headers", "stamps") if headers.get(key)}
-    return {**(Context(headers).headers or {}), **stamps}
+    # Some libraries add theirs under "headers", and Celery would then show no others.
+    outer = Context({**headers, "headers": None}).headers
+    return {**(headers.get("headers") or {}), **(outer or {}), **stamps}
 
 
 class _Interceptor:

@@ -15,6 +15,8 @@ from celery.app.task import Context
 from celery.exceptions import Ignore, ImproperlyConfigured, Reject, Retry, WorkerShutdown, WorkerTerminate
 from celery.loaders.base import BaseLoader
 
+from orchestrator.celery_internals.instrumentation import without_sentrys_span
+
 Tracer = Callable[[tuple[Any, ...], Mapping[str, Any], dict[str, Any]], tuple[Any, BaseException | None]]
 _HOOKS = ("__call__", "before_start", "on_success", "after_return")
 _LOADER_HOOKS = ("on_task_init", "on_process_cleanup")
@@ -35,7 +37,7 @@ class Replaced(Ignore):
 
 def tracer_for(task: Any) -> Tracer:
     """Run a task in place as a worker would, with its hooks, signals and clean-up, but hand a retry back to us."""
-    trace = tracing.build_tracer(task.name, task, app=task.app)
+    trace = without_sentrys_span(tracing.build_tracer(task.name, task, app=task.app))
     has_hooks = any(hook in vars(task) or getattr(type(task), hook) is not getattr(Task, hook) for hook in _HOOKS)
     has_hooks |= any(getattr(type(task.app.loader), hook) is not getattr(BaseLoader, hook) for hook in _LOADER_HOOKS)
     _keep_canvases()

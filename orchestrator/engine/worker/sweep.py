@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
+from orchestrator.engine.execution import tracing
 from orchestrator.engine.execution.driver import dispatch, fire_timers
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import PROBE_TASK, is_workers_own, options_of
@@ -52,7 +53,8 @@ class Sweep:
 
     def _attempt(self, duty: Callable[[], None]) -> None:
         try:
-            duty()
+            with tracing.untraced():
+                duty()
         except StoreUnavailable as error:
             if time.monotonic() > self._complained + _COMPLAIN_SECONDS:
                 self._complained = time.monotonic()

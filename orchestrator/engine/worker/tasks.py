@@ -1,16 +1,19 @@
 """The four Celery tasks that the engine adds to an app."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
-from celery import Task, states
+from celery import states
 
 from orchestrator import celery_internals
 from orchestrator.engine.client import arguments, start_options
 from orchestrator.engine.client.result import RunResult
 from orchestrator.engine.client.start import Start, launch_of
+from orchestrator.engine.execution import tracing
 from orchestrator.engine.execution.driver import dispatch
+from orchestrator.engine.execution.traced_driver import TracedDriver
 from orchestrator.engine.execution.worker_driver import WorkerDriver
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import JOIN_TASK, PROBE_TASK, START_TASK, STEP_TASK, options_of
@@ -40,19 +43,24 @@ _OWN_SETTINGS = {
 }
 
 
-class _Own(Task):
+class _Own(celery_internals.WrappedTask):
     @classmethod
     def annotate(cls) -> None:
         super().annotate()
         for name, value in _OWN_SETTINGS.items():
             setattr(cls, name, value)
 
+    def handle_message(self, handle: Callable[..., Any], *message: Any) -> Any:
+        with tracing.untraced():
+            return handle(*message)
+
 
 class _Link(_Own):
     """A link of a chain, or a member or the body of a chord."""
 
     def apply_async(self, args: Any = None, kwargs: Any = None, **options: Any) -> None:
-        celery_internals.publish_signature(self, tuple(args), options)
+        with tracing.publishing(self.name, options["task_id"]):
+            celery_internals.publish_signature(self, tuple(args), options)
 
 
 class _Start(_Own):
@@ -67,14 +75,14 @@ class _Start(_Own):
         start = Start(engine, uuid4() if task_id is None else task_id, launch, options, route)
 
         def record(headers: dict[str, Any]) -> bool:
-            start.record(headers)
+            start.record(tracing.for_every_step(headers))
             return options.delay <= 0
 
         # The message has no input, and goes through Celery's own sending, where signals and apps add their headers.
         shown = {"argsrepr": repr((start.plan.name, start.run_id)), "kwargsrepr": "{}"}
         sent = shown | options.for_message | celery_internals.route_options(options_of(route))
         try:
-            with celery_internals.intercepted(self.app, sent, record):
+            with tracing.publishing(self.name, start.run_id), celery_internals.intercepted(self.app, sent, record):
                 super().apply_async((start.plan.name,), {"is_recorded": True}, start.run_id, **sent)
         except Exception as error:
             if isinstance(error, TypeError | AttributeError | ValueError) and not start.is_recorded:
@@ -92,7 +100,7 @@ def step(self: Any, run: str, target: LaneId | Position) -> celery_internals.Uns
     """Claim the lane that is ready at a target, and run it. This is the JOIN task too."""
     engine: Engine = self.app.orchestrator
     with engine.claims.new(self.request.id) as claim, prefork.following_main_process(self.app, engine.claims.file):
-        driver = WorkerDriver(engine, run, self.request, claim)
+        driver = (TracedDriver if tracing.libraries() else WorkerDriver)(engine, run, self.request, claim)
         driver.run(target)
     return celery_internals.Unsuccessful(run, [*driver.unsuccessful.values()]) if driver.unsuccessful else None
 
@@ -128,7 +136,7 @@ def _record_message(engine: Engine, request: Any, launch: Launch) -> None:
     start_options.refuse_unsupported(canvas | limits)
     options = start_options.StartOptions(priority=(request.delivery_info or {}).get("priority") or None)
     start = Start(engine, request.id, launch, options, engine.router.route())
-    start.record(celery_internals.custom_headers(vars(request)))
+    start.record(tracing.for_every_step(celery_internals.custom_headers(vars(request))))
 
 
 def add_to(app: Any) -> None:
