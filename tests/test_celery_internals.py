@@ -7,7 +7,7 @@ import re
 
 import click
 import pytest
-from celery import Celery, current_task, signals
+from celery import Celery, current_task, group, signals
 from celery.app import trace
 from celery.bin.worker import worker as worker_command
 from celery.exceptions import Retry
@@ -154,3 +154,46 @@ def test_a_task_can_stand_around_its_message_and_its_signals(app):
     signals.task_prerun.disconnect(note)
     assert seen == ["around", "prerun", "run"]
     assert "tasks[task].__trace__(" in inspect.getsource(trace.fast_trace_task)
+
+
+def test_a_chord_keeps_a_header_that_has_a_policy_and_no_other(app):
+    members = [app.signature("pay"), app.signature("ship")]
+    assert (group(members).set(queue="a") | app.signature("total")).tasks == members
+    (kept,) = (group(members).set(fail_fast=True) | app.signature("total")).clone().tasks
+    assert (list(kept.tasks), kept.options) == (members, {"fail_fast": True})
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "own"),
+    [
+        (lambda task_id: None, {}, ()),
+        (lambda request, exc, traceback: None, {}, ()),
+        (lambda *given: None, {}, ()),
+        (lambda task_id, order: None, {}, (7,)),
+        (lambda request, exc, traceback, order: None, {}, (7,)),
+        (lambda self, request, exc, traceback: None, {"bind": True}, ()),
+    ],
+)
+def test_an_errback_is_called_in_the_form_that_celery_would_choose(app, monkeypatch, function, options, own):
+    function.__name__ = "errback"
+    errback, sent_by_id = app.task(function, name="errback", shared=False, **options), []
+    monkeypatch.setattr(group, "apply_async", lambda *given, **_: sent_by_id.append(given))
+    request = celery_internals.request_of({"id": "failed", "errbacks": [errback.s(*own)], "delivery_info": {}})
+    app.backend._call_task_errbacks(request, ValueError(), None)
+    assert celery_internals.takes_request(errback, own, {}) is not bool(sent_by_id)
+
+
+def test_a_signatures_arguments_are_checked_unless_its_task_says_not_to(app):
+    def pay(amount):
+        return amount
+
+    checked, unchecked = (app.task(pay, name=str(on), shared=False, typing=on) for on in (True, False))
+    with pytest.raises(TypeError):
+        celery_internals.argument_check(checked.s())(1, 2)
+    assert [celery_internals.argument_check(one) for one in (unchecked.s(), app.signature("unknown"))] == [None, None]
+
+
+def test_a_stored_exception_comes_back_as_its_class_or_a_stand_in():
+    known = celery_internals.exception_from({"exc_type": "KeyError", "exc_module": "builtins", "exc_message": ["a"]})
+    other = celery_internals.exception_from({"exc_type": "Declined", "exc_module": "gone", "exc_message": [402]})
+    assert (type(known), known.args, repr(other)) == (KeyError, ("a",), "Declined(402)")

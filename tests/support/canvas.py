@@ -1,7 +1,7 @@
 """Tasks as a team writes them for canvas: positional arguments, and no knowledge of the engine."""
 
 import pytest
-from celery import shared_task, signature
+from celery import shared_task
 
 import orchestrator
 from orchestrator.values import NOTHING
@@ -70,12 +70,6 @@ def pay_unless(item, declined=()):
 @shared_task(name="request_field", bind=True)
 def request_field(self, *names):
     return self.request.get(names[-1])
-
-
-@shared_task(name="become", bind=True)
-def become(self, *given):
-    """Replace itself with the canvas that is its last argument."""
-    return self.replace(signature(given[-1]))
 
 
 @shared_task(name="count_down", bind=True)

@@ -6,7 +6,7 @@ import signal
 import time
 from pathlib import Path
 
-from celery import shared_task
+from celery import shared_task, signature
 
 import orchestrator
 
@@ -36,6 +36,12 @@ def echo(**given):
 @shared_task(name="count")
 def count(parts):
     return {"count": len(parts)}
+
+
+@shared_task(name="become", bind=True)
+def become(self, *given):
+    """Replace itself with the canvas that is its last argument."""
+    return self.replace(signature(given[-1]))
 
 
 @shared_task(name="boom")

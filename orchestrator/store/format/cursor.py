@@ -176,6 +176,7 @@ class UndoFrame(DetourFrame, tag="undo"):
 
     passing: Passing
     awaited: list[Position] | None = None  # the undoable steps whose tasks were running at the last look
+    looks: int = 0
 
 
 _Steps = StepFrame | CallFrame | PauseFrame | LoopFrame | TryFrame | UndoableFrame | ForkFrame | ChildFrame

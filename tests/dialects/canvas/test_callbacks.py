@@ -6,8 +6,9 @@ from celery.exceptions import ChordError, TimeLimitExceeded
 
 from orchestrator.canvas import each, within
 from tests.support import canvas
-from tests.support.canvas import Declined, add, become, decline, failure_of, note, result_of, same
+from tests.support.canvas import Declined, add, decline, failure_of, note, result_of, same
 from tests.support.conductor import statuses
+from tests.support.tasks import become
 
 pytestmark = pytest.mark.usefixtures("workflows")
 

@@ -8,7 +8,6 @@ from orchestrator.canvas import each, wait_for
 from tests.support.canvas import (
     Declined,
     add,
-    become,
     count_down,
     failure_of,
     note,
@@ -18,6 +17,7 @@ from tests.support.canvas import (
     total,
 )
 from tests.support.conductor import statuses
+from tests.support.tasks import become
 
 pytestmark = pytest.mark.usefixtures("workflows")
 

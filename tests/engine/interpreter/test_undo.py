@@ -8,8 +8,9 @@ from orchestrator import start_workflow
 from orchestrator.canvas import each, race, undoable, wait_for, within
 from orchestrator.engine.interpreter import failures
 from orchestrator.store.format import fields
-from tests.support.canvas import Declined, add, become, decline, failure_of, note, pay_unless, result_of, same
+from tests.support.canvas import Declined, add, decline, failure_of, note, pay_unless, result_of, same
 from tests.support.conductor import statuses, sub, workflow
+from tests.support.tasks import become
 from tests.support.waiting import until
 
 

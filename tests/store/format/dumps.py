@@ -18,7 +18,7 @@ from tests.support.waiting import until
 FOLDER = Path(__file__).parent
 RELEASED_FORMAT = 1  # raise it with a release; dumps up to this format are never made again
 _CENTURY_SECONDS = str(100 * 365 * 24 * 3600)
-_SLOTS = 28
+_SLOTS = 32
 
 
 def save(client):

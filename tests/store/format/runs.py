@@ -11,8 +11,10 @@ from datetime import datetime
 
 import msgspec
 import pytest
+from celery import group, signature
 
 import orchestrator
+from orchestrator.canvas import undoable, wait_for, within
 from tests.support import graphs, serverless, twinit
 from tests.support.conductor import defined, fan_out, fork, loop, simple, sub, wait, work, workflow
 from tests.support.waiting import until
@@ -85,6 +87,10 @@ def retry_only_by_force(fleet, run):
 
 def held(key):
     return work(key, hold="go")
+
+
+def call(key, **inputs):
+    return signature("work", kwargs={"key": key, **inputs}, immutable=True)
 
 
 def permissive(key, **inputs):
@@ -219,6 +225,36 @@ RUNS |= {
         "nested_done nested_held nested_child after_nested",
         [started("nested_held", "nested_child"), reaches("nested_done"), cancel("unwanted"), ends("TERMINATED")],
         [retry, signal("gate")],
+    ),
+    "canvas": Run(
+        group(call("canvas_done"), call("canvas_held", hold="go")) | wait_for("approval"),
+        "yes",
+        "canvas_done canvas_held",
+        [started("canvas_held"), reaches("work.0")],
+        [signal("approval", "yes")],
+    ),
+    "canvas_replaced": Run(
+        signature("become", (within(10**9, call("replacement", hold="go")),))
+        | group(call("after"), signature("count")),
+        [{"key": "after"}, {"count": 1}],
+        "replacement after",
+        [started("replacement")],
+    ),
+    "canvas_in_errback": Run(
+        undoable(call("booked"), call("unbooked")) | call("declined", fail=1).on_error(call("errback", hold="go")),
+        {},
+        "booked declined errback unbooked",
+        [started("errback")],
+        status="FAILED",
+    ),
+    "canvas_undoing": Run(
+        undoable(call("first_do"), call("last_undo"))
+        | undoable(call("last_do"), call("first_undo", hold="go"))
+        | wait_for("never"),
+        {},
+        "first_do last_do first_undo last_undo",
+        [reaches("never", "IN_PROGRESS"), cancel("unwanted"), started("first_undo")],
+        status="TERMINATED",
     ),
     "kept_in_serverless": Run(
         serverless.specification(

@@ -12,7 +12,7 @@ from orchestrator.store.format.ids import Position
 from orchestrator.store.format.records import Undo
 from orchestrator.store.requests import Ready, Waiting
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = (0.1, 0.2, 0.4, 0.8, 1.5, 3, 5)
 _ONE_AT_A_TIME = ForkPolicy(limit=1, on_failure="finish")
 
 
@@ -41,7 +41,8 @@ def enter_fork(lane: ActiveLane, node: UndoFork) -> Next | None:
     frame.awaited = _running(lane, _listed(lane) if frame.awaited is None else frame.awaited)
     if frame.awaited:
         move = lane.move(Waiting)
-        move.wake = ids.after(lane.now(), _POLL_SECONDS)
+        move.wake = ids.after(lane.now(), _POLL_SECONDS[frame.looks])
+        frame.looks = min(frame.looks + 1, len(_POLL_SECONDS) - 1)
         return move
     members = [member for _, member in sorted(_members(lane, _listed(lane)), key=lambda one: one[0])]
     if not members:
