@@ -1,39 +1,59 @@
 """The public functions that read runs and operate on them."""
 
-from typing import Any
+from datetime import date, timedelta
+from itertools import islice
+from typing import cast
+from uuid import UUID
 
 from orchestrator import conductor_shape
 from orchestrator.api import current_engine
 from orchestrator.engine import records
-from orchestrator.engine.client import arguments, control, signals
+from orchestrator.engine.client import arguments, control, registry, signals
 from orchestrator.engine.client.result import RunResult
 from orchestrator.ready import current_engine_app
+from orchestrator.record import WorkflowSummary
+from orchestrator.shapes import ListedRun, Run
 from orchestrator.values import Json, to_python
 
+Name = str | int | UUID  # a whole number or a UUID stands for its text
+RunId = Name | RunResult
+Moment = date | timedelta | str  # a time, or an age
 
-def get_run(run_id: str) -> dict[str, Any]:
+
+def get_run(run_id: RunId) -> Run:
     """The whole record of a run or a child run, in the shape of Conductor's."""
     record = records.open_history(current_engine(), arguments.run_id(run_id)).record()
-    shaped: dict[str, Any] = to_python(conductor_shape.run(record), strict=False)
+    shaped: Run = to_python(conductor_shape.run(record), strict=False)
     return shaped
 
 
 def list_runs(
-    workflow: str | None = None, status: str | None = None, *, limit: int = 50, offset: int = 0
-) -> list[dict[str, Json]]:
-    """Summaries of runs, newest first. Child runs are found through their parents."""
-    filters = arguments.optional_text(workflow, "workflow"), arguments.optional_text(status, "status")
-    page = arguments.whole_number(limit, "limit"), arguments.whole_number(offset, "offset")
-    return [conductor_shape.summary(run) for run in records.list_runs(current_engine(), *filters, *page)]
+    workflow: str | None = None,
+    status: str | None = None,
+    *,
+    correlation_id: Name | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    limit: int = 50,
+    offset: int = 0,
+) -> list[ListedRun]:
+    """Summaries of the runs that started from `since` and before `until`, newest first.
+
+    Child runs are found through their parents.
+    """
+    engine, skipped = current_engine(), arguments.whole_number(offset, "offset")
+    ids = records.run_ids(engine, arguments.filters(engine, workflow, status, correlation_id, since, until))
+    page = islice(ids, skipped, skipped + arguments.whole_number(limit, "limit"))
+    return [cast(ListedRun, conductor_shape.summary(run)) for run in records.summaries(engine, page)]
 
 
-def cancel(run_id: str, reason: str | None = None) -> bool:
+def cancel(run_id: RunId, reason: str | None = None) -> bool:
     """End a run or a child run as TERMINATED. Returns False if it had already ended."""
     why = arguments.optional_text(reason, "the reason") or "cancelled"
     return control.cancel(current_engine(), arguments.run_id(run_id), why)
 
 
-def retry(run_id: str, *, force: bool = False) -> RunResult:
+def retry(run_id: RunId, *, force: bool = False) -> RunResult:
     """Go on with a run that did not complete, running only its failed and cancelled steps.
 
     Once a failure workflow has started for the run, this is refused unless it is forced.
@@ -43,7 +63,26 @@ def retry(run_id: str, *, force: bool = False) -> RunResult:
     return RunResult(run_id, app=current_engine_app())
 
 
-def signal(run_id: str, step: str, output: Json = None) -> None:
+def signal(run_id: RunId, step: str, output: Json = None) -> None:
     """Complete a waiting step, with an output if one is given. A step never reached before gets it when it is."""
     target = arguments.run_id(run_id), arguments.text(step, "the step's name")
     signals.send(current_engine(), *target, arguments.value(output, "the signal's output"))
+
+
+def delete(run_id: RunId) -> bool:
+    """Erase a run that has ended, with its child runs and its result. Returns False if that was done already.
+
+    Its id stays used for as long as the run would have been kept.
+    """
+    return control.delete(current_engine(), arguments.run_id(run_id))
+
+
+def list_workflows() -> list[WorkflowSummary]:
+    """The registered workflows, by name."""
+    return records.list_workflows(current_engine())
+
+
+def unregister(name: str, version: str | int | None = None) -> list[str]:
+    """Take one version of a workflow, or all, from the runs that start from now on. Returns the versions removed."""
+    wanted = arguments.optional_text(str(version) if isinstance(version, float) else version, "version")
+    return registry.unregister(current_engine(), arguments.text(name, "the name"), wanted)

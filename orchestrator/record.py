@@ -13,10 +13,15 @@ from orchestrator.values import Json
 
 class RunStatus(StrEnum):
     RUNNING = "RUNNING"
+    PAUSED = "PAUSED"
     COMPLETED = "COMPLETED"
     FAILED = "FAILED"
     TIMED_OUT = "TIMED_OUT"
     TERMINATED = "TERMINATED"
+
+    @property
+    def is_live(self) -> bool:
+        return self in (RunStatus.RUNNING, RunStatus.PAUSED)
 
 
 class StepStatus(StrEnum):
@@ -28,6 +33,7 @@ class StepStatus(StrEnum):
     FAILED_WITH_TERMINAL_ERROR = "FAILED_WITH_TERMINAL_ERROR"
     TIMED_OUT = "TIMED_OUT"
     CANCELED = "CANCELED"
+    SKIPPED = "SKIPPED"
 
     @property
     def is_open(self) -> bool:
@@ -35,7 +41,7 @@ class StepStatus(StrEnum):
 
     @property
     def is_successful(self) -> bool:
-        return self in (StepStatus.COMPLETED, StepStatus.COMPLETED_WITH_ERRORS)
+        return self in (StepStatus.COMPLETED, StepStatus.COMPLETED_WITH_ERRORS, StepStatus.SKIPPED)
 
 
 class Setback(Struct, array_like=True, frozen=True):
@@ -65,7 +71,7 @@ class RunSummary(Struct, kw_only=True):
 
     @property
     def is_live(self) -> bool:
-        return self.status is RunStatus.RUNNING
+        return self.status.is_live
 
 
 class ForkCounts(Struct, kw_only=True):
@@ -206,3 +212,13 @@ class Waiting(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.who}: {self.cause.format(self.subject)}"
+
+
+class WorkflowSummary(NamedTuple):
+    """A registered workflow, as one of its versions describes it."""
+
+    name: str
+    version: str
+    versions: list[str]  # lowest first
+    description: str
+    inputs: list[str]  # the keys that it declares, or else those that it reads

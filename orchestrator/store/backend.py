@@ -39,5 +39,12 @@ class WorkflowBackend(RedisBackend):
         # No result is ever stored for a step's message, so none is subscribed to.
         return result if is_message(result.id) else super().add_pending_result(result, *args, **options)
 
+    def forget(self, task_id: str) -> None:
+        """A run that has ended is erased with its result. One that is under way has no result, and is left whole."""
+        engine = self.app.orchestrator
+        if self.client.exists(f"{engine.connection.prefix}run:{task_id}"):
+            engine.store.delete(str(task_id))
+        super().forget(task_id)
+
     def store_result(self, task_id: str, result: Any, *args: Any, **options: Any) -> Any:
         return result if _is_ours(options.get("request")) else super().store_result(task_id, result, *args, **options)

@@ -1,4 +1,5 @@
-"""Registered workflows, task definitions and scripts. An edition is never changed or removed."""
+"""Registered workflows, task definitions and scripts. An edition is never changed or removed:
+one with no digest withdraws its version from the runs that start later."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -32,6 +33,11 @@ def version_order(version: str) -> tuple[list[int], bool]:
     return [int(number) for number in re.findall(r"\d+", release)], not dash
 
 
+def _standing(editions: Iterable[Edition]) -> dict[str, str]:
+    latest = {edition.version: edition.digest for edition in editions}
+    return {version: latest[version] for version in sorted(latest, key=version_order) if latest[version]}
+
+
 class Catalog:
     def __init__(self, transitions: Transitions) -> None:
         self._transitions = transitions
@@ -49,15 +55,27 @@ class Catalog:
         request = {"writes": len(contents), "editions": editions}
         return self._transitions.call("register", request, flatten(contents), int).result or 0
 
+    def withdraw(self, versions: Iterable[tuple[str, str, str]]) -> None:
+        """Unregister some versions at once, each given by its kind, name and version."""
+        editions = [(f"{kind}:{name}", version, "") for kind, name, version in versions]
+        self._transitions.call("register", {"writes": 0, "editions": editions}, (), int)
+
     def generation(self) -> int:
         """The current one. Like any script, this refuses a Redis that holds a newer format."""
         return self.register(())
 
     def _find(self, generation: int, kind: str, name: str, version: str | None = None) -> str | None:
         """The digest of a version, or of the highest, as the catalog stood in that generation."""
-        editions = self._editions(self._connection.command("HGET", self._key, f"{kind}:{name}"))
-        standing = {edition.version: edition.digest for edition in editions if edition.generation <= generation}
-        return standing.get(max(standing, key=version_order, default="") if version is None else version)
+        standing = _standing(edition for edition in self.editions(kind, name) if edition.generation <= generation)
+        return standing.get(max(standing, default="", key=version_order) if version is None else version)
+
+    def editions(self, kind: str, name: str) -> list[Edition]:
+        """All that a name has ever had, oldest first."""
+        return self._editions(self._connection.command("HGET", self._key, f"{kind}:{name}"))
+
+    def digests(self, kind: str) -> dict[str, dict[str, str]]:
+        """Every registered name of a kind, with the digest of each version from lowest to highest."""
+        return {name: standing for name, editions in sorted(self._scan(kind)) if (standing := _standing(editions))}
 
     def content(self, digest: str) -> bytes | None:
         found: bytes | None = self._connection.command("HGET", self._key, f"source:{digest}")
@@ -65,10 +83,7 @@ class Catalog:
 
     def versions(self, kind: str) -> dict[str, list[str]]:
         """Every registered name of a kind, with its versions from lowest to highest."""
-        return {
-            name: sorted({edition.version for edition in editions}, key=version_order)
-            for name, editions in sorted(self._scan(kind))
-        }
+        return {name: list(versions) for name, versions in self.digests(kind).items()}
 
     def _scan(self, kind: str) -> Iterator[tuple[str, list[Edition]]]:
         cursor = b"0"

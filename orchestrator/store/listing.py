@@ -1,26 +1,57 @@
-"""The lists of root runs, newest first."""
+"""The lists of root runs, newest first: of all, by status, and by each name that a run is listed under."""
 
 from collections.abc import Iterator
-from itertools import count
+from typing import NamedTuple
 
+from orchestrator.plan.source import digest
 from orchestrator.store.connection import Connection
+from orchestrator.store.format.ids import SEPARATOR
 
-_PAGE = 200
+_PAGE = 500
 
 
-def run_ids(connection: Connection, workflow: str | None, status: str | None, offset: int) -> Iterator[str]:
-    """The runs of a workflow, or with a status, or both, read a page at a time."""
+class Filters(NamedTuple):
+    """Which runs are meant. Times are those of their starts, from `since` and before `until`."""
+
+    workflow: str | None = None
+    status: str | None = None
+    correlation_id: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+
+def correlation_names(correlation_id: str | None) -> list[str]:
+    """What a run is listed under beside its workflow's names. An id may be long, and may hold a credential."""
+    return [] if correlation_id is None else [SEPARATOR + digest(correlation_id.encode())]
+
+
+def run_ids(connection: Connection, filters: Filters) -> Iterator[str]:
+    """The runs that pass every filter. The shortest list is read, and the others are only asked about its runs."""
     runs = f"{connection.prefix}runs"
-    by_status = f"{runs}:status:{status}"
-    key = f"{runs}:name:{workflow}" if workflow else by_status if status else runs
-    is_filtered = bool(workflow and status)
-    skip = offset if is_filtered else 0
-    for start in count(offset - skip, _PAGE):
-        page = connection.command("ZREVRANGE", key, start, start + _PAGE - 1)
-        if not page:
+    names = [*filter(None, [filters.workflow]), *correlation_names(filters.correlation_id)]
+    keys = [f"{runs}:name:{name}" for name in names] + ([f"{runs}:status:{filters.status}"] if filters.status else [])
+    earliest = "-inf" if filters.since is None else str(filters.since)
+    latest = "+inf" if filters.until is None else f"({filters.until}"
+    if keys[1:]:
+        keys.sort(key=lambda key: connection.command("ZCOUNT", key, earliest, latest))
+    for page in pages(connection, keys[0] if keys else runs, earliest, latest):
+        found = list(page)
+        for other in keys[1:]:
+            scores = connection.command("ZMSCORE", other, *found) if found else []
+            found = [run for run, score in zip(found, scores, strict=True) if score is not None]
+        yield from found
+
+
+def pages(connection: Connection, key: str, earliest: str = "-inf", latest: str = "+inf") -> Iterator[dict[str, int]]:
+    """A list's runs with their start times. A page begins at a time, so runs that come and go make it skip none."""
+    seen: set[str] = set()  # at the time where the last page ended
+    while True:
+        most = _PAGE + len(seen)
+        found = connection.command("ZREVRANGEBYSCORE", key, latest, earliest, "WITHSCORES", "LIMIT", 0, most)
+        times = {run.decode(): int(score) for run, score in zip(found[::2], found[1::2], strict=True)}
+        if page := {run: time for run, time in times.items() if run not in seen}:
+            yield page
+        if len(times) < most:
             return
-        if is_filtered:
-            scores = connection.command("ZMSCORE", by_status, *page)
-            page = [run for run, score in zip(page, scores, strict=True) if score is not None]
-        yield from (run.decode() for run in page[skip:])
-        skip = max(0, skip - len(page))
+        last = min(times.values())
+        latest, seen = str(last), {run for run, time in times.items() if time == last}

@@ -2,15 +2,21 @@
 anew only when it next changes. So each call is bounded, and there is nothing to run, to wait for or to interrupt."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
+import msgspec
+
+from orchestrator.store import listing, pipeline
 from orchestrator.store.connection import Connection
 from orchestrator.store.format import fields
 from orchestrator.store.format.fields import Field
+from orchestrator.store.format.ids import ROOT
 from orchestrator.values import Json, as_text, deserialize, serialize_struct
 
 _STARTED_HANDLER = re.compile(rb'"conductor\.failure_workflow":"([0-9a-f-]{36})"')
 _SCANNED = 2000
+_INDEXED_AT_ONCE = 200
 _RENAMED = {
     "place": "position",
     "awaits_signal": "has_worked",
@@ -66,3 +72,33 @@ def mark_handled_failure(connection: Connection, run: str) -> None:
             connection.command("HSET", key, "handled", started[1])
         if started or cursor == b"0":
             return
+
+
+def index_correlation_ids(connection: Connection) -> None:
+    """List the runs of format 1 by their correlation ids, oldest first, going on from wherever this last stopped.
+
+    An older release starts no run once a newer has, so the first run of a later format is the end of the work.
+    """
+    runs, mark = f"{connection.prefix}runs", f"{connection.prefix}runs:indexed"
+    reached, skip = connection.command("GET", mark) or b"-inf", 0
+    while reached != b"+inf":
+        found = connection.command(
+            "ZRANGEBYSCORE", runs, reached, "+inf", "WITHSCORES", "LIMIT", skip, _INDEXED_AT_ONCE
+        )
+        if not found:
+            return
+        ids, times = [run.decode() for run in found[::2]], found[1::2]
+        wanted = (("HMGET", f"{connection.prefix}run:{run}", "format", fields.HEADER.name(ROOT)) for run in ids)
+        stored = dict(zip(ids, pipeline.answers(connection, wanted), strict=True))
+        names = {run: name for run, (later, header) in stored.items() if not later for name in _names_in(header)}
+        connection.script("index", serialize_struct({"names": names}))
+        skip = times.count(times[-1]) + (skip if times[-1] == reached else 0)
+        reached = b"+inf" if any(later for later, _ in stored.values()) else times[-1]
+        connection.command("SET", mark, reached)
+
+
+def _names_in(header: bytes | None) -> list[str]:
+    with suppress(msgspec.DecodeError):  # whoever shows the run will say so
+        given = deserialize(header or b"{}").get("correlation_id")
+        return listing.correlation_names(None if given is None else as_text(given))
+    return []

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
-import redis
 
-from orchestrator.errors import StoreUnavailable
-from orchestrator.store import migration
+from orchestrator.store import migration, pipeline
 from orchestrator.store.cache import SizedCache
 from orchestrator.store.format import fields
 from orchestrator.store.format.fields import Field
@@ -73,13 +71,8 @@ class RunReader:
 
     def sizes(self, wanted: Iterable[tuple[Field[Any], str]]) -> list[int]:
         """The bytes that each holds, which is 0 for one that is not there."""
-        pipeline = self.store.connection.client.pipeline(transaction=False)
-        for field, id in wanted:
-            pipeline.hstrlen(self._key, field.name(id))
-        try:
-            return list(pipeline.execute())
-        except redis.RedisError as error:
-            raise StoreUnavailable(f"cannot use Redis at {self.store.connection.address}: {error}") from error
+        asked = (("HSTRLEN", self._key, field.name(id)) for field, id in wanted)
+        return list(pipeline.answers(self.store.connection, asked))
 
     def decode(self, field: Field[T], encoded: bytes) -> T:
         try:

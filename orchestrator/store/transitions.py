@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, islice
 from secrets import token_hex
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from orchestrator.errors import Refused
 from orchestrator.store.connection import Connection
 from orchestrator.store.format import fields
 from orchestrator.store.format.ids import ClaimId, EntryKey, LaneId, Millis, Position, lane_of
@@ -60,7 +61,21 @@ class Transitions:
 
     def create(self, new: NewRun, writes: Writes) -> str | None:
         """Record a run. If its id is taken, returns the fingerprint of the run that has it."""
-        return self.call("create", new, flatten(writes), str).result
+        existing: str | None = self.call("create", new, flatten(writes), str).result
+        if existing == "":
+            raise Refused(f"the run {new.run!r} was deleted, and its id stays used until it would have expired")
+        return existing
+
+    def delete(self, run: str) -> Literal["ended", "live", "deleted", "nothing"]:
+        """Erase a run if it has ended, and return what was there."""
+        request = {"run": run, "id": token_hex(8)}
+        while (reply := self.call("delete", request, (), str)).result is None:
+            pass
+        found: Literal["ended", "live", "deleted", "nothing"] = reply.result
+        return found
+
+    def was_deleted(self, run: str) -> bool:
+        return bool(self.connection.command("EXISTS", f"{self.connection.prefix}deleted:{run}"))
 
     def claim(self, run: str, target: LaneId | Position, claim: str) -> Reply[Result]:
         request = {"run": run, "lane": lane_of(target), "target": target}

@@ -20,6 +20,7 @@ from orchestrator.actions.standins import standins
 from orchestrator.engine.records import open_history
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.plan import Fault, StepStatus
+from orchestrator.shapes import Run
 from orchestrator.testing.pump import Pump
 from orchestrator.testing.standin import HANG, Standin
 from orchestrator.values import NOTHING, Json
@@ -108,7 +109,7 @@ class Workflows:
         *,
         signals: Mapping[str, Json] | None = None,
         timeout: float = _PATIENCE_SECONDS,
-    ) -> dict[str, Json]:
+    ) -> Run:
         """Run a canvas, a file, a dict or a name to its end, with the runs that it starts, and return its record."""
         target: Any = workflow
         is_name = isinstance(workflow, str) and not Path(workflow).is_file()
@@ -121,14 +122,12 @@ class Workflows:
             operations.signal(run_id, step, output)
         return self._finish(run_id, timeout)
 
-    def retry(
-        self, record: Mapping[str, Json], *, force: bool = False, timeout: float = _PATIENCE_SECONDS
-    ) -> dict[str, Json]:
+    def retry(self, record: Mapping[str, Json], *, force: bool = False, timeout: float = _PATIENCE_SECONDS) -> Run:
         """Retry a run that did not complete, as an operator would, and return its new record."""
         self._pump.hangs.give_up()  # or the retry would wait for them
         return self._finish(operations.retry(record["workflowId"], force=force).id, timeout)
 
-    def _finish(self, run_id: str, timeout: float) -> dict[str, Json]:
+    def _finish(self, run_id: str, timeout: float) -> Run:
         if unended := self._work(run_id, timeout, self._pump.has_runs_under_way):
             raise AssertionError(unended)
         return operations.get_run(run_id)

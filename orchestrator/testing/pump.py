@@ -58,7 +58,7 @@ class Pump:
         return is_busy or bool(next_timer)
 
     def has_runs_under_way(self) -> bool:
-        return any(listing.run_ids(self._engine.connection, None, "RUNNING", 0))
+        return any(listing.run_ids(self._engine.connection, listing.Filters(status="RUNNING")))
 
     def close(self) -> None:
         self.hangs.give_up(for_good=True)

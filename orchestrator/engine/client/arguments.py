@@ -1,16 +1,22 @@
 """Checks on what callers pass, made before anything is stored."""
 
+import re
+from datetime import date, datetime, time, timedelta
 from typing import Any
 from uuid import UUID
 
 from celery.result import AsyncResult
 
+from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import NotFound, Refused
 from orchestrator.store.format.ids import SEPARATOR
+from orchestrator.store.listing import Filters
 from orchestrator.values import Json, NotJson, from_python, serialize
 
 _LONGEST_ID = 200
 _LONGEST_TEXT = 10_000
+_AGE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])")
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def text(given: Any, what: str) -> str:
@@ -50,6 +56,35 @@ def whole_number(given: Any, what: str, most: int = 2**31) -> int:
     if isinstance(given, bool) or not isinstance(given, int) or not 0 <= given <= most:
         raise Refused(f"{what} should be a whole number from 0 to {most:,}")
     return int(given)
+
+
+def moment(given: Any, what: str, now: int) -> int | None:
+    """A time, or an age before `now`, in epoch milliseconds. One with no zone is in this machine's."""
+    if given is None:
+        return None
+    try:
+        if isinstance(given, str) and (age := _AGE.fullmatch(given.strip())):
+            return now - int(float(age[1]) * _SECONDS_IN[age[2]] * 1000)
+        if isinstance(given, timedelta) and given >= timedelta():
+            return now - int(given.total_seconds() * 1000)
+        found = datetime.fromisoformat(given.strip()) if isinstance(given, str) else given
+        if isinstance(found, date):
+            return round((found if isinstance(found, datetime) else datetime.combine(found, time())).timestamp() * 1000)
+    except (ValueError, OverflowError, OSError):
+        pass
+    raise Refused(f"{what} should be a time, such as 2027-01-31T09:00, or an age, such as 90m, 1h or 2d")
+
+
+def filters(engine: Engine, workflow: Any, status: Any, correlation_id: Any, since: Any, until: Any) -> Filters:
+    engine.catalog.generation()  # sets the clock, since an age is counted on Redis's
+    now = engine.connection.now()
+    return Filters(
+        optional_text(workflow, "workflow"),
+        optional_text(status, "status"),
+        optional_text(correlation_id, "correlation_id"),
+        moment(since, "since", now),
+        moment(until, "until", now),
+    )
 
 
 def flag(given: Any, what: str) -> bool:

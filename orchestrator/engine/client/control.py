@@ -1,9 +1,9 @@
-"""What operators do to runs from outside: cancel, retry, and Celery's revoke."""
+"""What operators do to runs from outside: cancel, retry, delete, and Celery's revoke."""
 
 from contextlib import suppress
 
 from orchestrator.engine.execution.driver import dispatch
-from orchestrator.engine.records.stored import open_run
+from orchestrator.engine.records.stored import no_such_run, open_run
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import with_priority
 from orchestrator.errors import NotFound, Refused
@@ -58,6 +58,24 @@ def retry(engine: Engine, run_id: str, force: bool = False) -> None:
     if not reply.result:
         raise Refused(f"run {run_id} is {run.header.status}; only one that has ended otherwise can be retried")
     dispatch(engine, reply.sends)
+
+
+def delete(engine: Engine, run_id: str) -> bool:
+    """Erase a run that has ended. Returns False if it had been already."""
+    found = engine.store.delete(_root_id(engine, run_id, "delete"))
+    if found == "live":
+        raise Refused(f"run {run_id} is under way; cancel it before deleting it")
+    if found == "nothing":
+        raise no_such_run(engine, run_id)
+    return found == "ended"
+
+
+def _root_id(engine: Engine, run_id: str, verb: str) -> str:
+    root, position = ids.split_id(run_id)
+    if position:
+        open_run(engine, run_id)
+        raise Refused(f"{run_id} is a child run; {verb} {root}, and its children go with it")
+    return run_id
 
 
 def revoke(engine: Engine, task_id: str) -> None:

@@ -1,21 +1,24 @@
 """The handle that a start returns."""
 
+import asyncio
 import os
 import threading
 import time
+from collections.abc import Generator
 from contextlib import suppress
-from typing import Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
-import redis
 from celery import states
 from celery.exceptions import TimeoutError as ResultTimeout
 from celery.result import assert_will_not_block
 
 from orchestrator.actions.standins import standins
 from orchestrator.celery_internals import UncachedResult
+from orchestrator.engine.client.watcher import OUTAGE, RECONNECT_SECONDS, watch
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.state.result import meta_of
-from orchestrator.errors import Refused, StoreUnavailable
+from orchestrator.errors import NotFound, Refused
 from orchestrator.plan import RunStatus
 from orchestrator.store.format import fields
 from orchestrator.store.format.ids import ROOT
@@ -23,7 +26,6 @@ from orchestrator.store.reader import RunReader
 from orchestrator.values import NotJson, deserialize, to_python
 
 _LISTEN_SECONDS = 1.0
-_RECONNECT_SECONDS = 0.2
 
 
 class _Listeners(threading.local):
@@ -36,9 +38,37 @@ class _Listeners(threading.local):
 _listeners = _Listeners()
 
 
-class RunResult(UncachedResult):
-    """The handle of a run. It reads the output from the run, so no serializer changes it, and its `get` waits
-    through an outage of Redis, which Celery's own does not."""
+if TYPE_CHECKING:
+
+    class _Handle:
+        """What a run's handle has of `AsyncResult`, which Celery ships without types."""
+
+        id: str
+        task_id: str
+        state: str
+        status: str
+        result: Any
+        info: Any
+        traceback: str | None
+        date_done: datetime | None
+        app: Any
+        backend: Any
+
+        def __init__(self, id: str, backend: Any = None, app: Any = None) -> None: ...
+        def ready(self) -> bool: ...
+        def successful(self) -> bool: ...
+        def failed(self) -> bool: ...
+        def forget(self) -> None: ...
+        def revoke(self, *, terminate: bool = False, signal: str | None = None, **options: Any) -> None: ...
+        def as_tuple(self) -> Any: ...
+
+else:
+    _Handle = UncachedResult
+
+
+class RunResult(_Handle):
+    """The handle of a run. It reads the output from the run, so no serializer changes it, and `get` and `await` wait
+    through an outage of Redis, which Celery's own `get` does not."""
 
     def get(
         self,
@@ -51,22 +81,31 @@ class RunResult(UncachedResult):
     ) -> Any:
         if disable_sync_subtasks:
             assert_will_not_block()
-        meta = self._wait(float("inf") if timeout is None else time.monotonic() + timeout)
-        if meta["status"] == states.SUCCESS:
-            try:
-                meta["result"] = to_python(meta["result"], strict=propagate)
-            except NotJson as error:
-                raise Refused(f"the output of run {self.id} cannot be read here: {error}") from None
-        if propagate and meta["status"] != states.SUCCESS:
-            raise meta["result"]
+        output = self._output(self._wait(float("inf") if timeout is None else time.monotonic() + timeout), propagate)
         if callback:
-            callback(self.id, meta["result"])
-        return meta["result"]
+            callback(self.id, output)
+        return output
 
     wait = get
 
+    def __await__(self) -> Generator[Any, None, Any]:
+        meta = yield from asyncio.wrap_future(watch(self.app.orchestrator, self.id, self._ended)).__await__()
+        return self._output(meta, propagate=True)
+
+    def _output(self, meta: dict[str, Any], propagate: bool) -> Any:
+        if meta["status"] != states.SUCCESS:
+            if propagate:
+                raise meta["result"]
+            return meta["result"]
+        try:
+            return to_python(meta["result"], strict=propagate)
+        except NotJson as error:
+            raise Refused(f"the output of run {self.id} cannot be read here: {error}") from None
+
     def read_meta(self) -> dict[str, Any]:
-        meta = self._ended() or {"status": states.PENDING, "result": None, "task_id": self.id}
+        meta = {"status": states.PENDING, "result": None, "task_id": self.id}
+        with suppress(NotFound):  # as Celery has it for a task that is forgotten
+            meta = self._ended() or meta
         return meta | {"result": to_python(meta["result"], strict=False)}
 
     def _ended(self) -> dict[str, Any] | None:
@@ -74,11 +113,13 @@ class RunResult(UncachedResult):
         reader = RunReader(engine.store, self.id)
         wanted = (fields.STATUS, fields.HEADER, fields.RUN_OUTPUT)
         status, stored_header, output = reader.many_encoded((field, ROOT) for field in wanted)
+        if stored_header is None and engine.store.was_deleted(self.id):
+            raise NotFound(f"the run {self.id!r} was deleted")
         if stored_header is None:  # a start by message that was refused leaves a result and no run
             stored = engine.connection.command("GET", engine.backend.get_key_for_task(self.id))
             meta: dict[str, Any] | None = engine.backend.decode_result(stored) if stored else None
             return meta if meta and meta["status"] in states.READY_STATES else None
-        if status == RunStatus.RUNNING.encode():
+        if status and fields.STATUS.decode(status).is_live:
             return None
         header = reader.decode(fields.HEADER, stored_header)
         return meta_of(self.id, header, deserialize(output or b"") if header.status is RunStatus.COMPLETED else None)
@@ -87,12 +128,12 @@ class RunResult(UncachedResult):
         if standins.worker:
             standins.worker(self.id)
         while True:
-            with suppress(redis.ConnectionError, redis.TimeoutError, StoreUnavailable):
+            with suppress(*OUTAGE):
                 if meta := self._listen(deadline):
                     return meta
             if time.monotonic() >= deadline:
                 raise ResultTimeout(f"run {self.id} has not ended yet")
-            time.sleep(_RECONNECT_SECONDS)
+            time.sleep(RECONNECT_SECONDS)
 
     def _listen(self, deadline: float) -> dict[str, Any] | None:
         if meta := self._ended():

@@ -1,19 +1,26 @@
 """Reading runs. Everything here waits on Redis, changes nothing, and answers with the types of `record.py`."""
 
 from orchestrator.engine.records.history import History, open_history, record_so_far
-from orchestrator.engine.records.listing import is_run, list_runs, search_runs, workflow_versions
+from orchestrator.engine.records.listing import is_run, list_runs, run_ids, search_runs, summaries
 from orchestrator.engine.records.stored import UNREADABLE, WIDEST
+from orchestrator.engine.records.workflows import describe_workflow, list_workflows, workflow_versions
 from orchestrator.store.format.ids import SEPARATOR as ID_SEPARATOR
+from orchestrator.store.listing import Filters
 
 __all__ = [
     "ID_SEPARATOR",
     "UNREADABLE",
     "WIDEST",
+    "Filters",
     "History",
+    "describe_workflow",
     "is_run",
     "list_runs",
+    "list_workflows",
     "open_history",
     "record_so_far",
+    "run_ids",
     "search_runs",
+    "summaries",
     "workflow_versions",
 ]

@@ -1,8 +1,9 @@
-"""Finding runs and registered workflows."""
+"""Finding runs."""
 
 import logging
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
 import msgspec
 
@@ -12,9 +13,9 @@ from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import NotFound, Refused
 from orchestrator.plan import RunStatus
 from orchestrator.record import RunSummary
-from orchestrator.store import listing
-from orchestrator.store.catalog import WORKFLOW
+from orchestrator.store import listing, migration
 from orchestrator.store.format.ids import MAIN_LANE, ROOT
+from orchestrator.store.listing import Filters
 from orchestrator.store.reader import RunReader
 
 logger = logging.getLogger(__name__)
@@ -22,41 +23,70 @@ logger = logging.getLogger(__name__)
 _RUNS_SEARCHED = 100_000
 
 
-def list_runs(engine: Engine, workflow: str | None, status: str | None, limit: int, offset: int) -> list[RunSummary]:
-    """Root runs, newest first."""
-    summaries = []
-    for run_id in islice(listing.run_ids(engine.connection, workflow, _checked(engine, status), offset), limit):
+def run_ids(engine: Engine, filters: Filters) -> Iterator[str]:
+    """Those of the root runs that pass some filters, newest first."""
+    status = filters.status and filters.status.upper()
+    if status and status not in RunStatus.__members__:
+        raise Refused(f"{filters.status!r} is not a status; use one of {', '.join(RunStatus)}")
+    engine.catalog.generation()  # refuses a newer format
+    if filters.correlation_id is not None:
+        migration.index_correlation_ids(engine.connection)
+    return listing.run_ids(engine.connection, filters._replace(status=status))
+
+
+def summaries(engine: Engine, ids: Iterable[str]) -> Iterator[RunSummary]:
+    """Of those of some root runs that can still be read."""
+    for run_id in ids:
         try:
-            summaries.append(History(StoredRun(engine, RunReader(engine.store, run_id), ROOT)).summary())
+            yield History(StoredRun(engine, RunReader(engine.store, run_id), ROOT)).summary()
         except NotFound:
             pass  # it has just expired
         except msgspec.DecodeError as error:
             logger.error("Run %s cannot be read, and is left out of the list: %s", run_id, error)
-    return summaries
 
 
-def search_runs(engine: Engine, text: str, workflow: str, status: str, limit: int, offset: int) -> list[RunSummary]:
-    """Recent runs whose ids contain some text. A whole id also finds an older run and a child run."""
-    recent = islice(listing.run_ids(engine.connection, workflow, _checked(engine, status), 0), _RUNS_SEARCHED)
-    ids, summaries = list(islice((id for id in recent if text in id), offset, offset + limit)), []
-    for id in ids if ids or offset or workflow or status else [text]:
+def list_runs(
+    engine: Engine,
+    workflow: str | None,
+    status: str | None,
+    limit: int,
+    offset: int,
+    *,
+    correlation_id: str | None = None,
+    since: int | None = None,
+    until: int | None = None,
+) -> list[RunSummary]:
+    """Root runs, newest first."""
+    ids = run_ids(engine, Filters(workflow, status, correlation_id, since, until))
+    return list(summaries(engine, islice(ids, offset, offset + limit)))
+
+
+def search_runs(
+    engine: Engine,
+    text: str,
+    workflow: str,
+    status: str,
+    limit: int,
+    offset: int,
+    *,
+    since: int | None = None,
+    until: int | None = None,
+) -> list[RunSummary]:
+    """The runs with some text as their correlation id, and then recent ones whose ids contain it in any case.
+
+    A whole id also finds an older run and a child run.
+    """
+    filters, folded = Filters(workflow, status, None, since, until), text.casefold()
+    correlated = dict.fromkeys(islice(run_ids(engine, filters._replace(correlation_id=text)), offset + limit))
+    recent = islice(run_ids(engine, filters), _RUNS_SEARCHED)
+    similar = (id for id in recent if folded in id.casefold() and id not in correlated)
+    ids = list(islice(chain(correlated, similar), offset, offset + limit))
+    if not (ids or offset or any(filters)):
         with suppress(NotFound, msgspec.DecodeError):
-            summaries.append(open_history(engine, id).summary())
-    return summaries
+            return [open_history(engine, text).summary()]
+    return list(summaries(engine, ids))
 
 
 def is_run(engine: Engine, task_id: str) -> bool:
     """Whether a Celery task's id is that of a root run."""
     return engine.store.inspect(task_id, MAIN_LANE) is not None
-
-
-def workflow_versions(engine: Engine) -> dict[str, list[str]]:
-    """The versions of each registered workflow, lowest first."""
-    return engine.catalog.versions(WORKFLOW)
-
-
-def _checked(engine: Engine, status: str | None) -> str | None:
-    if status and status.upper() not in RunStatus.__members__:
-        raise Refused(f"{status!r} is not a status; use one of {', '.join(RunStatus)}")
-    engine.catalog.generation()  # refuses a newer format
-    return status and status.upper()

@@ -31,7 +31,7 @@ class StoredRun:
         self.id = ids.public_id(reader.root, position)
         header = reader.get(fields.HEADER, position)
         if header is None:
-            raise NotFound(f"there is no run {self.id!r} in the Redis at {engine.connection.address}")
+            raise no_such_run(engine, self.id)
         self.header = header
         self.lane = lane = reader.get(fields.LANE, header.lane)
         if position and header.status is RunStatus.RUNNING and lane and lane.is_over:
@@ -60,6 +60,12 @@ class StoredRun:
         with suppress(*NO_PLAN):
             return self.scope.variables()
         return self.scope.assigned()
+
+
+def no_such_run(engine: Engine, run_id: str) -> NotFound:
+    if engine.store.was_deleted(ids.split_id(run_id)[0]):
+        return NotFound(f"the run {run_id!r} was deleted")
+    return NotFound(f"there is no run {run_id!r} in the Redis at {engine.connection.address}")
 
 
 def open_run(engine: Engine, run_id: str) -> StoredRun:

@@ -12,6 +12,7 @@ from orchestrator.engine.runtime.routing import with_priority
 from orchestrator.plan import Fault, Launch, StepStatus, Workflow
 from orchestrator.plan.source import digest
 from orchestrator.spelling import misspellings
+from orchestrator.store import listing
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import Cursor, ProgramCounter, RunFrame, RunRef
 from orchestrator.store.format.ids import MAIN_LANE, NEVER, ROOT, Millis, Position, after
@@ -83,7 +84,7 @@ def prepare(
         writes |= fields.HEADERS.write("", origin.headers)
     new = NewRun(
         run=run_id,
-        names=[plan.name, *plan.aliases],
+        names=[plan.name, *plan.aliases, *listing.correlation_names(launch.correlation_id)],
         fingerprint=digest(_in_order(given)),
         result_key=engine.backend.get_key_for_task(run_id).decode(),
         route=with_priority(route or engine.router.route(), origin.priority),

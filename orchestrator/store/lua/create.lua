@@ -1,6 +1,7 @@
--- Records a new run. If its id is taken, the result is the fingerprint of the run that has it.
+-- Records a new run. If its id is taken, the result is the fingerprint of the run that has it, or empty if that has
+-- been deleted.
 local Context, Runs = require('context'), require('runs')
 
 local ctx, request = Context.begin()
-local is_new = Runs.create(ctx, request, Context.PAYLOADS)
-return Context.finish(ctx, not is_new and Context.read(ctx, request.run, 'fingerprint').fingerprint or nil)
+if Runs.create(ctx, request, Context.PAYLOADS) then return Context.finish(ctx) end
+return Context.finish(ctx, Context.read(ctx, request.run, 'fingerprint').fingerprint or '')

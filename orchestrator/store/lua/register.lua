@@ -14,7 +14,7 @@ for _, entry in ipairs(request.editions) do
     if edition[2] == version then standing = edition[3] end
   end
   if standing ~= digest then
-    current = generation
+    current, ctx.has_written = generation, true
     Context.append(editions, { generation, version, digest })
     redis.call('HSET', catalog, field, cjson.encode(editions), 'generation', generation)
   end

@@ -9,7 +9,9 @@
 --   live:<run>           zset    lanes that have not ended, in text order, so a fork's descendants are a range
 --   stopped:<run>        zset    "<fork>!<index>" of each branch that a retry would run again
 --   runs                 zset    run -> start time; also runs:status:<status> and runs:name:<name>
---   run-names            hash    run -> the names that it is listed under
+--   run-names            hash    run -> the names that it is listed under, one of which stands for its correlation id
+--   runs:indexed         string  the start time up to which runs of format 1 are listed by correlation id
+--   deleted:<run>        string  keeps the id of a deleted run used
 --   expiring             zset    finished run -> when it is deleted
 --   reaping              set     runs with cancelled lanes still to be marked
 --   timers               zset    ref -> when to wake or interrupt it

@@ -24,7 +24,7 @@ end
 -- Records a run, unless its id is taken, and returns whether it has. Its fields are the pairs from ARGV[first].
 function Runs.create(ctx, new, first)
   local run, key = new.run, ctx.prefix .. 'run:' .. new.run
-  if redis.call('EXISTS', key) == 1 then return false end
+  if redis.call('EXISTS', key, ctx.prefix .. 'deleted:' .. run) > 0 then return false end
   -- A full Redis refuses only a script's first write, so that write must be one that needs memory.
   redis.call('HSET', key, 'born', ctx.now, 'fingerprint', new.fingerprint, 'result', new.result_key)
   Context.save(ctx, run, 'format', Context.FORMAT)

@@ -1,0 +1,25 @@
+"""Many reads in few round trips."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import redis
+
+from orchestrator.errors import StoreUnavailable
+from orchestrator.store.connection import Connection
+
+_AT_ONCE = 1000
+
+
+def answers(connection: Connection, commands: Iterable[Sequence[Any]]) -> Iterator[Any]:
+    """What Redis says to each command. They are no transaction, so other clients are served in between."""
+    remaining = iter(commands)
+    while batch := list(islice(remaining, _AT_ONCE)):
+        pipeline = connection.client.pipeline(transaction=False)
+        for words in batch:
+            pipeline.execute_command(*words)
+        try:
+            yield from pipeline.execute()
+        except redis.RedisError as error:
+            raise StoreUnavailable(f"cannot use Redis at {connection.address}: {error}") from error
