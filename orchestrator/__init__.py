@@ -17,7 +17,18 @@ if TYPE_CHECKING:
     from orchestrator.api import register, start_workflow
     from orchestrator.engine.client.result import RunResult
     from orchestrator.installation import install
-    from orchestrator.operations import cancel, delete, get_run, list_runs, list_workflows, retry, signal, unregister
+    from orchestrator.operations import (
+        cancel,
+        delete,
+        get_run,
+        list_runs,
+        list_workflows,
+        pause,
+        resume,
+        retry,
+        signal,
+        unregister,
+    )
     from orchestrator.shapes import Run
 
     app: Any
@@ -39,7 +50,9 @@ __all__ = [
     "is_cancelled",
     "list_runs",
     "list_workflows",
+    "pause",
     "register",
+    "resume",
     "retry",
     "signal",
     "start_workflow",

@@ -17,7 +17,7 @@ def summary(run: RunSummary) -> dict[str, Json]:
         "status": run.status.value,
         "createTime": run.started,
         "startTime": run.started,
-        "updateTime": run.ended or run.started,
+        "updateTime": run.updated,
         "endTime": run.ended,
         "reasonForIncompletion": run.reason or None,
         "correlationId": run.correlation_id,

@@ -69,6 +69,19 @@ def signal(run_id: RunId, step: str, output: Json = None) -> None:
     signals.send(current_engine(), *target, arguments.value(output, "the signal's output"))
 
 
+def pause(run_id: RunId) -> bool:
+    """Let nothing new start in a run or its child runs. Returns False if it was paused already, or has ended.
+
+    Tasks that are running finish and are recorded, and deadlines go on counting.
+    """
+    return control.pause(current_engine(), arguments.run_id(run_id))
+
+
+def resume(run_id: RunId) -> bool:
+    """Let a paused run go on. Returns False if it was not paused."""
+    return control.resume(current_engine(), arguments.run_id(run_id))
+
+
 def delete(run_id: RunId) -> bool:
     """Erase a run that has ended, with its child runs and its result. Returns False if that was done already.
 

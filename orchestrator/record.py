@@ -62,6 +62,7 @@ class RunSummary(Struct, kw_only=True):
     version: str
     status: RunStatus
     started: int
+    updated: int
     ended: int
     reason: str
     failure_kind: str  # the `Failure.kind` of what ended it
@@ -193,6 +194,7 @@ class Cause(StrEnum):
     RETRY = "failed, and will be tried again at {}"
     ORPHAN = "waiting for its cancelled attempt to end"
     SIGNAL = "waiting for a signal to {!r}"
+    PAUSED = "held until the run is resumed"
     UNREAD = "also under way, but too many to look at"
 
 

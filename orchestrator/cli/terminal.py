@@ -19,6 +19,8 @@ STATUS_STYLES = {
     "COMPLETED": "green",
     "COMPLETED_WITH_ERRORS": "yellow",
     "RUNNING": "cyan",
+    "PAUSED": "yellow",
+    "SKIPPED": "yellow",
     "IN_PROGRESS": "cyan",
     "SCHEDULED": "dim",
     "CANCELED": "magenta",

@@ -10,7 +10,7 @@ from orchestrator.record import ForkCounts, RunRecord, StepRecord
 _OTHER_COLUMNS = 24
 _NAME_WIDTH = 34
 _WORDS = {"COMPLETED": "ok", "COMPLETED_WITH_ERRORS": "tolerated", "IN_PROGRESS": "running", "SCHEDULED": "queued"}
-_WORDS |= {"CANCELED": "cancelled", "TIMED_OUT": "timed out"}
+_WORDS |= {"CANCELED": "cancelled", "TIMED_OUT": "timed out", "SKIPPED": "skipped"}
 
 
 def draw(record: RunRecord, now: int, width: int, most_rows: int) -> Group:

@@ -84,6 +84,7 @@ class Commit(Shared):
     deadline: Millis = NEVER
     alerts: list[Alert] = []
     permits: list[Limiter] = []  # that its open runs need; it is throttled until it has them
+    stops_short: bool = False  # it has entered no step that a pause would hold back
     # What it has done.
     steps: int = 0
     writes: int = 0
@@ -150,3 +151,4 @@ class Reply(Struct, Generic[T]):
     result: T | None = None
     sends: list[Send] = []
     has_more: bool = False  # the work was bounded, and some is left
+    is_paused: bool = False  # the commit was refused for that, and the caller has its lane as it was

@@ -114,6 +114,10 @@ class Transitions:
         request = {"run": run, "route": route, "label": label, "force": force, "id": token_hex(8)}
         return self.call("retry", request, (), bool | str)
 
+    def switch(self, run: str, status: Literal["PAUSED", "RUNNING"]) -> Reply[bool]:
+        """Pause a run, or resume it."""
+        return self.call("pause", {"run": run, "status": status, "id": token_hex(8)}, (), bool)
+
     def finish_cancelling(self, run: str) -> None:
         while self.call("cancel_batch", {"run": run}).has_more:
             pass

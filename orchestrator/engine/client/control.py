@@ -1,6 +1,7 @@
-"""What operators do to runs from outside: cancel, retry, delete, and Celery's revoke."""
+"""What operators do to runs from outside: cancel, retry, pause, resume, delete, and Celery's revoke."""
 
 from contextlib import suppress
+from typing import Literal
 
 from orchestrator.engine.execution.driver import dispatch
 from orchestrator.engine.records.stored import no_such_run, open_run
@@ -58,6 +59,24 @@ def retry(engine: Engine, run_id: str, force: bool = False) -> None:
     if not reply.result:
         raise Refused(f"run {run_id} is {run.header.status}; only one that has ended otherwise can be retried")
     dispatch(engine, reply.sends)
+
+
+def pause(engine: Engine, run_id: str) -> bool:
+    """Let nothing new start in a run. Returns whether it was running."""
+    return _switch(engine, _root_id(engine, run_id, "pause"), "PAUSED")
+
+
+def resume(engine: Engine, run_id: str) -> bool:
+    """Returns whether the run was paused."""
+    return _switch(engine, _root_id(engine, run_id, "resume"), "RUNNING")
+
+
+def _switch(engine: Engine, root: str, status: Literal["PAUSED", "RUNNING"]) -> bool:
+    reply = engine.store.switch(root, status)
+    dispatch(engine, reply.sends)
+    if not (reply.result or engine.store.inspect(root, MAIN_LANE)):
+        raise no_such_run(engine, root)
+    return bool(reply.result)
 
 
 def delete(engine: Engine, run_id: str) -> bool:

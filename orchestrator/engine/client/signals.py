@@ -10,7 +10,7 @@ from orchestrator.engine.records.stored import StoredRun, open_run
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.state.scope import StoredStep
 from orchestrator.errors import NotFound, Refused, did_you_mean
-from orchestrator.plan import Call, Fork, Loop, Node, RunStatus, Step, Wait, Workflow
+from orchestrator.plan import Call, Fork, Loop, Node, Step, Wait, Workflow
 from orchestrator.plan.traversal import ancestors
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import PauseFrame, StepFrame
@@ -47,7 +47,7 @@ def send(engine: Engine, run_id: str, name: str, output: Json) -> None:
         if reply.result:
             dispatch(engine, reply.sends)
             return
-        if reader.get(fields.STATUS) is not RunStatus.RUNNING:
+        if not ((status := reader.get(fields.STATUS)) and status.is_live):
             raise Refused(f"run {run_id} has just ended, so nothing in it is waiting")
 
 

@@ -8,7 +8,7 @@ from orchestrator.engine.execution import canvas
 from orchestrator.engine.execution.abort import abort
 from orchestrator.engine.execution.canvas import Chains
 from orchestrator.engine.interpreter import interrupts
-from orchestrator.engine.interpreter.advance import advance
+from orchestrator.engine.interpreter.advance import Action, advance
 from orchestrator.engine.interpreter.alerts import alerts_of
 from orchestrator.engine.interpreter.chains import chain_from
 from orchestrator.engine.interpreter.lane import ActiveLane, Forked, Next, RunCall
@@ -60,6 +60,7 @@ class Driver:
         self.engine = engine
         self.reader = RunReader(engine.store, root)
         self._turn = 0
+        self.has_met_pause = False  # which refused the last commit
 
     def drive(self, target: LaneId | Position) -> Result:
         """Claim the lane that is ready at a target, and carry it and any that a commit hands over next."""
@@ -80,7 +81,12 @@ class Driver:
 
     def carry(self, lane: ActiveLane) -> Result:
         """Take a lane as far as this driver can."""
-        return self.commit(lane, advance(lane, interrupts.actions(lane), may_enter=False))
+        return self.stop_short(lane, interrupts.actions(lane))
+
+    def stop_short(self, lane: ActiveLane, first: Iterable[Action]) -> Result:
+        """Do what comes `first`, and commit the lane before any new step."""
+        lane.pending.request.stops_short = True
+        return self.commit(lane, advance(lane, first, may_enter=False))
 
     def commit(self, lane: ActiveLane, coming: Next | Running) -> Result:
         """Record all that the lane has done, and send what follows from that."""
@@ -97,6 +103,7 @@ class Driver:
             pending.drop(fields.CURSOR, lane.id)
             pending.drop(fields.ITEM, lane.id)
         reply = pending.send(self.engine.store)
+        self.has_met_pause = reply.is_paused
         if isinstance(reply.result, StillRunning):
             self._turn, lane.run_steps = reply.result.turn, reply.result.steps
         return self._follow_up(reply, self._chains(lane, coming) if reply.sends else {})

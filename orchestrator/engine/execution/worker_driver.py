@@ -52,6 +52,9 @@ class WorkerDriver(Driver):
             dispatch(self.engine, store.abandon(self._claim_id).sends)
 
     def carry(self, lane: ActiveLane) -> Result:
+        if self.has_met_pause:
+            first = calls.finish_again(lane, *self._unrecorded) if self._unrecorded else interrupts.actions(lane)
+            return self.stop_short(lane, first)
         self._unrecorded = None
         unrecorded_first = None if lane.claimed.events else interrupts.unrecorded_first_step(lane)
         coming = advance(lane, interrupts.actions(lane))

@@ -47,6 +47,8 @@ class _Causes:
         """A cause and its subject. That of a timer is the step, so that its lanes stay together whenever each wakes."""
         if lane.state == "running":
             return Cause.RUNNING, lane.worker_name
+        if lane.state == "paused":
+            return Cause.PAUSED, ""
         if lane.state == "ready":
             if lane.route not in self._queues:
                 is_consumed = self._run.engine.router.consumers(lane.route)

@@ -192,7 +192,7 @@ class History:
 
     def _summary(self, masker: Masker) -> RunSummary:
         summary = entries.run_summary(self._run.reader, self._run.position, self._run.header)
-        summary.reason = masker.text(summary.reason)
+        summary.reason, summary.updated = masker.text(summary.reason), self._run.updated()
         if not self._run.is_read_by_itself:
             summary.correlation_id = without_credentials(summary.correlation_id)
         return summary

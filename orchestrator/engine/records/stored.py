@@ -29,16 +29,25 @@ class StoredRun:
         self.engine, self.reader, self.position, self.is_read_by_itself = engine, reader, position, is_read_by_itself
         self.definitions = Definitions(engine.plans, reader)
         self.id = ids.public_id(reader.root, position)
-        header = reader.get(fields.HEADER, position)
-        if header is None:
+        wanted = (fields.HEADER, position), (fields.STATUS, ROOT), (fields.UPDATED, ROOT)
+        stored_header, status, updated = reader.many_encoded(wanted)
+        if stored_header is None:
             raise no_such_run(engine, self.id)
-        self.header = header
+        self.header = header = reader.decode(fields.HEADER, stored_header)
         self.lane = lane = reader.get(fields.LANE, header.lane)
         if position and header.status is RunStatus.RUNNING and lane and lane.is_over:
             header.status, header.ended, header.reason = RunStatus.TERMINATED, lane.ended, "its parent stopped it"
         elif not (position or is_read_by_itself) and lane and not lane.is_over:  # a retry may be on its way
             header.status, header.ended, header.reason, header.failure_kind = RunStatus.RUNNING, NEVER, "", ""
         self.is_live = header.status is RunStatus.RUNNING
+        if self.is_live and status == RunStatus.PAUSED.encode() and not is_read_by_itself:
+            header.status = RunStatus.PAUSED
+        self._root_updated = int(updated or 0)
+
+    def updated(self) -> int:
+        """When it last moved."""
+        moved = self.lane.since if self.position and self.lane else self._root_updated
+        return self.header.ended or max(self.header.started, moved)
 
     @cached_property
     def scope(self) -> RunScope:

@@ -63,6 +63,7 @@ def run_summary(reader: RunReader, position: Position, header: Header) -> RunSum
         version=header.version,
         status=header.status,
         started=header.started,
+        updated=header.ended or header.started,
         ended=header.ended,
         reason=header.reason,
         failure_kind=header.failure_kind,

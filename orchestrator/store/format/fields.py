@@ -41,6 +41,7 @@ def _read_variable(stored: bytes) -> Json:
 # Lua alone knows these: born, format, fingerprint, result, steps, cuts (forks that are being cancelled), request (the
 # last retry's), and q:<a signal's field> (the request that left it).
 STATUS = Field("status", lambda stored: RunStatus(stored.decode()))
+UPDATED = Field("updated", int)  # when any of its lanes last moved
 HEADERS = _value("headers")  # of the root run's start, which every task gets
 HANDLED = Field("handled", bytes.decode, str.encode)  # the failure workflow that has started, or BY_UNDO
 BY_UNDO = "\0"

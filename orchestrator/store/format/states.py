@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from orchestrator.store.format.ids import MAIN_LANE, NEVER, ROOT, ClaimId, LaneId, Millis, Position
 
-LaneState = Literal["ready", "running", "waiting", "throttled", "done", "deferred", "failed", "cancelled"]
+LaneState = Literal["ready", "running", "waiting", "throttled", "paused", "done", "deferred", "failed", "cancelled"]
 ForkState = Literal["open", "released", "closed", "broken"]
 
 

@@ -14,6 +14,11 @@ if not claim then
   return Claims.hand_over(ctx, lane)
 end
 
+if Lanes.is_held(ctx, lane) then
+  Lanes.move(ctx, lane, 'paused')
+  return Claims.refuse(ctx, claim)
+end
+
 -- Comes first, for a full Redis to refuse. It also keeps a worker that was declared dead under watch.
 local worker = string.match(claim, '^%S+')
 redis.call('ZADD', ctx.prefix .. 'workers', 'NX', ctx.now, worker)

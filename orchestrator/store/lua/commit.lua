@@ -7,10 +7,16 @@ local Limiters, Runs, Throttling = require('limiters'), require('runs'), require
 local ctx, request = Context.begin()
 local run, claim, move, NONE = request.run, request.claim, request.move, {}
 local key, parent = ctx.prefix .. 'run:' .. run, Lanes.parent_of(request.lane)
-local fields = Context.read(ctx, run, 'l:' .. request.lane, 'cuts', 'steps', parent and 'f:' .. parent or 'status')
+local fields = Context.read(ctx, run, 'l:' .. request.lane, 'cuts', 'steps', 'status', parent and 'f:' .. parent)
 local lane = Lanes.catch_up(ctx, run, request.lane)
 if not lane or lane.turn ~= request.turn or lane.claim ~= claim or Lanes.OVER[lane.state] then
   return Claims.refuse(ctx, claim)
+end
+-- The caller has gone on to new steps without knowing of a pause, so it begins again and records only its task.
+local is_paused = fields.status == 'PAUSED'
+if is_paused and request.steps and not request.stops_short then
+  ctx.reply.is_paused = true
+  return Claims.hand_over(ctx, lane)
 end
 if request.staged and request.staged ~= lane.staged then return Context.finish(ctx, { type = 'unstaged' }) end
 -- A branch has begun something undoable since this lane looked, so it must look again before it ends the run.
@@ -83,6 +89,7 @@ if move.awaits_orphan and redis.call('HEXISTS', key, 'x:' .. lane.id) == 0 then 
 for _, signal in ipairs(move.signals or NONE) do
   if redis.call('HEXISTS', key, signal) == 1 then state = 'ready' end
 end
+if is_paused and state == 'running' then state, move.limiter = 'ready', nil end
 local obstacle = request.permits and Throttling.take_permits(ctx, lane, request.permits)
 obstacle = obstacle or move.limiter and not Throttling.start(ctx, lane, move.limiter, claim) and move.limiter or nil
 state = obstacle and 'throttled' or state
@@ -107,8 +114,9 @@ if move.ending then
   Runs.finish(ctx, run, move.ending, ARGV[payload])
 elseif move.outcome or lane.has_slot and state ~= 'throttled' then
   local fork, takes = Context.record(ctx, run, 'f:' .. parent), request.take or request.take_if_alone
+  takes = not is_paused and takes
   if lane.has_slot and request.slots then fork.slots[request.slots[1]] = request.slots[2] end
-  local queued = request.take_if_alone and redis.call('ZRANGE', ctx.prefix .. 'ready:' .. takes, 0, 15)
+  local queued = takes and request.take_if_alone and redis.call('ZRANGE', ctx.prefix .. 'ready:' .. takes, 0, 15)
   for _, ref in ipairs(queued or NONE) do takes = takes and string.match(ref, '^[^~]+') == run end
   if move.outcome then
     taken = Branches.ended(ctx, lane, fork, move, takes and claim)

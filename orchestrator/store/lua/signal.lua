@@ -7,7 +7,8 @@ local run, receipt = request.run, 'q:' .. request.field
 local known = Context.read(ctx, run, 'status', receipt)
 if known[receipt] == request.id then return Context.finish(ctx, true) end -- its first answer was lost
 local lane = request.lane and Lanes.catch_up(ctx, run, request.lane)
-if known.status ~= 'RUNNING' or lane and Lanes.OVER[lane.state] then return Context.finish(ctx, false) end
+local is_live = known.status == 'RUNNING' or known.status == 'PAUSED'
+if not is_live or lane and Lanes.OVER[lane.state] then return Context.finish(ctx, false) end
 for index = Context.PAYLOADS + 1, #ARGV, 2 do
   local field = ARGV[index]
   if (Context.read(ctx, run, field)[field] or '') ~= ARGV[index + 1] then return Context.finish(ctx, false) end

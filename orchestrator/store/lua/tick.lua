@@ -1,6 +1,6 @@
 -- One bounded round of whatever is due. The result is the alerts to log, each with its run.
 local Context, Events, Forks = require('context'), require('events'), require('forks')
-local Lanes, Runs, Throttling = require('lanes'), require('runs'), require('throttling')
+local Lanes, Pauses, Runs, Throttling = require('lanes'), require('pauses'), require('runs'), require('throttling')
 
 local ctx = Context.begin()
 local now, alerts = ctx.now, nil
@@ -13,7 +13,9 @@ local function take_due(name, most)
 end
 
 local function fire(_, ref)
-  local lane = Lanes.catch_up(ctx, string.match(ref, '^(.*)~(.*)$'))
+  local run, id = string.match(ref, '^(.*)~(.*)$')
+  if id == '' then return Pauses.release(ctx, run) end
+  local lane = Lanes.catch_up(ctx, run, id)
   if not lane or Lanes.OVER[lane.state] then return end
   while lane.alerts and lane.alerts[1].at <= now do
     local alert = table.remove(lane.alerts, 1)
@@ -38,9 +40,14 @@ local function fire(_, ref)
   end
 end
 
-for _, ref in ipairs(take_due('timers', Context.BATCH)) do Context.isolate(ctx, fire, ref) end
-for _, limiter in ipairs(take_due('gate-timers', 4)) do Context.isolate(ctx, Throttling.admit_waiting, limiter) end
+-- Each action returns true if it has left some of its work for the next round.
+local function work(action, subject)
+  if Context.isolate(ctx, action, subject) then ctx.reply.has_more = true end
+end
+
+for _, ref in ipairs(take_due('timers', Context.BATCH)) do work(fire, ref) end
+for _, limiter in ipairs(take_due('gate-timers', 4)) do work(Throttling.admit_waiting, limiter) end
 local cancelled = redis.call('SRANDMEMBER', ctx.prefix .. 'reaping')
-if cancelled and Context.isolate(ctx, Forks.cancel_batch, cancelled) then ctx.reply.has_more = true end
+if cancelled then work(Forks.cancel_batch, cancelled) end
 for _, expired in ipairs(take_due('expiring', 64)) do Runs.delete(ctx, expired) end
 return Context.finish(ctx, alerts)

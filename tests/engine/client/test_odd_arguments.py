@@ -61,6 +61,8 @@ CALLS = {
     "get_run": lambda odd: orchestrator.get_run(odd(waiting_run())),
     "list_runs": lambda odd: orchestrator.list_runs(odd(None), odd(None), limit=odd(5), offset=odd(0)),
     "filters": lambda odd: orchestrator.list_runs(correlation_id=odd(None), since=odd(None), until=odd(None)),
+    "pause": lambda odd: orchestrator.pause(odd(waiting_run())),
+    "resume": lambda odd: orchestrator.resume(odd(waiting_run())),
     "delete": lambda odd: orchestrator.delete(odd(waiting_run())),
     "list_workflows": lambda odd: orchestrator.list_workflows(),
     "unregister": lambda odd: orchestrator.unregister(odd("absent"), odd(None)),

@@ -1,5 +1,7 @@
 """Steps whose work takes a worker's slot. The driver does the work, and brings its outcome back here."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -124,3 +126,15 @@ def finish(lane: ActiveLane, node: Call, frame: CallFrame, outcome: Outcome) -> 
     frame.polls, frame.queue_deadline = frame.polls + 1, NEVER
     frame.attempt = replace(frame.attempt, wake=after(lane.now(), pause), prior=NO_ENTRY)
     return None
+
+
+def finish_again(lane: ActiveLane, done: RunCall, outcome: Outcome) -> Iterator[Callable[[], Ended | None]]:
+    """What brings an outcome to the lane as it is stored, after the commit that held it was refused."""
+    if not lane.pending.entry_count:  # a first step, which had run on its claim alone
+        lane.go(done.node)
+        yield partial(enter, lane, done.node)
+    if isinstance(frame := lane.cursor.top, CallFrame):
+        entry, worked = frame.entry, done.frame.entry
+        entry.kind, entry.scheduled = worked.kind, worked.scheduled
+        entry.started, entry.worker, lane.deaths = worked.started, worked.worker, 0
+        yield partial(finish, lane, done.node, frame, outcome)

@@ -8,13 +8,14 @@
 --   run:<run>            hash    all of a run and its child runs; format/fields.py names the fields
 --   live:<run>           zset    lanes that have not ended, in text order, so a fork's descendants are a range
 --   stopped:<run>        zset    "<fork>!<index>" of each branch that a retry would run again
+--   paused:<run>         zset    lane -> since when a pause has held it
 --   runs                 zset    run -> start time; also runs:status:<status> and runs:name:<name>
 --   run-names            hash    run -> the names that it is listed under, one of which stands for its correlation id
 --   runs:indexed         string  the start time up to which runs of format 1 are listed by correlation id
 --   deleted:<run>        string  keeps the id of a deleted run used
 --   expiring             zset    finished run -> when it is deleted
 --   reaping              set     runs with cancelled lanes still to be marked
---   timers               zset    ref -> when to wake or interrupt it
+--   timers               zset    ref -> when to wake or interrupt it; "<run>~" for a resume that is under way
 --   ready:<route>        zset    ref -> when its message was sent, plus the back-off once it was resent
 --   routes               hash    route -> the state of its probe
 --   workers              zset    worker -> last heartbeat
@@ -54,11 +55,11 @@ function Context.read(ctx, run, ...)
   return fields
 end
 
--- A lane or a fork, read together with any `other` field. Every caller gets the same table.
-function Context.record(ctx, run, field, other)
+-- A lane or a fork, read together with any `other` fields. Every caller gets the same table.
+function Context.record(ctx, run, field, other, ...)
   local fields = ctx.hashes[run] and ctx.hashes[run].fields
   if not fields or fields[field] == nil or other and fields[other] == nil then
-    fields = Context.read(ctx, run, field, other)
+    fields = Context.read(ctx, run, field, other, ...)
   end
   local record = fields[field]
   if type(record) == 'string' then

@@ -62,8 +62,7 @@ function Forks.wake_parent(ctx, run, fork)
   local parent = Lanes.catch_up(ctx, run, (Lanes.parent_of(fork.position)))
   local is_waiting = parent.state == 'waiting' and parent.awaits == fork.position
   if is_waiting and (Forks.is_over(fork) or not parent.until_closed) then
-    Lanes.move(ctx, parent, 'ready')
-    ctx.reply.sends[#ctx.reply.sends].is_urgent = fork.state == 'broken' or nil
+    Lanes.move(ctx, parent, 'ready', nil, fork.state == 'broken')
   elseif fork.state == 'broken' and not Lanes.OVER[parent.state] then -- it was released early and has gone on
     Events.interrupt(ctx, parent, { kind = 'fork', position = fork.position })
   end

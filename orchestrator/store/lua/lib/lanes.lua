@@ -7,15 +7,16 @@ local Lanes = { MAIN = '0', OVER = { done = true, deferred = true, failed = true
 
 -- From each state, the states that a lane may move to.
 local MOVES = {
-  new = 'ready running waiting',
-  ready = 'ready running waiting throttled done deferred failed cancelled', -- a message is on its way
-  running = 'ready running waiting throttled done deferred failed cancelled', -- a worker has claimed it
-  waiting = 'ready failed cancelled', -- for a timer, a fork or a signal
-  throttled = 'ready failed cancelled', -- by a limiter
+  new = 'ready running waiting paused',
+  ready = 'ready running waiting throttled paused done deferred failed cancelled', -- a message is on its way
+  running = 'ready running waiting throttled paused done deferred failed cancelled', -- a worker has claimed it
+  waiting = 'ready paused failed cancelled', -- for a timer, a fork or a signal
+  throttled = 'ready paused failed cancelled', -- by a limiter
+  paused = 'ready throttled failed cancelled', -- it would be ready or throttled, if its run were not paused
   done = '',
-  deferred = 'ready running', -- done, but for a failure that will fail its run later; a retry takes it up
-  failed = 'ready running',
-  cancelled = 'ready running',
+  deferred = 'ready running paused', -- done, but for a failure that will fail its run later; a retry takes it up
+  failed = 'ready running paused',
+  cancelled = 'ready running paused',
 }
 local LATEST = 99999999999999 -- cjson writes a longer number as a float
 
@@ -35,7 +36,7 @@ end
 
 -- The lane as it is stored, and whether it is under a fork whose cancellation has yet to reach it. This writes nothing.
 function Lanes.read(ctx, run, id)
-  local lane = Context.record(ctx, run, 'l:' .. id, 'cuts')
+  local lane = Context.record(ctx, run, 'l:' .. id, 'cuts', 'status')
   if not lane then return nil end
   lane.run, lane.id = run, id
   local cancelled = ctx.hashes[run].fields.cuts
@@ -67,11 +68,19 @@ function Lanes.set_timer(ctx, lane)
   if due then redis.call('ZADD', timers, due, ref) else redis.call('ZREM', timers, ref) end
 end
 
--- Has the caller publish a message for the lane. An urgent one it deals with at once, rather than through a queue.
-function Lanes.announce(ctx, lane)
-  local last = lane.events and lane.events[#lane.events]
+-- Whether something has happened to the lane that is dealt with at once, with no queue and in spite of a pause.
+local function has_news(lane)
+  return lane.events and lane.events[#lane.events].kind ~= 'retry'
+end
+
+function Lanes.is_held(ctx, lane)
+  return Context.read(ctx, lane.run, 'status').status == 'PAUSED' and not has_news(lane)
+end
+
+-- Has the caller publish a message for the lane, or if that is urgent drive the lane itself.
+function Lanes.announce(ctx, lane, is_urgent)
   local send = { run = lane.run, target = lane.target, route = lane.route, label = lane.label }
-  send.is_urgent = last and last.kind ~= 'retry' or nil
+  send.is_urgent = is_urgent or has_news(lane) or nil
   ctx.reply.sends = Context.append(ctx.reply.sends, send)
 end
 
@@ -80,6 +89,8 @@ local function leave_state(ctx, lane, ref)
     redis.call('ZREM', ctx.prefix .. 'ready:' .. lane.route, ref)
   elseif lane.state == 'throttled' then
     redis.call('ZREM', Limiters.key(ctx, 'waiting', lane.limiter.name), ref)
+  elseif lane.state == 'paused' then
+    redis.call('ZREM', ctx.prefix .. 'paused:' .. lane.run, lane.id)
   elseif lane.claim then -- its task may still be running, and its claim stays until that reports or dies
     local others = Context.read(ctx, lane.run, 'x:' .. lane.id)['x:' .. lane.id]
     Context.save(ctx, lane.run, 'x:' .. lane.id, others and others .. '\n' .. lane.claim or lane.claim)
@@ -88,7 +99,7 @@ local function leave_state(ctx, lane, ref)
   lane.claim, lane.limiter, lane.wake, lane.attempt_deadline, lane.resends, lane.staged = nil, nil, nil, nil, nil, nil
 end
 
-local function make_ready(ctx, lane, ref)
+local function make_ready(ctx, lane, ref, is_urgent)
   if not lane.route then -- a branch's first message; a wide fork has one route and label for all
     local fork, index = Lanes.parent_of(lane.id)
     local firsts = Context.record(ctx, lane.run, 'h:' .. fork)
@@ -96,7 +107,7 @@ local function make_ready(ctx, lane, ref)
   end
   redis.call('ZADD', ctx.prefix .. 'ready:' .. lane.route, ctx.now, ref)
   redis.call('HSETNX', ctx.prefix .. 'routes', lane.route, '{}')
-  Lanes.announce(ctx, lane)
+  Lanes.announce(ctx, lane, is_urgent)
 end
 
 local function finish(ctx, lane)
@@ -113,7 +124,9 @@ local function finish(ctx, lane)
 end
 
 -- Moves a lane to a state, with `details` as its fields there, and returns it. One that ends is a new, small table.
-function Lanes.move(ctx, lane, state, details)
+-- In a paused run, one that would be ready is paused instead, unless that is urgent.
+function Lanes.move(ctx, lane, state, details, is_urgent)
+  if state == 'ready' and not is_urgent and Lanes.is_held(ctx, lane) then state = 'paused' end
   if not Lanes.may_move(lane.state, state) then error('a lane cannot go from ' .. lane.state .. ' to ' .. state) end
   local ref = lane.run .. '~' .. lane.id
   leave_state(ctx, lane, ref)
@@ -125,15 +138,19 @@ function Lanes.move(ctx, lane, state, details)
     local claims = ctx.prefix .. 'claims:' .. string.match(lane.claim, '^%S+')
     redis.call('HSET', claims, lane.claim, lane.limiter and ref .. '\n' .. lane.limiter.name or ref)
   elseif state == 'ready' then
-    make_ready(ctx, lane, ref)
+    make_ready(ctx, lane, ref, is_urgent)
   elseif state == 'throttled' then
     if lane.granted then Limiters.return_grant(ctx, lane) end
     redis.call('ZADD', Limiters.key(ctx, 'waiting', lane.limiter.name), ctx.now, ref)
+  elseif state == 'paused' then
+    if lane.granted then Limiters.return_grant(ctx, lane) end
+    redis.call('ZADD', ctx.prefix .. 'paused:' .. lane.run, ctx.now, lane.id)
   elseif state ~= 'waiting' then
     lane = finish(ctx, lane)
   end
   Lanes.set_timer(ctx, lane)
   Context.save(ctx, lane.run, 'l:' .. lane.id, lane)
+  Context.save(ctx, lane.run, 'updated', ctx.now)
   return lane
 end
 

@@ -13,11 +13,12 @@ local function keys_of(ctx, run)
 end
 
 -- Returns the key of the run's result.
-local function set_status(ctx, run, status)
+function Runs.set_status(ctx, run, status)
   local known = Context.read(ctx, run, 'status', 'born', 'result')
   if known.status then redis.call('ZREM', ctx.prefix .. 'runs:status:' .. known.status, run) end
   redis.call('ZADD', ctx.prefix .. 'runs:status:' .. status, known.born, run)
   Context.save(ctx, run, 'status', status)
+  Context.save(ctx, run, 'updated', ctx.now)
   return known.result
 end
 
@@ -29,7 +30,7 @@ function Runs.create(ctx, new, first)
   redis.call('HSET', key, 'born', ctx.now, 'fingerprint', new.fingerprint, 'result', new.result_key)
   Context.save(ctx, run, 'format', Context.FORMAT)
   Context.write_payloads(ctx, key, first, new.writes)
-  redis.call('DEL', set_status(ctx, run, 'RUNNING'))
+  redis.call('DEL', Runs.set_status(ctx, run, 'RUNNING'))
   redis.call('ZREM', ctx.prefix .. 'expiring', run)
   redis.call('ZADD', ctx.prefix .. 'runs', ctx.now, run)
   redis.call('HSET', ctx.prefix .. 'run-names', run, cjson.encode(new.names))
@@ -43,7 +44,7 @@ end
 
 -- `result` is what Celery's own backend would store for a task, so that any AsyncResult can wait for a run.
 function Runs.finish(ctx, run, ending, result)
-  local result_key, lifetime = set_status(ctx, run, ending.status), ending.retention + BACKSTOP_MS
+  local result_key, lifetime = Runs.set_status(ctx, run, ending.status), ending.retention + BACKSTOP_MS
   redis.call('SET', result_key, result, 'PX', lifetime)
   redis.call('PUBLISH', result_key, result)
   for _, key in ipairs(keys_of(ctx, run)) do redis.call('PEXPIRE', key, lifetime) end
@@ -51,13 +52,14 @@ function Runs.finish(ctx, run, ending, result)
 end
 
 function Runs.reopen(ctx, run)
-  redis.call('UNLINK', set_status(ctx, run, 'RUNNING'))
+  redis.call('UNLINK', Runs.set_status(ctx, run, 'RUNNING'))
   for _, key in ipairs(keys_of(ctx, run)) do redis.call('PERSIST', key) end
   redis.call('ZREM', ctx.prefix .. 'expiring', run)
 end
 
 function Runs.delete(ctx, run)
   redis.call('UNLINK', unpack(Context.append(keys_of(ctx, run), Context.read(ctx, run, 'result').result or nil)))
+  redis.call('UNLINK', ctx.prefix .. 'paused:' .. run)
   ctx.hashes[run] = nil -- or what this call has saved would make the hash again
   for _, name in ipairs(cjson.decode(redis.call('HGET', ctx.prefix .. 'run-names', run) or '[]')) do
     redis.call('ZREM', ctx.prefix .. 'runs:name:' .. name, run)

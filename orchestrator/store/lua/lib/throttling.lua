@@ -15,13 +15,16 @@ local function give_permit(ctx, lane, name)
   redis.call('SADD', Limiters.key(ctx, 'running', name), lane.run .. '~' .. lane.id)
 end
 
+-- Returns true if it has stopped only to keep the call short.
 function Throttling.admit_waiting(ctx, name)
   local waiting = Limiters.key(ctx, 'waiting', name)
   for _ = 1, Context.BATCH do
     local ref = redis.call('ZRANGE', waiting, 0, 0)[1]
     if not ref then return Limiters.review_at(ctx, name, nil) end
     local lane = Lanes.catch_up(ctx, string.match(ref, '^(.*)~(.*)$'))
-    if lane and lane.state == 'throttled' then
+    if lane and lane.state == 'throttled' and Lanes.is_held(ctx, lane) then -- it makes way for other runs
+      Lanes.move(ctx, lane, 'paused', { limiter = lane.limiter })
+    elseif lane and lane.state == 'throttled' then
       if not Limiters.has_room(ctx, lane.limiter) then return end
       if lane.limiter.on_runs then
         give_permit(ctx, lane, name)
@@ -35,6 +38,7 @@ function Throttling.admit_waiting(ctx, name)
     end
   end
   Limiters.review_at(ctx, name, ctx.now)
+  return true
 end
 
 -- Counts the start of a lane's step under a claim, or returns false if it must wait.
