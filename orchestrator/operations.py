@@ -11,7 +11,7 @@ from orchestrator.engine import records
 from orchestrator.engine.client import arguments, control, registry, signals
 from orchestrator.engine.client.result import RunResult
 from orchestrator.ready import current_engine_app
-from orchestrator.record import WorkflowSummary
+from orchestrator.record import Progress, WorkflowSummary
 from orchestrator.shapes import ListedRun, Run
 from orchestrator.values import Json, to_python
 
@@ -45,6 +45,11 @@ def list_runs(
     ids = records.run_ids(engine, arguments.filters(engine, workflow, status, correlation_id, since, until))
     page = islice(ids, skipped, skipped + arguments.whole_number(limit, "limit"))
     return [cast(ListedRun, conductor_shape.summary(run)) for run in records.summaries(engine, page)]
+
+
+def progress(run_id: RunId) -> Progress:
+    """How far a run has got, in steps that do work, at a cost that does not grow with the run."""
+    return records.progress(current_engine(), arguments.run_id(run_id))
 
 
 def cancel(run_id: RunId, reason: str | None = None) -> bool:

@@ -224,3 +224,44 @@ class WorkflowSummary(NamedTuple):
     versions: list[str]  # lowest first
     description: str
     inputs: list[str]  # the keys that it declares, or else those that it reads
+
+
+class Progress(NamedTuple):
+    """A run's steps that do work. The total is the sum of the others, and grows as steps are reached."""
+
+    total: int
+    completed: int  # or skipped, or tolerated
+    failed: int
+    running: int  # on a worker's slot now
+    waiting: int  # for anything: a worker, a limit, a time, a signal or a resume
+    cancelled: int
+
+
+class Ends(NamedTuple):
+    """How the runs of one workflow, or the attempts of one task, have ended."""
+
+    statuses: dict[str, int]
+    durations: dict[float, int]  # by each bound in seconds, how many took longer than the one before and up to it
+    seconds: float  # that they took together
+
+
+class QueueLoad(NamedTuple):
+    waiting: int
+    running: int
+    longest_wait: float  # seconds
+    slots: int  # of the live workers that consume it
+
+
+class UnderWay(NamedTuple):
+    runs: int
+    oldest: float  # seconds
+
+
+class Measurements(NamedTuple):
+    """Of the whole fleet."""
+
+    runs: dict[str, Ends]  # by workflow
+    steps: dict[str, Ends]  # by task
+    queues: dict[str, QueueLoad]
+    under_way: dict[tuple[str, RunStatus], UnderWay]  # by workflow and status
+    workers: int

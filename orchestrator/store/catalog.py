@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from orchestrator.plan.source import digest
+from orchestrator.store import pipeline
 from orchestrator.store.transitions import Transitions, flatten
 
 WORKFLOW = "workflow"
@@ -86,13 +87,8 @@ class Catalog:
         return {name: list(versions) for name, versions in self.digests(kind).items()}
 
     def _scan(self, kind: str) -> Iterator[tuple[str, list[Edition]]]:
-        cursor = b"0"
-        while True:
-            cursor, found = self._connection.command("HSCAN", self._key, cursor, "MATCH", f"{kind}:*", "COUNT", 500)
-            for field, editions in zip(found[::2], found[1::2], strict=True):
-                yield field.decode().partition(":")[2], self._editions(editions)
-            if cursor == b"0":
-                return
+        for field, editions in pipeline.scan_hash(self._connection, self._key, f"{kind}:*"):
+            yield field.decode().partition(":")[2], self._editions(editions)
 
     @staticmethod
     def _editions(stored: bytes | None) -> list[Edition]:

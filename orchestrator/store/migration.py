@@ -15,7 +15,6 @@ from orchestrator.store.format.ids import ROOT
 from orchestrator.values import Json, as_text, deserialize, serialize_struct
 
 _STARTED_HANDLER = re.compile(rb'"conductor\.failure_workflow":"([0-9a-f-]{36})"')
-_SCANNED = 2000
 _INDEXED_AT_ONCE = 200
 _RENAMED = {
     "place": "position",
@@ -65,13 +64,9 @@ def mark_handled_failure(connection: Connection, run: str) -> None:
     key, outputs = f"{connection.prefix}run:{run}", fields.RUN_OUTPUT.name("*")
     if any(connection.command("HMGET", key, "format", "handled")):
         return
-    cursor = b"0"
-    while True:
-        cursor, found = connection.command("HSCAN", key, cursor, "MATCH", outputs, "COUNT", _SCANNED)
-        if started := next(filter(None, map(_STARTED_HANDLER.search, found[1::2])), None):
-            connection.command("HSET", key, "handled", started[1])
-        if started or cursor == b"0":
-            return
+    searched = (_STARTED_HANDLER.search(output) for _, output in pipeline.scan_hash(connection, key, outputs))
+    if started := next(filter(None, searched), None):
+        connection.command("HSET", key, "handled", started[1])
 
 
 def index_correlation_ids(connection: Connection) -> None:

@@ -78,6 +78,10 @@ class PendingCommit:
         names = (name for listing, _, name in self.request.variables if listing == fields.VARIABLE_NAMES.name(run))
         return fields.VARIABLE_NAMES.decode("\n".join(names).encode())
 
+    def count(self, run: Position, name: str, number: int) -> None:
+        counts = self.request.progress.setdefault(run, {})
+        counts[name] = counts.get(name, 0) + number
+
     def open_fork(self, fork: StoredFork) -> None:
         self.request.opens = fork
 

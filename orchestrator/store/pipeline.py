@@ -1,4 +1,4 @@
-"""Many reads in few round trips."""
+"""Many reads, in few round trips of which none is long."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -23,3 +23,13 @@ def answers(connection: Connection, commands: Iterable[Sequence[Any]]) -> Iterat
             yield from pipeline.execute()
         except redis.RedisError as error:
             raise StoreUnavailable(f"cannot use Redis at {connection.address}: {error}") from error
+
+
+def scan_hash(connection: Connection, key: str, pattern: str = "*") -> Iterator[tuple[bytes, bytes]]:
+    """The fields that match, with their values. One may come twice."""
+    cursor = b"0"
+    while True:
+        cursor, found = connection.command("HSCAN", key, cursor, "MATCH", pattern, "COUNT", _AT_ONCE)
+        yield from zip(found[::2], found[1::2], strict=True)
+        if cursor == b"0":
+            return

@@ -41,6 +41,7 @@ class Waiting(_Onward, tag="waiting"):
 
 
 class RunEnding(Shared):
+    workflow: str
     status: str
     retention: int  # milliseconds
     undos_seen: int | None = None  # of a run that fails: how long its list of undos was
@@ -97,6 +98,10 @@ class Commit(Shared):
     reopens: list[Position] = []
     cancels: list[Position] = []
     arrivals: list[tuple[Position, str, bool]] = []  # a fork, a step that its join names, and whether that failed
+    # Of its steps that do work.
+    ended_steps: list[tuple[str, str, int]] = []  # the task, status and milliseconds, which are -1 if it never started
+    open_steps: list[tuple[str, Position]] = []
+    progress: dict[Position, dict[str, int]] = {}  # by run, what to add to its Counts
     # In a wide fork.
     take: bool = False  # the claim will run the next branch in place
     take_if_alone: str = ""  # or will if no other run is waiting on this route
@@ -151,4 +156,5 @@ class Reply(Struct, Generic[T]):
     result: T | None = None
     sends: list[Send] = []
     has_more: bool = False  # the work was bounded, and some is left
+    has_ended: bool = False  # this call has ended the run
     is_paused: bool = False  # the commit was refused for that, and the caller has its lane as it was

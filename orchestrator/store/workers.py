@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.settings import settings
+from orchestrator.store import pipeline
 from orchestrator.store.format.ids import SEPARATOR, ClaimId, LaneId, Millis
 from orchestrator.store.transitions import Transitions, flatten
 
@@ -59,6 +60,16 @@ class WorkerRegistry:
         """The lane that each of a worker's claims was last given."""
         found = self._command("HGETALL", f"{self._prefix}claims:{worker}")
         return {ClaimId.parse(id.decode()): _split_ref(ref)[1] for id, ref in zip(found[::2], found[1::2], strict=True)}
+
+    def claimed_lanes(self) -> dict[str, set[LaneId]]:
+        """By run, the lanes that all the fleet's claims were last given. There are no more of them than slots."""
+        workers = self._command("ZRANGE", f"{self._prefix}workers", 0, -1)
+        asked = (("HVALS", f"{self._prefix}claims:{worker.decode()}") for worker in workers)
+        found: dict[str, set[LaneId]] = {}
+        for refs in pipeline.answers(self._transitions.connection, asked):
+            for run, lane in map(_split_ref, refs):
+                found.setdefault(run, set()).add(lane)
+        return found
 
     def suspects(self, worker: str) -> list[ClaimId]:
         """The claims for which a worker is kept emptier, whether or not they have their lanes yet."""

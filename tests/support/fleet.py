@@ -24,6 +24,7 @@ COMMAND = str(Path(sys.executable).with_name("orchestrator"))
 QUICK = {"ORCHESTRATOR_LEASE_SECONDS": "3", "ORCHESTRATOR_RESEND_SECONDS": "0.5"}
 
 _STANDING = {"format", "catalog", "runs", "run-names", "expiring", "workers", "profiles", "known-tasks", "pulse"}
+_LISTS = ("runs:", "metrics")
 
 
 def free_port():
@@ -153,7 +154,7 @@ class Fleet:
     def leaks(self):
         """Our keys that would stay for ever, which an idle fleet whose runs have all ended must not have."""
         names = [key.decode().removeprefix("orchestrator:") for key in self.client.scan_iter("orchestrator:*", 1000)]
-        unexpected = [name for name in names if name not in _STANDING | {"routes"} and not name.startswith("runs:")]
+        unexpected = [name for name in names if name not in _STANDING | {"routes"} and not name.startswith(_LISTS)]
         return [name for name in unexpected if self.client.ttl(f"orchestrator:{name}") == -1]
 
     def assert_no_leaks(self):

@@ -6,8 +6,9 @@ from operator import attrgetter
 
 from orchestrator.engine.execution import canvas
 from orchestrator.engine.execution.abort import abort
+from orchestrator.engine.execution.bad_ends import log_bad_end
 from orchestrator.engine.execution.canvas import Chains
-from orchestrator.engine.interpreter import interrupts
+from orchestrator.engine.interpreter import counting, interrupts
 from orchestrator.engine.interpreter.advance import Action, advance
 from orchestrator.engine.interpreter.alerts import alerts_of
 from orchestrator.engine.interpreter.chains import chain_from
@@ -16,7 +17,7 @@ from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import Refused, StoreUnavailable
 from orchestrator.settings import past_limit, settings
 from orchestrator.store.format import fields
-from orchestrator.store.format.ids import LaneId, Position
+from orchestrator.store.format.ids import ROOT, LaneId, Position
 from orchestrator.store.reader import RunReader
 from orchestrator.store.requests import (
     Claimed,
@@ -97,13 +98,16 @@ class Driver:
             pending.put(fields.CURSOR, lane.id, cursor)
             request.deaths, request.permits = lane.deaths, cursor.limiters()
             if not (isinstance(move, Ready) and move.keeps_events):  # or its times are those of the attempt that failed
-                request.deadline = cursor.deadline()
+                request.deadline, request.open_steps = cursor.deadline(), counting.open_steps(cursor)
                 request.alerts = sorted(alerts_of(cursor, lane.now()), key=attrgetter("at"))
         elif move.outcome == "done":
             pending.drop(fields.CURSOR, lane.id)
             pending.drop(fields.ITEM, lane.id)
         reply = pending.send(self.engine.store)
         self.has_met_pause = reply.is_paused
+        if reply.has_ended and isinstance(move, Ended) and move.outcome != "done":
+            # As the commit had it, since a retry may have changed what is stored.
+            log_bad_end(self.engine, self.reader.root, self.reader.require(fields.HEADER, ROOT))
         if isinstance(reply.result, StillRunning):
             self._turn, lane.run_steps = reply.result.turn, reply.result.steps
         return self._follow_up(reply, self._chains(lane, coming) if reply.sends else {})

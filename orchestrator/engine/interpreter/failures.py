@@ -4,7 +4,7 @@ import logging
 
 from msgspec.structs import replace
 
-from orchestrator.engine.interpreter import runs
+from orchestrator.engine.interpreter import counting, runs
 from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.errors import InvalidDefinition, NotFound, WrongArguments, shortened
 from orchestrator.plan import Call, Failure, Fault, Node, OnTimeout, Rules, RunStatus, Step, StepStatus, Tolerance, Try
@@ -205,6 +205,7 @@ def retry(
 ) -> None:
     """Close the top step's attempt, and enter the step again. Every retry, whoever asked, raises one count."""
     frame, pc, now = _close(lane, status, output, reason), lane.cursor.pc, lane.now()
+    counting.to_be_retried(lane.pending, lane.cursor, frame)
     last = frame.attempt
     pc.node, pc.phase = frame.node, Phase.ENTER
     pc.block_retries += frame.has_own_positions  # so that the next child run, say, gets a position of its own
@@ -247,6 +248,7 @@ def _catch(lane: ActiveLane, node: Try, frame: TryFrame, failure: Failure, retry
         frame.is_handling = True
         lane.go(node.handler or node.body, Phase.ENTER if node.handler else Phase.LEAVE)
     else:
+        counting.body_to_be_retried(lane.pending, lane.cursor, frame)
         frame.retries, frame.wake = frame.retries + 1, after(lane.now(), caught.retry_in)
         frame.highest_loop_count = max(frame.highest_loop_count, pc.loop_count)
         pc.loop_count, pc.block_retries = frame.loop_count, pc.block_retries + 1

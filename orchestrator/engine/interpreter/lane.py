@@ -6,12 +6,14 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from orchestrator.engine.interpreter import counting
 from orchestrator.engine.interpreter.chains import Link, label_for
 from orchestrator.engine.records import record_so_far
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import with_priority
 from orchestrator.engine.state import branches
 from orchestrator.engine.state.scope import RunScope
+from orchestrator.engine.state.work import task_of
 from orchestrator.errors import shortened
 from orchestrator.plan import BRANCH_NAME, Call, Fault, Node, PlanChanged, RunStatus, Step, StepStatus, Task, Workflow
 from orchestrator.plan.traversal import ended_by
@@ -126,14 +128,14 @@ class ActiveLane:
         frame = StepFrame(node=node.id, position=pc.position_of(node.id), attempt=pc.attempt)
         if shown.name:
             frame.key, frame.entry = self._record(shown, StepStatus.IN_PROGRESS)
-        self._push(frame)
+        self._push(node, frame)
         return frame
 
     def open_call(self, node: Call) -> CallFrame:
         """As `open`, for a step that is queued before it starts."""
         key, entry = self._record(node, StepStatus.SCHEDULED)
         frame = CallFrame(node=node.id, position=entry.position, key=key, entry=entry, attempt=self.cursor.pc.attempt)
-        self._push(frame)
+        self._push(node, frame)
         return frame
 
     def _record(self, step: Step, status: StepStatus) -> tuple[ids.EntryKey, Entry]:
@@ -164,7 +166,9 @@ class ActiveLane:
                 self.pending.put(fields.UNDO, frame.position, replace(frame.undo, entry=key))
                 self.pending.list_undo(frame.position)
 
-    def _push(self, frame: StepFrame) -> None:
+    def _push(self, node: Step, frame: StepFrame) -> None:
+        frame.task = task_of(node)
+        counting.opened(self.pending, self.cursor, frame)
         self.cursor.pc.phase, self.cursor.pc.attempt = Phase.RESUME, FIRST_ATTEMPT
         self.cursor.frames.append(frame)
         self.count_step()
@@ -203,6 +207,7 @@ class ActiveLane:
             if output is not None:
                 self.scope.record_output(frame, output)
         self.cursor.frames.pop()
+        counting.closed(self.pending, self.cursor, frame)
         return frame
 
     def complete(self, node: Step, output: Json, status: StepStatus = StepStatus.COMPLETED) -> None:

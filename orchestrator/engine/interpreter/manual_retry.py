@@ -1,5 +1,6 @@
 """An operator's retry: a lane goes on from its retry point, or from where it was cancelled."""
 
+from orchestrator.engine.interpreter import counting
 from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.engine.state import entries
 from orchestrator.plan import RunStatus, StepStatus
@@ -63,6 +64,7 @@ def _reopen(lane: ActiveLane, point: Cursor) -> None:
             lane.pending.put(fields.RUN_OUTPUT, frame.position, {})  # a drop would undo an end in this commit
         elif frame.entry:
             stored = entries.as_it_stands(lane.reader.entry(frame.key) or frame.entry, lane.claimed)
+            counting.taken_up(lane.pending, frame, stored.status)
             frame.entry.setbacks = _after(stored.setbacks, stored.status, stored.ended, now)
             lane.pending.put_entry(frame.key, frame.entry)
         if isinstance(frame, ForkFrame):
@@ -87,6 +89,8 @@ def _enter_again(lane: ActiveLane, frame: StepFrame) -> None:
     pc, last = lane.cursor.pc, frame.attempt
     prior, awaits_prior = last.prior, last.awaits_prior
     if stored := frame.key and lane.reader.entry(frame.key):
+        if not lane.pending.find_entry(frame.key):  # or it is a first step, which has only now been counted
+            counting.taken_up(lane.pending, frame, stored.status)
         if stored.status.is_open:  # its lane was cancelled, which the entry must show once the lane runs again
             lane.pending.put_entry(frame.key, stored := entries.as_it_stands(stored, lane.claimed))
         if stored.started:

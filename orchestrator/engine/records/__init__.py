@@ -1,7 +1,9 @@
 """Reading runs. Everything here waits on Redis, changes nothing, and answers with the types of `record.py`."""
 
-from orchestrator.engine.records.history import History, open_history, record_so_far
+from orchestrator.engine.records.counts import progress
+from orchestrator.engine.records.history import History, masked_reason, open_history, record_so_far
 from orchestrator.engine.records.listing import is_run, list_runs, run_ids, search_runs, summaries
+from orchestrator.engine.records.measuring import measure
 from orchestrator.engine.records.stored import UNREADABLE, WIDEST
 from orchestrator.engine.records.workflows import describe_workflow, list_workflows, workflow_versions
 from orchestrator.store.format.ids import SEPARATOR as ID_SEPARATOR
@@ -17,7 +19,10 @@ __all__ = [
     "is_run",
     "list_runs",
     "list_workflows",
+    "masked_reason",
+    "measure",
     "open_history",
+    "progress",
     "record_so_far",
     "run_ids",
     "search_runs",

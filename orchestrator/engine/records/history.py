@@ -43,6 +43,11 @@ def open_history(engine: Engine, run_id: str, *, in_detail: bool = False) -> "Hi
     return History(open_run(engine, run_id), _BRANCHES_IN_DETAIL if in_detail else WIDEST)
 
 
+def masked_reason(engine: Engine, run_id: str, reason: str) -> str:
+    """Why a run ended, without any credential that the run knows."""
+    return Credentials(open_run(engine, run_id), WIDEST).masker((), (), whole=False).text(reason)
+
+
 def record_so_far(scope: RunScope) -> RunRecord:
     """The record of a run, for one of its own steps."""
     run = StoredRun(scope.engine, scope.reader, scope.cursor.pc.run.position, is_read_by_itself=True)

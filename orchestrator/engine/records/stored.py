@@ -46,8 +46,10 @@ class StoredRun:
 
     def updated(self) -> int:
         """When it last moved."""
-        moved = self.lane.since if self.position and self.lane else self._root_updated
-        return self.header.ended or max(self.header.started, moved)
+        if self.header.ended or not self.position:
+            return self.header.ended or max(self.header.started, self._root_updated)
+        counts = self.reader.get(fields.COUNTS, self.position)
+        return max(self.header.started, self.lane.since if self.lane else NEVER, counts.updated if counts else NEVER)
 
     @cached_property
     def scope(self) -> RunScope:

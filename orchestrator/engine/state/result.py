@@ -18,7 +18,9 @@ from orchestrator.values import Json, dumps, loads, to_python
 
 
 def ending_of(header: Header) -> RunEnding:
-    return RunEnding(status=header.status.value, retention=int(settings().retention_seconds * 1000))
+    return RunEnding(
+        workflow=header.name, status=header.status.value, retention=int(settings().retention_seconds * 1000)
+    )
 
 
 def meta_of(run_id: str, header: Header, output: Json) -> dict[str, Any]:

@@ -82,6 +82,7 @@ class StepFrame(Struct, omit_defaults=True, kw_only=True, tag="open"):
     rules: Rules | None = None
     deadline: Millis = NEVER
     span: int = 0  # the milliseconds that `deadline` allowed
+    task: str | None = None  # of a step that does work, and so is counted; empty until its input names one
 
     @property
     def only_alerts(self) -> bool:
@@ -125,6 +126,7 @@ class TryFrame(StepFrame, tag="try"):
     highest_loop_count: int = 0
     retries: int = 0
     is_handling: bool = False
+    counted: dict[str, int] = {}  # of the steps in its body, which a retry of the body takes back
     passing: Passing | None = None
 
 

@@ -9,7 +9,7 @@ from orchestrator.plan.source import decode_source
 from orchestrator.store.format.cursor import Cursor
 from orchestrator.store.format.ids import EntryKey, Position
 from orchestrator.store.format.records import Entry, Header, Late, Undo
-from orchestrator.store.format.states import Lane, StoredFork
+from orchestrator.store.format.states import Counts, Lane, StoredFork
 from orchestrator.values import NOTHING, Json, deserialize, deserializer, loads, serialize, serialize_struct
 
 T = TypeVar("T")
@@ -56,6 +56,7 @@ SOURCE: Field[Source] = Field("d:", decode_source)
 KEPT = _value("kept:")
 # By run.
 HEADER = Field("w:", deserializer(Header))
+COUNTS = Field("p:", deserializer(Counts))  # a run of format 1 has none
 RUN_INPUT = _value("in:")
 RUN_OUTPUT = _value("out:")
 VARIABLE_NAMES: Field[list[str]] = Field("vs:", lambda stored: list(map(loads, stored.splitlines())))
@@ -81,6 +82,6 @@ ORPHANED_CLAIM = Field("x:", bytes.decode)  # a line for each whose task is stil
 # By fork.
 FORK = Field("f:", deserializer(StoredFork))
 BRANCH_TEMPLATE = Field("s:", deserializer(Cursor))
-FIRST_ROUTES: Field[Any] = Field("h:", loads)  # the route and label of each branch's first message
+FIRST_ROUTES: Field[Any] = Field("h:", loads)  # the route and label of each branch's first message, and any task
 NOTED_BRANCH = Field("y:", int)  # by "<fork>:tolerated<n>" or "<fork>:retried<n>", the index of the nth such branch
 MEMO = _value("m:")  # also by entry, in place of an output that is assembled when it is read

@@ -21,6 +21,7 @@ NEVER = Millis(0)
 SEPARATOR = "~"  # between a run's id and a position in it, in the ids of child runs, steps and messages
 
 _BLOCK_RETRIES = re.compile(r"r\d+")
+_ATTEMPTS = re.compile(r"[rc]\d+")
 
 
 class ClaimId(NamedTuple):
@@ -87,6 +88,15 @@ def public_id(root: str, position: LaneId | Position) -> str:
 def step_id(root: str, position: Position) -> str:
     """Without the block retries, so that a retried block keeps its idempotency keys."""
     return public_id(root, Position(_BLOCK_RETRIES.sub("", position)) if "r" in position else position)
+
+
+def place_of(position: Position) -> str:
+    """What all the attempts of a step have in common, whatever input an operator has given them."""
+    return _ATTEMPTS.sub("", position)
+
+
+def node_of(position: Position) -> int:
+    return int(place_of(position).replace("_", ".").rpartition(".")[2].partition("-")[0])
 
 
 def split_id(public: str) -> tuple[str, Position]:

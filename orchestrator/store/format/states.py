@@ -48,6 +48,7 @@ class Lane(Shared):
     since: Millis = NEVER  # in this state
     ended: Millis = NEVER
     events: list[Event] = []
+    open_steps: list[tuple[str, Position]] = []  # the task and run of each, to count if the lane is cancelled
     # Its next message, or the one that it is running under.
     target: str = ""  # the position of a step or a fork, or at first the lane itself
     route: str = ""
@@ -97,6 +98,7 @@ class StoredFork(Shared):
     position: Position
     width: int
     state: ForkState
+    in_run: Position = ROOT
     # Its policy, which lua/lib/branches.lua applies.
     limit: int = 0
     compete: bool = False
@@ -108,6 +110,7 @@ class StoredFork(Shared):
     # Its progress.
     opened: Millis = NEVER
     next: int = 0  # the first branch that was never admitted
+    unreached: int = 0  # how many are counted as cancelled, since it was stopped before it had admitted them
     active: int = 0
     slots_taken: int = 0
     done: int = 0
@@ -134,3 +137,13 @@ class StoredFork(Shared):
     def admitted(self) -> int:
         """How many of its branches its limit has let start."""
         return self.next if self.limit else self.width
+
+
+class Counts(Shared):
+    """Of one run's steps that do work. Those that have not ended are the rest of the total."""
+
+    total: int = 0
+    completed: int = 0
+    failed: int = 0
+    cancelled: int = 0
+    updated: Millis = NEVER  # of a child run

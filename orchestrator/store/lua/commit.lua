@@ -2,14 +2,18 @@
 -- must be sent next. Payloads: the lane's writes, those of each run that it starts, and an ended run's result.
 local Branches, Claims, Context = require('branches'), require('claims'), require('context')
 local Deaths, Events, Forks, Lanes = require('deaths'), require('events'), require('forks'), require('lanes')
-local Limiters, Runs, Throttling = require('limiters'), require('runs'), require('throttling')
+local Counts, Limiters = require('counts'), require('limiters')
+local Runs, Throttling = require('runs'), require('throttling')
 
 local ctx, request = Context.begin()
 local run, claim, move, NONE = request.run, request.claim, request.move, {}
 local key, parent = ctx.prefix .. 'run:' .. run, Lanes.parent_of(request.lane)
-local fields = Context.read(ctx, run, 'l:' .. request.lane, 'cuts', 'steps', 'status', parent and 'f:' .. parent)
+local fields =
+  Context.read(ctx, run, 'l:' .. request.lane, 'cuts', 'steps', 'status', 'p:', parent and 'f:' .. parent)
 local lane = Lanes.catch_up(ctx, run, request.lane)
 if not lane or lane.turn ~= request.turn or lane.claim ~= claim or Lanes.OVER[lane.state] then
+  -- If it ended the run and its answer was lost, the caller has yet to be told.
+  ctx.reply.has_ended = move.ending and lane and Lanes.OVER[lane.state] and lane.turn == request.turn + 1 or nil
   return Claims.refuse(ctx, claim)
 end
 -- The caller has gone on to new steps without knowing of a pause, so it begins again and records only its task.
@@ -56,6 +60,17 @@ for _, new in ipairs(request.starts or NONE) do
   payload = payload + 2 * new.writes
   if new.handles_failure then Context.save(ctx, run, 'handled', new.label) end
 end
+
+-- Count it.
+for _, step in ipairs(request.ended_steps or NONE) do
+  Counts.observe(ctx, 'step', step[1], step[2], step[3] >= 0 and step[3])
+end
+for position, counts in pairs(request.progress or NONE) do
+  for name, number in pairs(counts) do Counts.add(ctx, run, position, name, number) end
+end
+if parent and request.count and not lane.count then Counts.add_around(ctx, run, parent, 'total', -1) end
+if request.opens then Counts.add(ctx, run, request.opens.in_run or '', 'total', request.opens.width) end
+lane.open_steps = request.open_steps
 
 -- Give up what it had for its last step.
 if claim and lane.limiter then Throttling.stop(ctx, lane.limiter.name, claim) end

@@ -63,6 +63,7 @@ CALLS = {
     "filters": lambda odd: orchestrator.list_runs(correlation_id=odd(None), since=odd(None), until=odd(None)),
     "pause": lambda odd: orchestrator.pause(odd(waiting_run())),
     "resume": lambda odd: orchestrator.resume(odd(waiting_run())),
+    "progress": lambda odd: orchestrator.progress(odd(waiting_run())),
     "delete": lambda odd: orchestrator.delete(odd(waiting_run())),
     "list_workflows": lambda odd: orchestrator.list_workflows(),
     "unregister": lambda odd: orchestrator.unregister(odd("absent"), odd(None)),

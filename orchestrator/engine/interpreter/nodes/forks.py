@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from orchestrator.engine.interpreter.chains import Link, chain_from, label_for
 from orchestrator.engine.interpreter.lane import ActiveLane, Forked
 from orchestrator.engine.runtime.plans import Found
+from orchestrator.engine.state.work import task_of
 from orchestrator.plan import Branch, Call, Fanout, Fault, Fork, Node, StepStatus
 from orchestrator.plan.traversal import first_named, first_node, upcoming
 from orchestrator.settings import past_limit, settings
@@ -36,11 +37,13 @@ def begin(lane: ActiveLane, node: Fork, opened: StepFrame, fanout: Fanout) -> Fo
         pending.put_items(position, ((f"{plan}:{start.id}", number, item) for start, number, item, plan in members))
         template.pc.data, lane.cursor.pc.data = data, lane.cursor.pc.data if node.is_aside else None
     pending.put(fields.BRANCH_TEMPLATE, position, template)
-    starts = node.branches if members is None else [member.node for member in members]
-    chains = (
-        _written(lane, node, position, starts) if generated is None else _generated(lane, node, position, generated)
-    )
-    pending.put(fields.FIRST_ROUTES, position, [(chain[0].route, chain[0].label) for chain in chains])
+    if generated is None:
+        starts = node.branches if members is None else [member.node for member in members]
+        chains = _written(lane, node, position, starts)
+    else:
+        chains, starts = _generated(lane, node, position, generated)
+    firsts = zip(chains, _first_tasks(starts), strict=True)
+    pending.put(fields.FIRST_ROUTES, position, [(chain[0].route, chain[0].label, *task) for chain, task in firsts])
     pending.put(fields.MEMO, position, [policy.on_failure, memo])
 
     opener = NO_ENTRY
@@ -54,6 +57,7 @@ def begin(lane: ActiveLane, node: Fork, opened: StepFrame, fanout: Fanout) -> Fo
         opened.entry.has_fork = True
 
     fork = StoredFork(position=position, width=width, state="open", limit=policy.limit, compete=policy.compete)
+    fork.in_run = lane.cursor.pc.run.position
     fork.fail_fast = policy.on_failure == "cancel" and not policy.max_failures
     fork.max_failures = policy.max_failures.among(width) if policy.max_failures else None
     if node.is_released and not policy.compete:
@@ -88,6 +92,15 @@ def _first_link(lane: ActiveLane, target: LaneId | Position, start: Node, label:
     return Link(target, lane.route(lane.engine.router.route_step(call)), label)
 
 
+def _first_tasks(bodies: Sequence[Node]) -> list[list[str]]:
+    """What each branch is counted under if it is cancelled before it records anything. A wide fork has one for all."""
+    tasks = {body: task_of(first_named(body)) for body in set(bodies)}
+    if len(bodies) > WIDE:
+        kinds = set(tasks.values())
+        return [list(filter(None, kinds)) if len(kinds) == 1 else ["(various)"]]
+    return [list(filter(None, [tasks[body]])) for body in bodies]
+
+
 def _written(lane: ActiveLane, node: Fork, position: Position, starts: Sequence[Node]) -> list[list[Link]]:
     """The first chain of each branch, or for a wide fork one link for all."""
     if len(starts) > WIDE:
@@ -104,13 +117,16 @@ def _written(lane: ActiveLane, node: Fork, position: Position, starts: Sequence[
     return chains
 
 
-def _generated(lane: ActiveLane, node: Fork, position: Position, branches: Sequence[Branch]) -> list[list[Link]]:
-    """As `_written`, and stores each branch's plan and item."""
+def _generated(
+    lane: ActiveLane, node: Fork, position: Position, branches: Sequence[Branch]
+) -> tuple[list[list[Link]], list[Node]]:
+    """As `_written`, with the body of each branch. It stores each one's plan and item."""
     plans: dict[int, Found] = {}
     for source in {id(branch.source): branch.source for branch in branches}.values():
         found = plans[id(source)] = lane.engine.plans.find(source, None, 0)
         lane.pending.put_source(found.digest, found.inline or b"")
     lane.pending.put_items(position, ((plans[id(source)].digest, name, item) for source, name, item in branches))
-    bodies = [plans[id(branch.source)].plan.body for branch in (branches if len(branches) <= WIDE else branches[:1])]
+    bodies = [plans[id(branch.source)].plan.body for branch in branches]
     label = lane.label(node.opener or node)
-    return [[_first_link(lane, position, body, label_for(label, first_node(body)))] for body in bodies]
+    linked = bodies if len(bodies) <= WIDE else bodies[:1]
+    return [[_first_link(lane, position, body, label_for(label, first_node(body)))] for body in linked], bodies

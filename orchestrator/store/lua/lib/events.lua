@@ -1,5 +1,6 @@
 -- Events tell a lane's next driver what happened while nobody had it.
 local Context = require('context')
+local Counts = require('counts')
 local Lanes = require('lanes')
 
 local Events = {}
@@ -20,6 +21,7 @@ end
 function Events.retry(ctx, run, id)
   local lane = Lanes.read(ctx, run, id)
   redis.call('ZADD', ctx.prefix .. 'live:' .. run, '0', id)
+  if not lane.count and id ~= Lanes.MAIN then Counts.take_up_branch(ctx, lane) end
   lane.target, lane.events = id, { { kind = 'retry' } }
   return lane
 end

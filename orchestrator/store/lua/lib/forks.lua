@@ -1,5 +1,6 @@
 -- A fork's state, and what its parent lane is told of it. Only `Forks.move` changes that state.
 local Context = require('context')
+local Counts = require('counts')
 local Events = require('events')
 local Lanes = require('lanes')
 
@@ -16,6 +17,11 @@ local MOVES = {
 function Forks.move(ctx, run, fork, state)
   if not string.find(MOVES[fork.state], state, 1, true) then error(fork.state .. ' fork cannot be ' .. state) end
   fork.state = state
+  if Forks.is_over(fork) then
+    Counts.cut_short(ctx, run, fork)
+  elseif fork.unreached then
+    Counts.take_up_fork(ctx, run, fork)
+  end
   Context.save(ctx, run, 'f:' .. fork.position, fork)
 end
 

@@ -1,6 +1,7 @@
 -- A lane is one thread of control: a run's main sequence, or one branch of a fork. Only `Lanes.move` changes its state.
 -- Every move raises its turn, and a commit under an older turn changes nothing.
 local Context = require('context')
+local Counts = require('counts')
 local Limiters = require('limiters')
 
 local Lanes = { MAIN = '0', OVER = { done = true, deferred = true, failed = true, cancelled = true } }
@@ -103,7 +104,7 @@ local function make_ready(ctx, lane, ref, is_urgent)
   if not lane.route then -- a branch's first message; a wide fork has one route and label for all
     local fork, index = Lanes.parent_of(lane.id)
     local firsts = Context.record(ctx, lane.run, 'h:' .. fork)
-    lane.route, lane.label = unpack(firsts[index + 1] or firsts[1])
+    lane.route, lane.label = unpack(firsts[index + 1] or firsts[1], 1, 2)
   end
   redis.call('ZADD', ctx.prefix .. 'ready:' .. lane.route, ctx.now, ref)
   redis.call('HSETNX', ctx.prefix .. 'routes', lane.route, '{}')
@@ -111,6 +112,7 @@ local function make_ready(ctx, lane, ref, is_urgent)
 end
 
 local function finish(ctx, lane)
+  if lane.open_steps or not lane.count or lane.state == 'cancelled' then Counts.end_lane(ctx, lane) end
   if lane.granted then Limiters.return_grant(ctx, lane) end
   if lane.permits then Limiters.return_permits(ctx, lane) end
   redis.call('ZREM', ctx.prefix .. 'live:' .. lane.run, lane.id)

@@ -1,5 +1,6 @@
 -- A run's start, its end and its deletion.
 local Context = require('context')
+local Counts = require('counts')
 local Events = require('events')
 local Lanes = require('lanes')
 
@@ -29,6 +30,7 @@ function Runs.create(ctx, new, first)
   -- A full Redis refuses only a script's first write, so that write must be one that needs memory.
   redis.call('HSET', key, 'born', ctx.now, 'fingerprint', new.fingerprint, 'result', new.result_key)
   Context.save(ctx, run, 'format', Context.FORMAT)
+  Context.save(ctx, run, 'p:', '{}')
   Context.write_payloads(ctx, key, first, new.writes)
   redis.call('DEL', Runs.set_status(ctx, run, 'RUNNING'))
   redis.call('ZREM', ctx.prefix .. 'expiring', run)
@@ -49,6 +51,8 @@ function Runs.finish(ctx, run, ending, result)
   redis.call('PUBLISH', result_key, result)
   for _, key in ipairs(keys_of(ctx, run)) do redis.call('PEXPIRE', key, lifetime) end
   redis.call('ZADD', ctx.prefix .. 'expiring', ctx.now + ending.retention, run)
+  Counts.observe(ctx, 'run', ending.workflow, ending.status, ctx.now - Context.read(ctx, run, 'born').born)
+  ctx.reply.has_ended = true
 end
 
 function Runs.reopen(ctx, run)

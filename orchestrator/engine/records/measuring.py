@@ -1,0 +1,65 @@
+"""The state of the whole fleet, for its monitoring."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.routing import queue_of
+from orchestrator.record import Measurements, QueueLoad, RunStatus, UnderWay
+from orchestrator.store import metrics
+from orchestrator.store.catalog import WORKFLOW
+from orchestrator.store.format import fields, ids
+from orchestrator.store.reader import RunReader
+
+
+def measure(engine: Engine) -> Measurements:
+    """Every registered workflow is in it from the start, so that its first failure is seen as a rise."""
+    engine.catalog.generation()  # refuses a newer format, and sets the clock
+    (runs, steps), under_way = metrics.ends(engine.connection), _under_way(engine)
+    for name in [*engine.catalog.versions(WORKFLOW), *(name for name, _ in under_way)]:
+        runs.setdefault(name, metrics.no_ends())
+    return Measurements(runs, steps, _queues(engine), under_way, len(engine.workers.live()))
+
+
+def _under_way(engine: Engine) -> dict[tuple[str, RunStatus], UnderWay]:
+    found: dict[tuple[str, RunStatus], UnderWay] = {}
+    now = engine.connection.now()
+    for status in (RunStatus.RUNNING, RunStatus.PAUSED):
+        for name, started in metrics.started(engine.connection, status):
+            key = (name if (name, status) in found or len(found) < metrics.MOST_NAMES else metrics.OTHER), status
+            runs, oldest = found.get(key, (0, 0))
+            found[key] = UnderWay(runs + 1, max(oldest, (now - started) / 1000))
+    return found
+
+
+def _queues(engine: Engine) -> dict[str, QueueLoad]:
+    waiting, slots, longest = Counter[str](), Counter[str](), defaultdict[str, float](float)
+    for worker in engine.workers.live():
+        slots.update(dict.fromkeys(worker.queues, worker.slots))
+    for backlog in engine.workers.backlogs():
+        queue = queue_of(backlog.route)
+        waiting[queue] += backlog.steps
+        longest[queue] = max(longest[queue], (engine.connection.now() - backlog.since) / 1000)
+        slots[queue] = slots[queue] or sum(worker.slots for worker in engine.router.consumers(backlog.route))
+    running = Counter[str]()
+    for route, is_running, steps in _claimed(engine):
+        (running if is_running else waiting)[queue_of(route)] += steps
+    return {
+        queue: QueueLoad(waiting[queue], running[queue], longest[queue], slots[queue]) for queue in {*slots, *running}
+    }
+
+
+def _claimed(engine: Engine) -> Iterator[tuple[str, bool, int]]:
+    """By route: each step that is running, and the branches that wait for the slots of its wide fork."""
+    for run, names in engine.workers.claimed_lanes().items():
+        reader, by_fork = RunReader(engine.store, run), defaultdict(list)
+        for id, lane in zip(names, reader.get_many(fields.LANE, names), strict=True):
+            if lane and lane.state == "running":
+                by_fork[ids.fork_of(id) if lane.has_slot else ""].append(lane.route)
+        for position, routes in by_fork.items():
+            fork = reader.get(fields.FORK, position) if position else None
+            first = next(iter(fork.slots)) if fork and fork.slots else engine.router.route()
+            yield from ((route or first, True, 1) for route in routes)  # a branch that was handed over has none
+            if fork and not fork.is_over and reader.get(fields.STATUS) is RunStatus.RUNNING:
+                left = fork.width - fork.done - fork.failed - fork.active
+                yield first, False, min(left, fork.limit - fork.active) if fork.limit else left
