@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from orchestrator.operations import (
         cancel,
         delete,
+        failures,
         get_run,
         list_runs,
         list_workflows,
@@ -46,6 +47,7 @@ __all__ = [
     "app",
     "cancel",
     "delete",
+    "failures",
     "get_run",
     "install",
     "is_cancelled",

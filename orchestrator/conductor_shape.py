@@ -2,7 +2,7 @@
 
 from msgspec import UNSET
 
-from orchestrator.record import LateOutcome, RunRecord, RunSummary, StepRecord, StepStatus
+from orchestrator.record import LateOutcome, RunRecord, RunSummary, StepFailure, StepRecord, StepStatus
 from orchestrator.values import Json
 
 _FAILED = (StepStatus.FAILED, StepStatus.FAILED_WITH_TERMINAL_ERROR)
@@ -67,6 +67,8 @@ def task(step: StepRecord) -> dict[str, Json]:
         shaped["reasonForIncompletion"] = step.reason
     if step.worker:
         shaped["workerId"] = step.worker
+    if step.repair:
+        shaped["repair"] = step.repair.value
     if step.child_id:
         shaped["subWorkflowId"] = step.child_id
     return shaped
@@ -94,6 +96,12 @@ def listed_task(step: StepRecord, seq: int, run: RunSummary) -> dict[str, Json]:
     if step.late:
         shaped["lateOutcome"] = late_outcome(step.late)
     return shaped
+
+
+def failure(failed: StepFailure) -> dict[str, Json]:
+    """A step that a retry would run again."""
+    ours = {"step": failed.step, "inputData": failed.input, "reasonForIncompletion": failed.error}
+    return task(failed.attempt) | ours | {"traceback": failed.traceback}
 
 
 def late_outcome(late: LateOutcome) -> dict[str, Json]:

@@ -1,8 +1,9 @@
 """The public functions that read runs and operate on them."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from itertools import islice
-from typing import cast
+from typing import Any, cast
 from uuid import UUID
 
 from orchestrator import conductor_shape
@@ -11,7 +12,7 @@ from orchestrator.engine import records
 from orchestrator.engine.client import arguments, control, registry, signals
 from orchestrator.engine.client.result import RunResult
 from orchestrator.ready import current_engine_app
-from orchestrator.record import Progress, WorkflowSummary
+from orchestrator.record import Progress, StepFailure, WorkflowSummary
 from orchestrator.shapes import ListedRun, Run
 from orchestrator.values import Json, to_python
 
@@ -58,13 +59,31 @@ def cancel(run_id: RunId, reason: str | None = None) -> bool:
     return control.cancel(current_engine(), arguments.run_id(run_id), why)
 
 
-def retry(run_id: RunId, *, force: bool = False) -> RunResult:
+def failures(run_id: RunId) -> Iterator[StepFailure]:
+    """The failed steps that a retry would run again, read as they are asked for. Credentials are masked.
+
+    If no step failed, as when the whole run was cancelled or timed out, it gives those that were cancelled.
+    """
+    found = records.failures(current_engine(), arguments.run_id(run_id))
+    return (one._replace(input=to_python(one.input, strict=False)) for one in found)
+
+
+def retry(
+    run_id: RunId,
+    *,
+    skip: Iterable[str] = (),
+    outputs: Mapping[str, Any] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    force: bool = False,
+) -> RunResult:
     """Go on with a run that did not complete, running only its failed and cancelled steps.
 
-    Once a failure workflow has started for the run, this is refused unless it is forced.
+    By a failed step's name, `skip` passes over it, `outputs` settles it by hand, and `inputs` runs it with another
+    input, under a new id. Once a failure workflow has started or an undo has run, this is refused unless it is forced.
     """
-    run_id = arguments.run_id(run_id)
-    control.retry(current_engine(), run_id, arguments.flag(force, "force"))
+    run_id, is_forced = arguments.run_id(run_id), arguments.flag(force, "force")
+    outputs, inputs = {} if outputs is None else outputs, {} if inputs is None else inputs
+    control.retry(current_engine(), run_id, is_forced, skip=skip, outputs=outputs, inputs=inputs)
     return RunResult(run_id, app=current_engine_app())
 
 

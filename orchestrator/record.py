@@ -53,6 +53,14 @@ class Setback(Struct, array_like=True, frozen=True):
     reason: str = ""
 
 
+class Remedy(StrEnum):
+    """What an operator's retry has done with a step, other than run it again as it was."""
+
+    SKIPPED = "skipped"
+    SETTLED = "settled"  # given its output by hand
+    CORRECTED = "corrected"  # given another input
+
+
 class RunSummary(Struct, kw_only=True):
     """A root run or a child run, without its steps and values."""
 
@@ -125,6 +133,8 @@ class StepRecord(Struct, kw_only=True, gc=False):  # a wide fork has many, and t
     child_id: str | None
     has_assembled_output: bool  # it is put together when it is read, as a join's is
     is_unrecorded: bool = False  # a lane's first step, which only the plan knows of until it ends
+    repair: Remedy | None = None
+    traceback: str = ""  # it is read with the values
     is_retried: bool = False  # a later attempt follows
     outline: int = 0  # its number when steps are listed branch by branch, each join after its branches
     fork: ForkCounts | None = None  # of a join
@@ -138,6 +148,16 @@ class StepRecord(Struct, kw_only=True, gc=False):  # a wide fork has many, and t
     def is_first(self) -> bool:
         """Whether its lane began with it."""
         return self.key == f"{self.lane}#0"
+
+
+class StepFailure(NamedTuple):
+    """A step that a retry would run again."""
+
+    step: str  # a name that `retry` takes for it; empty if its branch or run failed between steps
+    input: Json
+    error: str
+    traceback: str  # empty unless a task raised
+    attempt: StepRecord
 
 
 class RunRecord(Struct):

@@ -77,6 +77,7 @@ class RunTask(TypedDict):
     reasonForIncompletion: NotRequired[str]
     workerId: NotRequired[str]
     subWorkflowId: NotRequired[str]
+    repair: NotRequired[Literal["skipped", "settled", "corrected"]]
     fork: NotRequired[Branches]
     lateOutcome: NotRequired[LateEnd]
 

@@ -53,6 +53,7 @@ class Workflow:
     timeout: float = 0  # seconds
     alert_after: float = 0  # seconds after which an error is logged, and the run goes on
     limit: Expr[RunLimit] | None = None
+    skips_keep_data: bool = False  # a step that an operator skips passes on what it got, rather than null
     masked_keys: frozenset[str] = frozenset()  # the record hides their values, at any depth
     # The workflows that must be registered before it may start, by name and version; None is any.
     requires: set[tuple[str, str | None]] = field(default_factory=set)

@@ -1,6 +1,6 @@
 """Typed reads of one run's hash, as a process sees it: what is stored, under what it is about to commit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -9,7 +9,7 @@ from orchestrator.store import migration, pipeline
 from orchestrator.store.cache import SizedCache
 from orchestrator.store.format import fields
 from orchestrator.store.format.fields import Field
-from orchestrator.store.format.ids import MAIN_LANE, EntryKey, LaneId, Position, fork_of
+from orchestrator.store.format.ids import MAIN_LANE, EntryKey, LaneId, Position, branch, fork_of
 from orchestrator.store.format.records import Entry
 from orchestrator.store.format.states import StoredFork
 from orchestrator.store.pending import PendingCommit
@@ -127,6 +127,13 @@ class RunReader:
         key = f"{self._prefix}stopped:{self.root}"
         found = self._command("ZRANGEBYLEX", key, f"({fork}!", f'({fork}"', "LIMIT", 0, most)
         return [int(member.rpartition(b"!")[2]) for member in found]
+
+    def stopped_lanes(self, at_once: int) -> Iterator[list[LaneId]]:
+        """Every branch that failed or was cancelled, fork by fork."""
+        key, after = f"{self._prefix}stopped:{self.root}", b"-"
+        while page := self._command("ZRANGEBYLEX", key, after, "+", "LIMIT", 0, at_once):
+            after, members = b"(" + page[-1], (member.decode().partition("!") for member in page)
+            yield [branch(Position(fork), int(index)) for fork, _, index in members]
 
     def live_lanes(self, start: str, most: int) -> tuple[list[LaneId], int]:
         """The first lanes that have not ended, of those whose ids start in some way, and how many there are."""

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, islice
 from secrets import token_hex
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
 from orchestrator.errors import Refused
 from orchestrator.store.connection import Connection
 from orchestrator.store.format import fields
-from orchestrator.store.format.ids import ClaimId, EntryKey, LaneId, Millis, Position, lane_of
-from orchestrator.store.format.records import Header, Late
+from orchestrator.store.format.ids import ClaimId, EntryKey, LaneId, Millis, Position, lane_of, repair_id
+from orchestrator.store.format.records import Header, Late, Repair
 from orchestrator.store.format.states import Event, Lane
 from orchestrator.store.requests import Claimed, Commit, NewRun, Reply, Result, RunEnding
 
@@ -39,6 +39,11 @@ def chunks(items: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
 
 def flatten(writes: Writes) -> list[bytes | str]:
     return list(chain.from_iterable(writes.items()))
+
+
+class Repairs(NamedTuple):
+    turn: int  # of the main lane, before anything that they rest on was read
+    by_entry: Mapping[EntryKey, Repair]
 
 
 class Transitions:
@@ -110,9 +115,20 @@ class Transitions:
         request = {"run": run, "field": field, "id": token_hex(8)} | ({"lane": lane} if lane else {})
         return self.call("signal", request, [output, *flatten(expected)], bool)
 
-    def retry(self, run: str, route: str, label: str, force: bool) -> Reply[bool | str]:
-        request = {"run": run, "route": route, "label": label, "force": force, "id": token_hex(8)}
-        return self.call("retry", request, (), bool | str)
+    def retry(self, run: str, route: str, label: str, force: bool, repairs: Repairs | None = None) -> Reply[bool | str]:
+        id, written = token_hex(8), list[str]()
+        request = {"run": run, "route": route, "label": label, "force": force, "id": id}
+        if repairs:
+            request["turn"] = repairs.turn
+            for chunk in chunks(repairs.by_entry.items()):
+                writes = {fields.REPAIR.name(repair_id(id, key)): fields.REPAIR.encode(one) for key, one in chunk}
+                self.call("repair", {"run": run, "writes": len(writes)}, flatten(writes))
+                written += writes
+        while (reply := self.call("retry", request, (), bool | str)).has_more:
+            pass
+        for names in chunks(written if reply.result is not True else ()):
+            self.connection.command("HDEL", f"{self.connection.prefix}run:{run}", *names)
+        return reply
 
     def switch(self, run: str, status: Literal["PAUSED", "RUNNING"]) -> Reply[bool]:
         """Pause a run, or resume it."""

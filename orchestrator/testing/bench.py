@@ -122,10 +122,10 @@ class Workflows:
             operations.signal(run_id, step, output)
         return self._finish(run_id, timeout)
 
-    def retry(self, record: Mapping[str, Json], *, force: bool = False, timeout: float = _PATIENCE_SECONDS) -> Run:
-        """Retry a run that did not complete, as an operator would, and return its new record."""
+    def retry(self, record: Mapping[str, Json], *, timeout: float = _PATIENCE_SECONDS, **options: Any) -> Run:
+        """Retry a run that did not complete, with any options of `orchestrator.retry`, and return its new record."""
         self._pump.hangs.give_up()  # or the retry would wait for them
-        return self._finish(operations.retry(record["workflowId"], force=force).id, timeout)
+        return self._finish(operations.retry(record["workflowId"], **options).id, timeout)
 
     def _finish(self, run_id: str, timeout: float) -> Run:
         if unended := self._work(run_id, timeout, self._pump.has_runs_under_way):

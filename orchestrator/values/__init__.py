@@ -1,5 +1,6 @@
 """The values that pass between steps: JSON, in which some leaves remember the Python type that they came from."""
 
+from orchestrator.values.edits import edited
 from orchestrator.values.json_form import Json, NotJson, as_text, dumps, exact_number, loads
 from orchestrator.values.missing import NOTHING, MissingKey, find_key, with_missing_keys
 from orchestrator.values.python import REGISTERED, from_python, to_python
@@ -18,6 +19,7 @@ __all__ = [
     "deserialize",
     "deserializer",
     "dumps",
+    "edited",
     "exact_number",
     "find_key",
     "from_python",

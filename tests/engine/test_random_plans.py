@@ -9,7 +9,13 @@ from pprint import pprint
 
 import pytest
 
+import orchestrator
 from orchestrator.actions import cancellation
+from orchestrator.api import current_engine
+from orchestrator.engine.records.stored import open_run
+from orchestrator.engine.state.work import count_of
+from orchestrator.record import StepStatus
+from orchestrator.store.format import fields
 from tests.oracle import plans, standins
 from tests.oracle.interpreter import Interpreter, leaves
 from tests.oracle.writers import WRITERS
@@ -92,6 +98,19 @@ class Probe:
             self.successes[key] += 1
 
 
+def assert_counts_match(record):
+    """What was counted as the run went is what its record shows now, with nothing left open."""
+    run = open_run(current_engine(), record["workflowId"])
+    counts = run.reader.require(fields.COUNTS)
+    assert counts.total == counts.completed + counts.failed + counts.cancelled
+    steps = {
+        one["taskId"]: one["status"] for one in record["tasks"] if one["taskType"] not in ("FORK", "JOIN", "DO_WHILE")
+    }
+    ends = Counter(count_of(StepStatus(status)) for status in steps.values())
+    assert (counts.completed, counts.failed) == (ends["completed"], ends["failed"])
+    assert any(orchestrator.failures(run.id)) == (record["status"] != "COMPLETED")
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_every_run_ends_and_retries_complete_it_with_nothing_done_twice(workflows, seed):
     planner = Planner(seed)
@@ -100,10 +119,12 @@ def test_every_run_ends_and_retries_complete_it_with_nothing_done_twice(workflow
     workflows.task("probe", probe)
     record = workflows.run(definition)
     while record["status"] != "COMPLETED":
+        assert_counts_match(record)
         assert record["status"] == "FAILED" and "planned" in record["reasonForIncompletion"]
         failures = probe.failures.total() + probe.successes.total()
         record = workflows.retry(record)
         assert record["status"] == "COMPLETED" or probe.failures.total() + probe.successes.total() > failures
+    assert_counts_match(record)
     assert not probe.overruns
     assert set(probe.successes.values()) <= {1}  # a step follows every join, so none has fired twice
     assert not [task for task in record["tasks"] if task["status"] in ("SCHEDULED", "IN_PROGRESS")]

@@ -1,19 +1,26 @@
 """What operators do to runs from outside: cancel, retry, pause, resume, delete, and Celery's revoke."""
 
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from types import MappingProxyType
 from typing import Literal
 
+from orchestrator.engine.client import repairs
 from orchestrator.engine.execution.driver import dispatch
 from orchestrator.engine.records.stored import no_such_run, open_run
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import with_priority
 from orchestrator.errors import NotFound, Refused
+from orchestrator.record import RunStatus
 from orchestrator.store import migration
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.ids import MAIN_LANE
 from orchestrator.store.format.states import Event
 from orchestrator.store.reader import RunReader
+from orchestrator.store.transitions import Repairs
+from orchestrator.values import Json
 
+_NONE: Mapping[str, Json] = MappingProxyType({})
 _REVOKED = "revoked through Celery"
 
 
@@ -35,17 +42,30 @@ def cancel(engine: Engine, run_id: str, reason: str) -> bool:
     return bool(sends)
 
 
-def retry(engine: Engine, run_id: str, force: bool = False) -> None:
+def retry(
+    engine: Engine,
+    run_id: str,
+    force: bool = False,
+    *,
+    skip: Iterable[str] = (),
+    outputs: Mapping[str, Json] = _NONE,
+    inputs: Mapping[str, Json] = _NONE,
+) -> None:
     """Put a run that did not complete under way again; interpreter/manual_retry.py takes it from there."""
-    run = open_run(engine, run_id)
+    asked, run = repairs.asked_for(skip, outputs, inputs), open_run(engine, run_id)
     root = run.reader.root
     if run.position:
         raise Refused(f"{run_id} is a child run; retry {root}, which goes on inside its children")
+    if not run.lane or run.lane.state != "failed":
+        hint = "; resume it" if run.header.status is RunStatus.PAUSED else ""
+        raise Refused(f"run {run_id} is {run.header.status}; only one that has ended otherwise can be retried{hint}")
     migration.mark_handled_failure(engine.connection, root)
     cursor = run.reader.get(fields.CURSOR, MAIN_LANE)
     route = with_priority(engine.router.route(), cursor.pc.run.priority if cursor else None)
-    while (reply := engine.store.retry(root, route, run.header.name, force)).has_more:
-        pass
+    if asked:  # so that every step that is named is where a retry finds it
+        engine.store.finish_cancelling(root)
+    resolved = Repairs(run.lane.turn, repairs.resolve(run, asked)) if asked else None
+    reply = engine.store.retry(root, route, run.header.name, force, resolved)
     if reply.result == fields.BY_UNDO:
         raise AlreadyHandled(
             f"run {run_id} has undone steps, which a retry would not repeat; start it anew, or force the retry"
@@ -57,7 +77,7 @@ def retry(engine: Engine, run_id: str, force: bool = False) -> None:
             "that workflow starts again"
         )
     if not reply.result:
-        raise Refused(f"run {run_id} is {run.header.status}; only one that has ended otherwise can be retried")
+        raise Refused(f"run {run_id} has just been retried or deleted by somebody else")
     dispatch(engine, reply.sends)
 
 

@@ -21,7 +21,7 @@ from orchestrator.store.format.records import Late
 from orchestrator.store.format.states import Limiter
 from orchestrator.store.reader import MissingState
 from orchestrator.store.requests import Running
-from orchestrator.values import Json, NotJson, deserialize, serialize, to_python
+from orchestrator.values import Json, NotJson, deserialize, edited, serialize, to_python
 
 _RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
 
@@ -66,8 +66,7 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
     arguments = None
     try:
         if frame.has_secret:
-            lane.scope.revealed = secrets
-            real = node.work(lane.scope, node.input(lane.scope))
+            real = node.work(lane.scope, _with_secrets(lane, call, secrets))
             work = real if isinstance(real, Task) or callable(real) else work
             hidden += secrets
         if not isinstance(work, Task):
@@ -87,6 +86,14 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
     finally:
         lane.scope.revealed = None
         cancellation.current.reset(token)
+
+
+def _with_secrets(lane: ActiveLane, call: RunCall, secrets: list[str]) -> Json:
+    """The step's real input. A corrected one gets each secret whose place it has left as it was."""
+    with_placeholders = call.node.input(lane.scope) if call.frame.attempt.correction else None
+    lane.scope.revealed = secrets
+    real = call.node.input(lane.scope)
+    return edited(real, with_placeholders, deserialize(call.input)) if call.frame.attempt.correction else real
 
 
 def _run_task(lane: ActiveLane, call: RunCall, runner: Runner, task: Task, message: Any) -> Json | Replacement:

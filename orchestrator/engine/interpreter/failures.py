@@ -215,6 +215,8 @@ def retry(
         first=last.first or (frame.entry.scheduled if frame.entry else now),
         wake=after(now, delay),
         arguments=arguments or last.arguments,
+        correction=last.correction,
+        corrections=last.corrections,
         prior=frame.key if status is StepStatus.TIMED_OUT and not frame.has_own_positions else NO_ENTRY,
     )
 

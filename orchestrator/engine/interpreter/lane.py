@@ -1,6 +1,7 @@
 """A claimed lane in one process: the steps that it opens and closes, and what it may do next."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from orchestrator.engine.state.work import task_of
 from orchestrator.errors import shortened
 from orchestrator.plan import BRANCH_NAME, Call, Fault, Node, PlanChanged, RunStatus, Step, StepStatus, Task, Workflow
 from orchestrator.plan.traversal import ended_by
+from orchestrator.record import Remedy
 from orchestrator.settings import past_limit, settings
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import (
@@ -33,7 +35,7 @@ from orchestrator.store.format.ids import NEVER, Millis
 from orchestrator.store.format.records import Entry
 from orchestrator.store.reader import RunReader
 from orchestrator.store.requests import Claimed, Ended, Ready, Waiting
-from orchestrator.values import Json, serialize
+from orchestrator.values import Json, NotJson, serialize
 
 M = TypeVar("M", Ready, Waiting)
 
@@ -176,12 +178,19 @@ class ActiveLane:
     def read_input(self, node: Step, frame: StepFrame) -> Json:
         """Evaluate a step's input and rules, once: recovery runs the step with what is recorded here."""
         self.scope.has_read_secret = False
-        given = node.input(self.scope)
+        given = self._corrected_input(node, frame) if frame.attempt.correction else node.input(self.scope)
         if frame.key:
             self.pending.put(fields.INPUT, frame.key, given)
         if node.rules:
             frame.rules = node.rules(self.scope, given)
         return given
+
+    def _corrected_input(self, node: Step, frame: StepFrame) -> Json:
+        with suppress(Fault, NotJson):  # which may be what it corrects
+            node.input(self.scope)  # for whether it reads a secret
+        if frame.entry:
+            frame.entry.repair = Remedy.CORRECTED
+        return self.reader.require(fields.REPAIR, frame.attempt.correction).value
 
     def limit_time(self, frame: StepFrame, *, is_begun: bool) -> None:
         """Give an open step the deadline of all its attempts, or once it has begun that of this one if sooner."""

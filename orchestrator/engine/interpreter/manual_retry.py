@@ -1,10 +1,12 @@
 """An operator's retry: a lane goes on from its retry point, or from where it was cancelled."""
 
-from orchestrator.engine.interpreter import counting
+from msgspec.structs import replace
+
+from orchestrator.engine.interpreter import counting, repairs
 from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.engine.state import entries
 from orchestrator.plan import RunStatus, StepStatus
-from orchestrator.record import Setback
+from orchestrator.record import Remedy, Setback
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import (
     Attempt,
@@ -46,7 +48,11 @@ def rerun(lane: ActiveLane, deferred: DeferredFailure) -> None:
 
 def _reopen(lane: ActiveLane, point: Cursor) -> None:
     frames, now = list(point.frames), lane.now()
-    if isinstance(top := point.top, StepFrame) and lane.cursor.pc.phase is Phase.RESUME and _starts_over(top):
+    if due := repairs.due(lane, frames):
+        del frames[frames.index(due.frame) :]
+        repairs.leave_child_runs(lane, point, due.frame)
+        _enter_again(lane, due.frame)
+    elif isinstance(top := point.top, StepFrame) and lane.cursor.pc.phase is Phase.RESUME and _starts_over(top):
         frames.pop()
         _enter_again(lane, top)
     lane.pending.reopen_forks(fork.position for fork in point.unfinished_forks)
@@ -71,6 +77,11 @@ def _reopen(lane: ActiveLane, point: Cursor) -> None:
             lane.pending.reopen_forks([frame.position])
         elif isinstance(frame, TryFrame):
             frame.retries, frame.first = 0, now
+    if due and due.repair.remedy is Remedy.CORRECTED:
+        pc = lane.cursor.pc
+        pc.attempt = replace(pc.attempt, correction=due.id, corrections=pc.attempt.corrections + 1)
+    elif due:
+        repairs.conclude(lane, due.frame, due.repair)
 
 
 def _after(earlier: tuple[Setback, ...], status: str, ended: int, now: int, reason: str = "") -> tuple[Setback, ...]:
@@ -98,3 +109,4 @@ def _enter_again(lane: ActiveLane, frame: StepFrame) -> None:
     pc.node, pc.phase = frame.node, Phase.ENTER
     pc.block_retries += frame.has_own_positions
     pc.attempt = Attempt(number=last.number + 1, prior=prior, awaits_prior=awaits_prior)
+    pc.attempt = replace(pc.attempt, correction=last.correction, corrections=last.corrections)

@@ -1,6 +1,7 @@
 """Reading runs. Everything here waits on Redis, changes nothing, and answers with the types of `record.py`."""
 
 from orchestrator.engine.records.counts import progress
+from orchestrator.engine.records.failed_steps import failures, failures_csv
 from orchestrator.engine.records.history import History, masked_reason, open_history, record_so_far
 from orchestrator.engine.records.listing import is_run, list_runs, run_ids, search_runs, summaries
 from orchestrator.engine.records.measuring import measure
@@ -16,6 +17,8 @@ __all__ = [
     "Filters",
     "History",
     "describe_workflow",
+    "failures",
+    "failures_csv",
     "is_run",
     "list_runs",
     "list_workflows",

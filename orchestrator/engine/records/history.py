@@ -81,9 +81,9 @@ class History:
         has_text = values or run.header.reason or any(step.reason for step in steps)
         masker = self._mask(steps, variables, whole=widest is None) if has_text else Masker()
         steps = [steps[index] for index in sorted(range(len(rows)), key=lambda index: rows[index].order)]
-        last_attempts = {(step.id, step.name): step for step in steps}
+        last_attempts = {(ids.place_of(Position(step.position)), step.name): step for step in steps}
         for step in steps:
-            step.is_retried = last_attempts[step.id, step.name] is not step
+            step.is_retried = last_attempts[ids.place_of(Position(step.position)), step.name] is not step
         record = RunRecord(self._summary(masker), steps)
         if values:
             record.input, record.output = masker.stored(given), masker.stored(output)
@@ -117,6 +117,13 @@ class History:
         steps[0].item = item = passes.item_of(self._run, steps[0])
         self._mask(steps, *([] if item is UNSET else [item]), whole=whole)
         return steps[0]
+
+    def attempts(self, rows: Sequence[Row]) -> list[StepRecord]:
+        """Some rows of this run or of its children, with their values."""
+        steps = steps_of(self._run, rows)
+        add_values(self._run, rows, steps)
+        self._mask(steps, whole=False)
+        return steps
 
     def outline(self) -> list[StepRecord]:
         """The steps branch by branch, with wide forks folded. They lack their reasons and values; see `preview`."""

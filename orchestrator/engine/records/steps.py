@@ -81,6 +81,13 @@ def mask(steps: Sequence[StepRecord], masker: Masker) -> None:
             step.late.output, step.late.reason = masker.value(step.late.output), masker.text(step.late.reason)
 
 
+def input_of(run: StoredRun, row: Row) -> Json:
+    """With nothing masked."""
+    if row.unrecorded:
+        return _static_input(*row.unrecorded)
+    return fields.INPUT.decode(run.reader.encoded(fields.INPUT, row.key) or b"{}")
+
+
 def _static_input(scope: RunScope, step: Step) -> Json:
     try:
         return step.input(scope) if isinstance(step, Call) and step.input_is_static else {}

@@ -48,6 +48,7 @@ def step_record(root: str, key: EntryKey, entry: Entry) -> StepRecord:
         lane=lane,
         parent_fork=ids.fork_of(lane),
         child_id=ids.public_id(root, entry.position) if entry.has_child else None,
+        repair=entry.repair,
         has_assembled_output=entry.view is not None,
         setbacks=entry.setbacks,
     )

@@ -136,7 +136,10 @@ class RunScope:
 
     @property
     def step_id(self) -> str:
-        return ids.step_id(self.reader.root, self.cursor.pc.position_of(self.cursor.pc.node))
+        pc, top = self.cursor.pc, self.cursor.top
+        if isinstance(top, StepFrame) and top.attempt.corrections and top.node == pc.node:
+            return ids.step_id(self.reader.root, top.position)
+        return ids.step_id(self.reader.root, pc.position_of(pc.node))
 
     @property
     def suffix(self) -> str:

@@ -37,6 +37,8 @@ class Attempt(Struct, omit_defaults=True, frozen=True):
     arguments: tuple[list[Json], dict[str, Json]] | None = None  # from `self.retry(args, kwargs)`
     prior: EntryKey = NO_ENTRY  # an interrupted attempt, whose task may have finished anyway
     awaits_prior: bool = False
+    correction: str = ""  # the repair that has its input
+    corrections: int = 0
 
 
 FIRST_ATTEMPT = Attempt()
@@ -66,7 +68,8 @@ class ProgramCounter(Struct, omit_defaults=True):
 
     def position_of(self, node: int) -> Position:
         loops, retries = self.loop_count and f"-{self.loop_count}", self.block_retries and f"r{self.block_retries}"
-        return Position(f"{self.prefix}{node}{loops or ''}{retries or ''}")
+        corrections = self.attempt.corrections and node == self.node and f"c{self.attempt.corrections}"
+        return Position(f"{self.prefix}{node}{loops or ''}{retries or ''}{corrections or ''}")
 
 
 class StepFrame(Struct, omit_defaults=True, kw_only=True, tag="open"):

@@ -8,7 +8,7 @@ from orchestrator.plan import Failure, RunStatus, Source
 from orchestrator.plan.source import decode_source
 from orchestrator.store.format.cursor import Cursor
 from orchestrator.store.format.ids import EntryKey, Position
-from orchestrator.store.format.records import Entry, Header, Late, Undo
+from orchestrator.store.format.records import Entry, Header, Late, Repair, Undo
 from orchestrator.store.format.states import Counts, Lane, StoredFork
 from orchestrator.values import NOTHING, Json, deserialize, deserializer, loads, serialize, serialize_struct
 
@@ -42,6 +42,7 @@ def _read_variable(stored: bytes) -> Json:
 # last retry's), and q:<a signal's field> (the request that left it).
 STATUS = Field("status", lambda stored: RunStatus(stored.decode()))
 UPDATED = Field("updated", int)  # when any of its lanes last moved
+REPAIRING_RETRIES: Field[list[str]] = Field("repairs", lambda stored: stored.decode().split())  # newest first
 HEADERS = _value("headers")  # of the root run's start, which every task gets
 HANDLED = Field("handled", bytes.decode, str.encode)  # the failure workflow that has started, or BY_UNDO
 BY_UNDO = "\0"
@@ -73,6 +74,7 @@ INPUT = _value("i:")
 OUTPUT = _value("o:")  # also by lane, for a branch's result, and by "<loop>.<pass>", for what a pass collected
 TRACEBACK = Field("t:", bytes.decode, str.encode)
 LATE = Field("z:", deserializer(Late))
+REPAIR = Field("u:", deserializer(Repair))  # by `ids.repair_id`
 # By lane.
 LANE = Field("l:", deserializer(Lane))
 CURSOR = Field("c:", deserializer(Cursor))

@@ -1,8 +1,9 @@
 """The ids of the things in a run, and its times.
 
 A lane is `0`, or `<fork's position>.<branch index>`. A position is one visit to a node: `<lane>.<node>`, followed by
-`-<n>` once the lane has looped and `r<n>` once it has retried a block. The nodes of a child run follow the position of
-the step that started it, after a `_`. An entry is one attempt of a step: `<lane>#<number>`.
+`-<n>` once the lane has looped, `r<n>` once it has retried a block, and `c<n>` if an operator has corrected the step's
+input. The nodes of a child run follow the position of the step that started it, after a `_`. An entry is one attempt
+of a step: `<lane>#<number>`.
 """
 
 import re
@@ -69,6 +70,11 @@ def lane_of(target: LaneId | Position) -> LaneId:
 
 def entry_key(lane: LaneId, number: int) -> EntryKey:
     return EntryKey(f"{lane}#{number}")
+
+
+def repair_id(retry: str, key: EntryKey) -> str:
+    """Each retry stores its repairs under its own id, and they count once that retry has been accepted."""
+    return f"{retry}:{key}"
 
 
 def in_run(run: Position, name: str) -> str:

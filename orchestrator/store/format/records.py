@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from orchestrator.plan import RunStatus, StepStatus
-from orchestrator.record import Setback
+from orchestrator.record import Remedy, Setback
 from orchestrator.store.format.ids import NEVER, NO_ENTRY, ROOT, EntryKey, LaneId, Millis, Position
 from orchestrator.values import Json
 
@@ -56,6 +56,14 @@ class Entry(Struct, array_like=True, omit_defaults=True):
     has_child: bool = False
     view: View | None = None
     setbacks: tuple[Setback, ...] = ()
+    repair: Remedy | None = None
+
+
+class Repair(Struct, omit_defaults=True):
+    """What an operator has decided for a step that did not succeed."""
+
+    remedy: Remedy | None = None  # None runs it as it was, whatever an earlier retry had decided
+    value: Json = None  # its output, or its input
 
 
 class Undo(Struct, omit_defaults=True):

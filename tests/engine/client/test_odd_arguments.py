@@ -51,6 +51,13 @@ def waiting_run():
     return orchestrator.start_workflow.delay(workflow(wait("gate"), work("after"))).id
 
 
+def cancelled_run():
+    run_id = waiting_run()
+    until(lambda: orchestrator.get_run(run_id)["tasks"][0]["startTime"])
+    orchestrator.cancel(run_id)
+    return run_id
+
+
 CALLS = {
     "delay": lambda odd: orchestrator.start_workflow.delay(odd(PAYS), odd({})),
     "keywords": lambda odd: orchestrator.start_workflow.delay("odd", version=odd(None), correlation_id=odd(None)),
@@ -64,6 +71,10 @@ CALLS = {
     "pause": lambda odd: orchestrator.pause(odd(waiting_run())),
     "resume": lambda odd: orchestrator.resume(odd(waiting_run())),
     "progress": lambda odd: orchestrator.progress(odd(waiting_run())),
+    "failures": lambda odd: list(orchestrator.failures(odd(cancelled_run()))),
+    "skip": lambda odd: orchestrator.retry(cancelled_run(), skip=odd([odd("gate")])),
+    "outputs": lambda odd: orchestrator.retry(cancelled_run(), outputs=odd({"gate": odd({})})),
+    "inputs": lambda odd: orchestrator.retry(cancelled_run(), inputs=odd({"gate": odd({"duration": "1h"})})),
     "delete": lambda odd: orchestrator.delete(odd(waiting_run())),
     "list_workflows": lambda odd: orchestrator.list_workflows(),
     "unregister": lambda odd: orchestrator.unregister(odd("absent"), odd(None)),

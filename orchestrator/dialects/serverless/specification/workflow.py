@@ -52,6 +52,7 @@ def build(document: Json) -> Workflow:
         body=body,
         output=root.workflow_output,
         inputs=inputs.declared(definition.input),
+        skips_keep_data=True,
         input_schemas=inputs.schemas(definition.input),
         timeout=seconds,
         warnings=list(dict.fromkeys(file.problems.warnings)),

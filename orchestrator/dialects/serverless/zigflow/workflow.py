@@ -51,6 +51,7 @@ def build(document: Json, entry: str) -> Workflow:
         body=body,
         output=state.flowing,
         inputs=inputs.declared(definition.input),
+        skips_keep_data=True,
         input_schemas=inputs.schemas(definition.input),
         warnings=list(dict.fromkeys(file.problems.warnings)) if entry == first else [],
     )

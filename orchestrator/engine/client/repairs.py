@@ -1,0 +1,145 @@
+"""Finding the steps that a retry's `skip`, `outputs` and `inputs` name, and checking what is asked for each."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any
+
+from orchestrator.engine.client import arguments
+from orchestrator.engine.records.history import History
+from orchestrator.engine.records.steps import input_of
+from orchestrator.engine.records.stops import PAGE, Stop, Stops
+from orchestrator.engine.records.stored import StoredRun
+from orchestrator.engine.state.scope import RunScope
+from orchestrator.errors import NotFound, Refused, did_you_mean
+from orchestrator.masking import MASK
+from orchestrator.plan import Call, Child, Compute, Fault, Node, Wait
+from orchestrator.plan import Stop as StopNode
+from orchestrator.record import Remedy
+from orchestrator.store.format import ids
+from orchestrator.store.format.cursor import StepFrame
+from orchestrator.store.format.ids import EntryKey
+from orchestrator.store.format.records import Repair
+from orchestrator.store.transitions import chunks
+from orchestrator.values import Json, dumps, edited, serialize
+
+_NAMES_COMPARED = 2000  # for a suggestion
+_NAMES_SHOWN = 3
+
+
+def asked_for(skip: Any, outputs: Any, inputs: Any) -> dict[str, Repair]:
+    """A caller's arguments, by the names that it gave."""
+    if isinstance(skip, bytes | Mapping) or not isinstance(skip, Iterable):
+        raise Refused("skip should be a list of steps' names")
+    names = dict.fromkeys(arguments.text(one, "a step's name") for one in ([skip] if isinstance(skip, str) else skip))
+    asked = dict.fromkeys(names, Repair(Remedy.SKIPPED))
+    for remedy, what, values in ((Remedy.SETTLED, "output", outputs), (Remedy.CORRECTED, "input", inputs)):
+        if not isinstance(values, Mapping):
+            raise Refused(f"{what}s should be a dict from a step's name to its {what}")
+        for given, value in values.items():
+            if (name := arguments.text(given, "a step's name")) in asked:
+                raise Refused(f"the step {name!r} cannot be both {asked[name].remedy} and {remedy}")
+            asked[name] = Repair(remedy, arguments.value(value, f"the {what} of {name!r}"))
+    return asked
+
+
+def resolve(run: StoredRun, asked: Mapping[str, Repair]) -> dict[EntryKey, Repair]:
+    """The repairs by the attempt that each is for. Raises NotFound or Refused unless all of them can be made."""
+    stops = _find(run, asked) if asked else {}
+    named: dict[EntryKey, str] = {}
+    for name, stop in stops.items():
+        if (other := named.setdefault(stop.row.key, name)) != name:
+            raise Refused(f"{other!r} and {name!r} are the same step")
+    for name, stop in stops.items():
+        if outer := next((named[one.row.key] for one in stop.callers if one.row.key in named), None):
+            raise Refused(f"the step {name!r} is inside {outer!r}; repair one or the other")
+        _check_kind(name, _node(run, stop), asked[name].remedy)
+    repairs = {stop.row.key: asked[name] for name, stop in stops.items()}
+    for page in chunks((name for name in stops if asked[name].remedy is Remedy.CORRECTED), PAGE):
+        for name, shown in zip(page, History(run).attempts([stops[name].row for name in page]), strict=True):
+            key = stops[name].row.key
+            repairs[key] = _correction(run, name, stops[name], shown.input, asked[name].value)
+    return repairs
+
+
+def _candidates(run: StoredRun) -> Iterator[tuple[tuple[bool, bool], Stop]]:
+    """Each with its rank where names collide: what failed before what was cancelled, and a step before its callers."""
+    for stop in chain.from_iterable(Stops(run).pages()):
+        if stop.row.key:
+            yield (stop.was_cancelled, False), stop
+        yield from (((stop.was_cancelled, True), caller) for caller in stop.callers)
+
+
+def _id(run: StoredRun, stop: Stop) -> str:
+    return ids.step_id(run.reader.root, stop.row.entry.position)
+
+
+def _find(run: StoredRun, asked: Mapping[str, Repair]) -> dict[str, Stop]:
+    found: dict[str, tuple[tuple[bool, bool], dict[EntryKey, Stop]]] = {}
+    for rank, stop in _candidates(run):
+        for name in asked.keys() & {stop.name, stop.path, _id(run, stop)}:
+            if name not in found or rank < found[name][0]:
+                found[name] = rank, {}
+            if rank == found[name][0] and len(found[name][1]) < _NAMES_SHOWN:
+                found[name][1][stop.row.key] = stop
+    for name in asked:
+        if name not in found:
+            raise NotFound(f"run {run.id} has no failed step {name!r}{_hint(run, name)}")
+        if len(stops := list(found[name][1].values())) > 1:
+            paths = {stop.path for stop in stops}
+            better = sorted(paths) if len(paths) == len(stops) else [_id(run, stop) for stop in stops]
+            raise Refused(f"several failed steps are named {name!r}; say which, as in {', '.join(map(repr, better))}")
+    return {name: next(iter(found[name][1].values())) for name in asked}
+
+
+def _hint(run: StoredRun, name: str) -> str:
+    ranked = sorted(islice(_candidates(run), _NAMES_COMPARED), key=lambda one: one[0])
+    paths = list(dict.fromkeys(stop.path for _, stop in ranked))
+    passes = (stop.name for _, stop in ranked if stop.row.entry.iteration and stop.name.startswith(name))
+    if meant := next(passes, None):
+        return f"; did you mean {meant!r}?"
+    some = ", ".join(map(repr, paths[:_NAMES_SHOWN])) + (", ..." if paths[_NAMES_SHOWN:] else "")
+    return did_you_mean(name, [*paths, *(stop.name for _, stop in ranked)]) or (some and f"; it stopped at {some}")
+
+
+def _node(run: StoredRun, stop: Stop) -> Node:
+    top, pc = stop.cursor.top, stop.cursor.pc
+    return run.definitions.plan(pc.plan).nodes[top.node if isinstance(top, StepFrame) else pc.node]
+
+
+def _check_kind(name: str, node: Node, remedy: Remedy | None) -> None:
+    if not isinstance(node, Call | Child | Wait | Compute | StopNode):
+        raise Refused(f"the step {name!r} decides which other steps run, so it cannot be {remedy}")
+    if remedy is Remedy.CORRECTED and isinstance(node, Compute | StopNode):
+        raise Refused(f"the step {name!r} calls nothing that could take another input; give its output, or skip it")
+
+
+def _correction(run: StoredRun, name: str, stop: Stop, shown: Json, given: Json) -> Repair:
+    """The input that it has had already is no correction, so that to repeat a repair cannot pay under a second key."""
+    real = input_of(run, stop.row)
+    value = edited(real, shown, given)
+    if _masks_in(value) > _masks_in(real) and _masks_in(shown):
+        raise Refused(f"the input of {name!r} has {MASK} in a part that has changed; give that part in full")
+    if value == real and len(serialize(value)) == len(serialize(real)):
+        return Repair()
+    if isinstance(real, dict) and real and not isinstance(value, dict):
+        raise Refused(f"the input of {name!r} should be an object, as the one that it failed with is")
+    _check_fit(run, name, stop, value)
+    return Repair(Remedy.CORRECTED, value)
+
+
+def _masks_in(value: Json) -> int:
+    return dumps(value).count(MASK.encode())
+
+
+def _check_fit(run: StoredRun, name: str, stop: Stop, value: Json) -> None:
+    """Have the step say what it would do with an input, which performs nothing."""
+    node, scope = _node(run, stop), RunScope(run.engine, run.reader, ids.lane_of(stop.row.entry.position), stop.cursor)
+    try:
+        if isinstance(node, Call):
+            node.work(scope, value)
+        elif isinstance(node, Child | Wait):
+            (node.launch if isinstance(node, Child) else node.pause)(scope, value)
+    except Fault as fault:
+        raise Refused(f"the input does not fit the step {name!r}: {fault}") from None
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise Refused(f"the input of {name!r} should have the shape of the one that it failed with") from None
