@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import orchestrator
-from orchestrator.cli import dashboard, definitions, doctor, local, runs, terminal
+from orchestrator.cli import dashboard, definitions, doctor, local, operations, registry, runs, terminal
 from orchestrator.errors import OrchestratorError, Refused
 
 REFUSED = 2
@@ -54,10 +54,26 @@ def _choose_app(
 
 
 cli.command()(local.run)
-for _command in (definitions.check, definitions.explain, definitions.register, runs.start):
+for _command in (
+    definitions.check,
+    definitions.explain,
+    definitions.register,
+    registry.workflows,
+    registry.unregister,
+    runs.start,
+):
     cli.command()(_command)
 cli.command("list")(runs.list_runs)
-for _operation in (runs.show, runs.cancel, runs.retry, runs.signal, doctor.doctor):
+for _operation in (
+    runs.show,
+    operations.pause,
+    operations.resume,
+    operations.cancel,
+    operations.retry,
+    runs.signal,
+    operations.delete,
+    doctor.doctor,
+):
     cli.command()(_operation)
 cli.command(context_settings=dashboard.FLOWER_OPTIONS)(dashboard.dashboard)
 

@@ -13,7 +13,7 @@ from rich.live import Live
 from orchestrator import conductor_shape
 from orchestrator.cli import terminal, timeline
 from orchestrator.engine.client.result import RunResult
-from orchestrator.engine.records import WIDEST, open_history
+from orchestrator.engine.records import WIDEST, open_history, progress
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import StoreUnavailable
 from orchestrator.plan import RunStatus
@@ -54,7 +54,7 @@ def follow(engine: Engine, run_id: str, between: Callable[[], None] = lambda: No
 def _hint(engine: Engine, run_id: str, told: set[str]) -> None:
     """Say once what the run cannot get past by itself."""
     for waiting in open_history(engine, run_id).waiting_for():
-        if waiting.cause in (Cause.NO_WORKER, Cause.SIGNAL) and str(waiting) not in told:
+        if waiting.cause in (Cause.NO_WORKER, Cause.SIGNAL, Cause.PAUSED) and str(waiting) not in told:
             told.add(str(waiting))
             terminal.say(waiting, "yellow")
             url = engine.app.conf.result_backend
@@ -72,6 +72,9 @@ def report(engine: Engine, run_id: str, *, as_json: bool, is_caller: bool = Fals
         terminal.emit(history.output(masked=not is_caller), most_lines=_OUTPUT_LINES)
     record = history.record(WIDEST, values=False)
     terminal.console().print(_picture(engine, record, _REPORT_ROWS))
+    if (counts := progress(engine, run_id)).total and (not is_caller or counts.completed < counts.total):
+        parts = [f"{number:,} {word}" for word, number in counts._asdict().items() if number and word != "total"]
+        terminal.say(f"{counts.total:,} step{'s' * (counts.total > 1)}: {', '.join(parts)}")
     for fork in (step.fork for step in record.steps if step.fork and step.fork.is_folded):
         if fork.failed > _GROUPS_SHOWN or not record.summary.reason:
             for group in history.failure_groups(fork.position)[:_GROUPS_SHOWN]:

@@ -2,11 +2,13 @@
 
 import re
 import sys
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import msgspec
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from orchestrator.values import Json, json_form
@@ -14,6 +16,7 @@ from orchestrator.values import Json, json_form
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _RAW_IN_JSON = re.compile("[\x7f-\x9f]")
 _PIPED_WIDTH = 110
+_PIPED_TABLE_WIDTH = 20_000
 
 STATUS_STYLES = {
     "COMPLETED": "green",
@@ -49,6 +52,17 @@ def status(name: str) -> Text:
 def say(text: object, style: str = "") -> None:
     """Print a line on standard error."""
     console().print(safe(text, style), soft_wrap=True)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, stderr: bool = False) -> None:
+    """A pipe gets each row on one line."""
+    drawn, target = Table(box=None, pad_edge=False), console(stderr=stderr)
+    for column in columns:
+        drawn.add_column(column, overflow="fold")
+    for row in rows:
+        drawn.add_row(*(cell if isinstance(cell, Text) else safe(cell) for cell in row))
+    target.width = target.width if target.is_terminal else _PIPED_TABLE_WIDTH
+    target.print(drawn)
 
 
 def busy(text: str) -> AbstractContextManager[object]:

@@ -44,7 +44,7 @@ def draw(record: RunRecord, now: int, width: int, most_rows: int) -> Group:
 
 
 def _name(step: StepRecord) -> Text:
-    retry = f" (retry {step.retries})" if step.retries else ""
+    retry = f" ({step.repair or f'retry {step.retries}'})" if step.retries else ""
     return terminal.safe("  " * (step.lane.count(".") // 2) + step.name + retry)
 
 
@@ -62,7 +62,12 @@ def _bar(step: StepRecord, start: int, end: int, cells: int, style: str) -> Text
 
 
 def _counts(fork: ForkCounts, cells: int, style: str) -> Text:
-    ended = {"ok": fork.completed, "failed": fork.failed, "cancelled": fork.cancelled}
+    ended = {
+        "ok": fork.completed - fork.tolerated,
+        "tolerated": fork.tolerated,
+        "failed": fork.failed,
+        "cancelled": fork.cancelled,
+    }
     parts = ended | {"under way": fork.under_way, "to go": fork.pending}
     counts = ", ".join(f"{count:,} {word}" for word, count in parts.items() if count)
     return Text(f"{fork.branches:,} branches: {counts}".ljust(cells), style)

@@ -97,7 +97,7 @@ def test_register_stores_nothing_if_one_file_is_invalid(fleet, saved):
         (["start", "cli-payouts", "--input", "{oops"], "--input: line 1"),
         (["start", "cli-payouts", "--input", "@absent.json"], "absent.json: No such file"),
         (["show", "no-such-run"], "'no-such-run'"),
-        (["list", "--status", "FAILD"], "use one of RUNNING, COMPLETED, FAILED"),
+        (["list", "--status", "FAILD"], "use one of RUNNING, PAUSED, COMPLETED, FAILED"),
     ],
 )
 def test_a_bad_request_is_refused_with_its_cause(fleet, arguments, cause):
