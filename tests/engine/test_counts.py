@@ -65,10 +65,10 @@ def test_a_run_of_the_first_format_has_its_progress_and_can_be_repaired(workflow
     dumps.load(current_engine().connection.client, json.loads((dumps.FOLDER / "format-1.json").read_text())["keys"])
     for run in orchestrator.list_runs(status="RUNNING"):
         assert orchestrator.pause(run["workflowId"]) and orchestrator.cancel(run["workflowId"])
-    assert orchestrator.progress("failed") == (2, 0, 1, 0, 0, 1)
-    assert [one.step for one in orchestrator.failures("failed")] == ["paid"]
-    record = workflows.retry({"workflowId": "failed"}, skip=["paid"], outputs={"slow": {"by": "hand"}})
-    assert (record["output"], orchestrator.progress("failed")) == ({"slow": {"by": "hand"}}, (2, 2, 0, 0, 0, 0))
+    assert orchestrator.progress("failed") == (2, 1, 1, 0, 0, 0)
+    assert [one.step for one in orchestrator.failures("failed")] == ["slow"]
+    record = workflows.retry({"workflowId": "failed"}, outputs={"slow": {"by": "hand"}})
+    assert (record["output"]["slow"], orchestrator.progress("failed")) == ({"by": "hand"}, (2, 2, 0, 0, 0, 0))
 
 
 def test_a_wide_fork_that_is_stopped_counts_what_its_record_shows(workflows):

@@ -7,12 +7,14 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
+from orchestrator.record import Remedy
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.ids import MAIN_LANE, ClaimId
+from orchestrator.store.format.records import Repair
 from orchestrator.store.format.states import Event, Limiter, StoredFork
 from orchestrator.store.reader import RunReader
 from orchestrator.store.requests import Claimed, Commit, Ended, NewRun, Ready, RunEnding, Running, StillRunning, Waiting
-from orchestrator.store.transitions import flatten
+from orchestrator.store.transitions import Repairs, flatten
 
 RUN, FORK, ROUTE, MINUTE = "run", "0.1", '{"queue":"celery"}', 60_000
 PICK = st.sampled_from([1, 0, 2, 3, 4, 5])
@@ -31,7 +33,7 @@ class OneFork(RuleBasedStateMachine):
         self.reader, self.numbers = RunReader(self.store, RUN), count()
         self.sent, self.undelivered = [], []
         self.working = {}  # by claim, the lane as that claim knows it
-        self.completions = Counter()
+        self.completions, self.is_paused = Counter(), False
 
     def note(self, reply, claim=None):
         self.sent += [send.target for send in reply.sends]
@@ -79,8 +81,9 @@ class OneFork(RuleBasedStateMachine):
 
     def claim(self, target):
         claim, before = ClaimId(f"worker/{next(self.numbers)}", 1, 1, "message"), self.lanes()[ids.lane_of(target)]
+        is_held = self.is_paused and not any(event.kind == "cancel" for event in before.events)
         result = self.note(self.store.claim(RUN, target, str(claim)), claim)
-        assert isinstance(result, Claimed) == (before.state == "ready" and before.target == target)
+        assert isinstance(result, Claimed) == (before.state == "ready" and before.target == target and not is_held)
 
     def next_commit(self, lane, wish):
         """The parts of a commit that the interpreter would make, and its payloads."""
@@ -135,6 +138,8 @@ class OneFork(RuleBasedStateMachine):
             assert self.stored() == before, "a stale commit changed the run"
             self.note(self.store.abandon(claim))
             return
+        assert not (self.is_paused and isinstance(result, Claimed | StillRunning)), "a step began in a pause"
+        self.is_paused &= getattr(request.move, "ending", None) is None
         self.completions[lane.id] += getattr(request.move, "outcome", None) == "done"
         if isinstance(result, StillRunning):
             lane.turn, lane.limiter, self.working[claim] = result.turn, GATEWAY, lane
@@ -168,6 +173,37 @@ class OneFork(RuleBasedStateMachine):
         assert self.note(self.store.retry(RUN, ROUTE, "test", False)) == has_failed
         self.seen["retried"] += has_failed
 
+    @rule(wants_pause=st.booleans())
+    def pause_or_resume(self, wants_pause):
+        is_due = wants_pause != self.is_paused and not self.lanes()[MAIN_LANE].is_over
+        assert self.note(self.store.switch(RUN, "PAUSED" if wants_pause else "RUNNING")) == is_due
+        self.is_paused ^= is_due
+
+    @rule()
+    def delete_too_early(self):
+        if not self.lanes()[MAIN_LANE].is_over:
+            before = self.stored()
+            assert (self.store.delete(RUN), self.stored()) == ("live", before)
+
+    @rule(turns_ago=st.sampled_from([0, 1]))
+    def repair(self, turns_ago):
+        main, repairs = self.lanes()[MAIN_LANE], {"0#0": Repair(Remedy.SKIPPED)}
+        is_due = main.state == "failed" and not turns_ago
+        assert self.note(self.store.retry(RUN, ROUTE, "test", False, Repairs(main.turn - turns_ago, repairs))) == is_due
+        accepted = {f"u:{retry}:0#0".encode() for retry in self.reader.get(fields.REPAIRING_RETRIES) or ()}
+        assert {name for name in self.stored() if name.startswith(b"u:")} == accepted
+        self.seen["repaired"] += is_due
+
+    @invariant()
+    def the_counts_are_those_of_the_branches(self):
+        """None records a step here, so each stands for one."""
+        fork, counts = self.reader.get(fields.FORK, FORK), self.reader.require(fields.COUNTS)
+        states = Counter(lane.state for name, lane in self.lanes().items() if name != MAIN_LANE)
+        assert (counts.total, counts.completed) == (fork.width if fork else 0, states["done"])
+        assert counts.failed == states["failed"] + states["deferred"]
+        assert not (fork and fork.is_over) or counts.total == counts.completed + counts.failed + counts.cancelled
+        assert counts.cancelled >= states["cancelled"]
+
     @invariant()
     def every_lane_has_someone_to_move_it(self):
         lanes = self.lanes()
@@ -175,6 +211,8 @@ class OneFork(RuleBasedStateMachine):
             self.seen[lane.state] += 1
             assert lane.state != "ready" or lane.target in self.undelivered
             assert lane.state != "running" or lane.claim in map(str, self.working)
+            assert lane.state != "paused" or self.is_paused
+        assert self.members(f"paused:{RUN}") == {name for name, lane in lanes.items() if lane.state == "paused"}
         assert self.members("timers") == {name for name, lane in lanes.items() if lane.wake}
         assert self.members(f"ready:{ROUTE}") == {name for name, lane in lanes.items() if lane.state == "ready"}
         assert self.members(f"live:{RUN}") == {name for name, lane in lanes.items() if not lane.is_over}
@@ -185,7 +223,7 @@ class OneFork(RuleBasedStateMachine):
         live = sum(not lane.is_over for lane in branches)
         assert max(self.completions.values(), default=0) <= 1, "a lane that had completed ran again"
         assert sum(lane.state == "running" and lane.limiter is not None for lane in branches) <= GATEWAY.concurrency
-        assert (self.reader.get(fields.STATUS) == "RUNNING") != main.is_over
+        assert self.reader.get(fields.STATUS).is_live != main.is_over
         if fork:
             assert fork.done == sum(lane.state == "done" for lane in branches)
             assert live == (0 if fork.is_over else fork.active) <= (fork.limit or fork.width)
@@ -193,10 +231,16 @@ class OneFork(RuleBasedStateMachine):
 
     def teardown(self):
         """However it got here, the run ends once everything works, and leaves nothing behind."""
+        if self.sent:
+            self.pause_or_resume(wants_pause=False)
         for _ in range(100 if self.sent else 0):
             if self.lanes()[MAIN_LANE].is_over and not self.working:
                 self.tick()
                 assert not self.fleet.leaks()
+                assert [self.store.delete(RUN), self.store.delete(RUN)] == ["ended", "deleted"]
+                for target in self.undelivered:
+                    assert not isinstance(self.store.claim(RUN, target, "late/0 1 1 message").result, Claimed)
+                assert self.client.keys(f"*:{RUN}") == [f"orchestrator:deleted:{RUN}".encode()]
                 return
             self.commit(0, "done", take=True, is_repeated=False)
             self.tick()
@@ -205,8 +249,18 @@ class OneFork(RuleBasedStateMachine):
 
 def test_no_order_of_transitions_loses_repeats_or_leaks_a_branch(bare_fleet):
     seen = Counter()
-    quick = settings(max_examples=120, stateful_step_count=30, derandomize=True, database=None, deadline=None)
+    quick = settings(max_examples=120, stateful_step_count=40, derandomize=True, database=None, deadline=None)
     quick = settings(quick, phases=[Phase.generate])  # shrinking would outlast the test's time limit
     run_state_machine_as_test(lambda: OneFork(bare_fleet, seen), settings=quick)
-    reached = {"throttled", "cancelled", "deferred", "retried", "Claimed", "ClaimLost", "StillRunning"}
+    reached = {
+        "throttled",
+        "cancelled",
+        "deferred",
+        "retried",
+        "paused",
+        "repaired",
+        "Claimed",
+        "ClaimLost",
+        "StillRunning",
+    }
     assert reached <= set(+seen)
