@@ -65,6 +65,8 @@ def task(step: StepRecord) -> dict[str, Json]:
     }
     if step.reason:
         shaped["reasonForIncompletion"] = step.reason
+    if step.traceback:
+        shaped["traceback"] = step.traceback
     if step.worker:
         shaped["workerId"] = step.worker
     if step.repair:
@@ -101,7 +103,7 @@ def listed_task(step: StepRecord, seq: int, run: RunSummary) -> dict[str, Json]:
 def failure(failed: StepFailure) -> dict[str, Json]:
     """A step that a retry would run again."""
     ours = {"step": failed.step, "inputData": failed.input, "reasonForIncompletion": failed.error}
-    return task(failed.attempt) | ours | {"traceback": failed.traceback}
+    return task(failed.attempt) | ours
 
 
 def late_outcome(late: LateOutcome) -> dict[str, Json]:

@@ -75,6 +75,7 @@ class RunTask(TypedDict):
     inputData: Any
     outputData: NotRequired[Any]
     reasonForIncompletion: NotRequired[str]
+    traceback: NotRequired[str]
     workerId: NotRequired[str]
     subWorkflowId: NotRequired[str]
     repair: NotRequired[Literal["skipped", "settled", "corrected"]]

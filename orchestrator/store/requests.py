@@ -85,6 +85,7 @@ class Commit(Shared):
     deadline: Millis = NEVER
     alerts: list[Alert] = []
     permits: list[Limiter] = []  # that its open runs need; it is throttled until it has them
+    resumes: bool = False  # its run, if that is paused
     stops_short: bool = False  # it has entered no step that a pause would hold back
     # What it has done.
     steps: int = 0

@@ -58,7 +58,8 @@ class Pump:
         return is_busy or bool(next_timer)
 
     def has_runs_under_way(self) -> bool:
-        return any(listing.run_ids(self._engine.connection, listing.Filters(status="RUNNING")))
+        lists = (listing.Filters(status=status) for status in ("RUNNING", "PAUSED"))
+        return any(any(listing.run_ids(self._engine.connection, one)) for one in lists)
 
     def close(self) -> None:
         self.hangs.give_up(for_good=True)

@@ -89,6 +89,8 @@ class RunResult(_Handle):
     wait = get
 
     def __await__(self) -> Generator[Any, None, Any]:
+        if standins.worker:
+            yield from asyncio.to_thread(standins.worker, self.id).__await__()
         meta = yield from asyncio.wrap_future(watch(self.app.orchestrator, self.id, self._ended)).__await__()
         return self._output(meta, propagate=True)
 

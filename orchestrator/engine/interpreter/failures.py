@@ -135,6 +135,7 @@ def _fail_run(lane: ActiveLane, frame: RunFrame, failure: Failure, retry_point: 
 
 def _begin_undo(lane: ActiveLane, passing: Passing) -> None:
     cursor = lane.cursor
+    lane.pending.request.resumes = True  # or a paused run could be neither cancelled nor timed out
     cursor.frames.append(UndoFrame(cursor.pc, passing))
     cursor.pc = ProgramCounter(cursor.pc.run, UNDO, f"{lane.id}.u{cursor.manual_retries}_", UNDO_PLAN.body.id)
 

@@ -78,6 +78,7 @@ def _handle_events(lane: ActiveLane) -> Iterator[Action]:
 def _cancel(lane: ActiveLane, event: Event) -> Ended | None:
     """Cancel the whole lane, or the run or step at a position."""
     if any(isinstance(frame, UndoFrame) for frame in lane.cursor.frames):
+        lane.pending.request.resumes = True
         return None  # the run is ending already, and a repeated cancellation must not cost it its undos
     failure = Failure(event.reason, kind="cancelled", status=StepStatus.CANCELED)
     if event.position == lane.id:

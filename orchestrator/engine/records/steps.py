@@ -62,6 +62,11 @@ def add_values(run: StoredRun, rows: Sequence[Row], steps: Sequence[StepRecord])
             with suppress(MissingState, *NO_PLAN):
                 run.definitions.plan(row.entry.view.plan)  # which is quick to fail a second time
                 step.output = StoredStep(run.scope, row.key, row.entry).output
+    failed = [step for step in steps if step.reason]
+    for step, traceback in zip(
+        failed, run.reader.get_many(fields.TRACEBACK, (step.key for step in failed)), strict=True
+    ):
+        step.traceback = traceback or ""
     stopped = [step for step in steps if step.status in (StepStatus.CANCELED, StepStatus.TIMED_OUT)]
     for step, late in zip(stopped, run.reader.get_many(fields.LATE, (step.key for step in stopped)), strict=True):
         if late:
@@ -77,6 +82,7 @@ def mask(steps: Sequence[StepRecord], masker: Masker) -> None:
     for step in steps:
         step.input, step.output, step.item = masked(step.input), masked(step.output), masked(step.item)
         step.reason = step.reason and masker.text(step.reason)
+        step.traceback = step.traceback and masker.text(step.traceback)
         if step.late:
             step.late.output, step.late.reason = masker.value(step.late.output), masker.text(step.late.reason)
 

@@ -50,6 +50,7 @@ class _Point(NamedTuple):
 
 def _points(cursor: Cursor, callers: tuple[Stop, ...]) -> Iterator[_Point]:
     """The cursor's own comes first."""
+    cursor = cursor.retry_point()
     outer, by_run, forks, below = callers, {}, {}, None
     for frame in cursor.frames:
         if isinstance(frame, ForkFrame):
@@ -125,7 +126,8 @@ class Stops:
 
     def _unrecorded(self, id: LaneId, callers: tuple[Stop, ...]) -> Iterator[Stop]:
         """The first step of a branch, if it had begun on its claim alone."""
-        run = StoredRun(self._root.engine, self._reader, Position(id.rpartition("_")[0]))
+        template = self._reader.require(fields.BRANCH_TEMPLATE, ids.fork_of(id))
+        run = StoredRun(self._root.engine, self._reader, template.pc.run.position)
         for row in Rows(run, widest=-1).of_lane(id):
             if row.unrecorded:
                 scope, step = row.unrecorded

@@ -39,7 +39,7 @@ def _read_variable(stored: bytes) -> Json:
 
 
 # Lua alone knows these: born, format, fingerprint, result, steps, cuts (forks that are being cancelled), request (the
-# last retry's), and q:<a signal's field> (the request that left it).
+# last retry's), switched (the last pause's or resume's), and q:<a signal's field> (the request that left it).
 STATUS = Field("status", lambda stored: RunStatus(stored.decode()))
 UPDATED = Field("updated", int)  # when any of its lanes last moved
 REPAIRING_RETRIES: Field[list[str]] = Field("repairs", lambda stored: stored.decode().split())  # newest first

@@ -2,7 +2,7 @@
 -- must be sent next. Payloads: the lane's writes, those of each run that it starts, and an ended run's result.
 local Branches, Claims, Context = require('branches'), require('claims'), require('context')
 local Deaths, Events, Forks, Lanes = require('deaths'), require('events'), require('forks'), require('lanes')
-local Counts, Limiters = require('counts'), require('limiters')
+local Counts, Limiters, Pauses = require('counts'), require('limiters'), require('pauses')
 local Runs, Throttling = require('runs'), require('throttling')
 
 local ctx, request = Context.begin()
@@ -93,6 +93,12 @@ for _, position in ipairs(request.cancels or NONE) do
 end
 for _, arrival in ipairs(request.arrivals or NONE) do Forks.arrive(ctx, run, unpack(arrival)) end
 if request.opens then Branches.open(ctx, run, request.opens) end
+
+if is_paused and request.resumes then -- only now, so that no branch that it has cancelled can go on
+  is_paused = false
+  Runs.set_status(ctx, run, 'RUNNING')
+  Pauses.release(ctx, run)
+end
 
 -- What it would wait for may have happened already, and a limiter may stand in its way.
 local awaited = move.awaits and Context.record(ctx, run, 'f:' .. move.awaits)

@@ -12,6 +12,7 @@ from orchestrator.store.format import cursor, fields, records, states
 
 PINNED = Path(__file__).with_name("names.json")
 STORED = [cursor.Cursor, records.Header, records.Entry, records.Late, states.Lane, states.StoredFork, Failure]
+STORED += [records.Repair, states.Counts]
 STORED += [workers.Profile, workers.KnownTask, catalog.Edition, records.Undo]
 
 

@@ -16,6 +16,8 @@ from orchestrator.store.format.ids import MAIN_LANE, NEVER, NO_ENTRY, Millis, af
 from orchestrator.store.requests import Ended, Ready
 from orchestrator.values import Json
 
+_OWN_IDS = ("id", "correlation_id")
+
 
 class Succeeded(NamedTuple):
     output: Json
@@ -73,6 +75,8 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
             frame.queue_deadline = after(lane.now(), frame.rules.queue_timeout)
     stored = lane.reader.require_encoded(fields.INPUT, frame.key)
     work = node.work(lane.scope, given := fields.INPUT.decode(stored))
+    if frame.attempt.corrections and isinstance(work, Task) and work.request:  # its own id was for another input
+        work = work._replace(request={key: value for key, value in work.request.items() if key not in _OWN_IDS})
     if not frame.entry.kind:
         frame.entry.kind = node.kind_of(given) if node.kind_of else work.name if isinstance(work, Task) else ""
     route = lane.engine.router.route_call(work) if isinstance(work, Task) else None
