@@ -43,7 +43,9 @@ def start(
     is_file = Path(workflow).suffix.lower() in SUFFIXES or (Path(workflow).parent != Path() and Path(workflow).exists())
     target = options.load_main(Path(workflow), dialect)[0].source if is_file else workflow
     arguments = (target, *options.read_input(given))
-    started = orchestrator.start_workflow.apply_async(arguments, {"version": version, "correlation_id": correlation_id}, task_id=run_id)
+    started = orchestrator.start_workflow.apply_async(
+        arguments, {"version": version, "correlation_id": correlation_id}, task_id=run_id
+    )
     conclude(started.id, wait=wait, as_json=as_json)
 
 

@@ -7,9 +7,8 @@ from celery import chord, current_task, group, signature
 from celery.exceptions import TimeoutError as ResultTimeout
 
 import orchestrator
-from orchestrator.api import current_engine
-from orchestrator.canvas import each, undoable, wait_for, within
-from tests.support.conductor import latest, statuses
+from orchestrator.canvas import each, undoable, within
+from tests.support.conductor import latest
 
 
 def s(name, *args):

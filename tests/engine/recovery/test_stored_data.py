@@ -54,7 +54,7 @@ class TestRetention:
         assert orchestrator.list_runs() == []
         with pytest.raises(NotFound):
             orchestrator.get_run(run.id)
-        standing = {"format", "workers", "profiles", "known-tasks", "pulse", "routes"}
+        standing = {"format", "workers", "profiles", "known-tasks", "pulse", "routes", "metrics", "metrics:names"}
         assert {key.decode().partition(":")[2] for key in fleet.client.keys("orchestrator:*")} <= standing
 
     def test_a_finished_child_is_kept_while_its_parent_is_live(self, fleet):
