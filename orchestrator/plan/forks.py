@@ -107,6 +107,7 @@ class Fork(Step):
     gather: Callable[[Scope, Joined], Gathered]
     result: Expr[Json] | None = None  # evaluated in each branch as it ends
     opener: Step | None = None  # names a second entry, for formats that write the fork and its join apart
+    is_race: bool = False  # where that is known at load; only shown, since `fanout` decides
     released_by: frozenset[str] | None = None  # these steps release the join, while other branches go on
     # With this, they do not release it themselves. It is asked whenever one has ended, until it answers True or
     # raises, or every branch has ended.

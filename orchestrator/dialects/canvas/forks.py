@@ -48,6 +48,7 @@ def group(
     return plan.Fork(
         name=name,
         kind="RACE" if is_race else "GROUP",
+        is_race=is_race,
         branches=patterns,
         numbered=numbered,
         fanout=fanout,

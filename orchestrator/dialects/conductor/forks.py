@@ -5,6 +5,7 @@ from typing import Any
 from orchestrator.dialects.conductor import facts, generated, policies
 from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.join_scripts import JoinScript
+from orchestrator.dialects.references import has_reference
 from orchestrator.plan import (
     Choice,
     Failure,
@@ -37,7 +38,8 @@ def _script(fork: TaskBuilder, join: TaskBuilder) -> JoinScript | None:
 
 def _fields(fork: TaskBuilder, join: TaskBuilder) -> dict[str, Any]:
     opener = Step(name=fork.ref, kind="FORK", title=fork.task.name)
-    return {"name": join.ref, "kind": "JOIN", "title": join.task.name, "opener": opener, "view": _view}
+    shown = {"name": join.ref, "kind": "JOIN", "title": join.task.name, "opener": opener, "view": _view}
+    return shown | {"is_race": policies.may_be_race(fork) and not has_reference(fork.task.compete)}
 
 
 def static(fork: TaskBuilder, join: TaskBuilder) -> Fork:

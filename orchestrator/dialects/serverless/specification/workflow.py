@@ -99,6 +99,7 @@ def _fork(builder: SpecificationBuilder) -> list[Node]:
             **builder.step("FORK_JOIN"),
             branches=[Sequence(steps=branch.build()) for branch in builder.branches()],
             fanout=lambda scope, given: fanout,
+            is_race=fanout.policy.compete,
             result=state.flowing,
             gather=gather,
             after=state.hand_on,

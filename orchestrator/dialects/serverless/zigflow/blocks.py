@@ -62,6 +62,7 @@ def fork(builder: ZigflowBuilder) -> list[Node]:
             **builder.step("FORK_JOIN"),
             branches=list(map(build, builders)),
             fanout=fanout,
+            is_race=competes,
             result=state.flowing,
             gather=gather,
             after=lambda scope, result: _leave(builder, scope, result),
