@@ -41,7 +41,8 @@ def _tolerance(run: StoredRun) -> Tolerance:
 
 def _effect_on(fork: StoredFork) -> str:
     others = fork.width - fork.done - fork.failed - 1
-    if others and (fork.fail_fast or fork.compete):
+    is_one_too_many = fork.max_failures is not None and fork.failed >= fork.max_failures
+    if others and (fork.fail_fast or fork.compete or is_one_too_many):
         rest = "its other unfinished branch" if others == 1 else f"its {others:,} other unfinished branches"
         return f"That stops the whole fork that it is a branch of: {rest} will be cancelled too."
     return "Its fork will count it as a failed branch." + (" The other branches go on." if others else "")

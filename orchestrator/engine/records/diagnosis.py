@@ -75,7 +75,8 @@ def _is_retry(cursor: Cursor | None) -> bool:
 def _waiting(run: StoredRun, cause: Cause, subject: str, lanes: dict[LaneId, Lane]) -> Waiting:
     id, first = next(iter(lanes.items()))
     labels = {lane.label for lane in lanes.values()}
-    steps = (first.label or f"branch {ids.index_of(id)}") + (" and others" if len(labels) > 1 else "")
+    unlabelled = "branch" if len(lanes) > 1 else f"branch {ids.index_of(id)}"
+    steps = (first.label or unlabelled) + (" and others" if len(labels) > 1 else "")
     waiting = Waiting(cause, subject, steps, len(lanes))
     if cause in (Cause.TIMER, Cause.RETRY):
         wakes = [lane.wake for lane in lanes.values()]

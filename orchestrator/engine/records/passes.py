@@ -1,6 +1,5 @@
 """Which item of its loop a step was run for."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -16,8 +15,6 @@ from orchestrator.record import StepRecord
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.ids import LaneId, Position
 from orchestrator.values import Json
-
-_NODE = re.compile(r"(?<=[._])\d+(?=[-r\d]*$)")
 
 
 def item_of(run: StoredRun, step: StepRecord) -> Json:
@@ -40,8 +37,7 @@ def item_ids(run: StoredRun, steps: Sequence[StepRecord]) -> dict[str, str]:
     visits: dict[int, Position] = {}  # the latest to each loop
     found: dict[str, str] = {}
     for step in steps:
-        number = _NODE.search(step.position)
-        node = plan.nodes.get(int(number[0])) if number else None
+        node = plan.nodes.get(ids.node_of(Position(step.position)))
         if not (isinstance(node, Step) and node.name and step.name.startswith(node.name)):
             continue  # it is of a generated branch, which has a plan and an item of its own
         loop = next((outer for outer in reversed(ancestors(node)) if isinstance(outer, Loop)), None)

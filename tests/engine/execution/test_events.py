@@ -4,12 +4,17 @@ import threading
 from contextlib import suppress
 
 import pytest
+from celery import group
 from celery.events.state import State
 
 import orchestrator
+from orchestrator.canvas import each
 from tests.support.conductor import fan_out, fork, simple, work, workflow
 from tests.support.fleet import Fleet
 from tests.support.waiting import until
+
+MODULES = "tests.support.celery_features,tests.support.no_slices"
+EVENTS = ("--task-events", "--heartbeat-interval=1")
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +29,7 @@ def fleet(tmp_path_factory):
 
         listener = threading.Thread(target=listen, daemon=True)
         listener.start()
-        fleet.worker = fleet.start_worker("threads", 4, "--task-events", "--heartbeat-interval=1")
+        fleet.worker = fleet.start_worker("threads", 4, *EVENTS, include=MODULES)
         until(lambda: fleet.events.workers, what="a heartbeat")
         yield fleet.use()
         receiver.should_stop = True
@@ -65,6 +70,20 @@ def test_each_failed_branch_of_a_wide_fork_is_listed_as_failed_and_no_other_is(f
     failed = [task for task in rows(fleet, run) if task.state == "FAILURE"]
     named = sorted((int(task.uuid.split("~")[1].split(".")[2]), task.exception.split("'")[1]) for task in failed)
     assert named == [(n, f"_work_{n}") for n in bad]
+
+
+def test_a_member_of_a_wide_canvas_group_that_fails_is_listed_once_and_not_as_a_success(fleet):
+    run = fleet.start(each(fleet.app.signature("count")), [7] + [[]] * 150)
+    fleet.finish(run)
+    [failed] = until(lambda: [task for task in rows(fleet, run) if task.state == "FAILURE"])
+    assert failed.uuid.split("~")[1].count(".") == 2, "it is the branch's own message"
+
+
+def test_a_task_that_replaces_itself_has_not_failed(fleet):
+    run = fleet.start(group(fleet.app.signature("misuses", ["replace"], immutable=True)))
+    assert fleet.finish(run)["status"] == "COMPLETED"
+    until(lambda: [task for task in rows(fleet, run) if task.ready and str(task.name).endswith(".misuses")])
+    assert "FAILURE" not in {task.state for task in rows(fleet, run)}
 
 
 def test_terminating_a_step_on_a_thread_cancels_its_run_and_is_no_success(fleet):

@@ -25,7 +25,7 @@ def test_every_child_on_a_timer_is_counted_and_each_knows_its_own_wait(fleet, mo
     run = fleet.start(workflow(fan_out(workflow="sleeper")), {"items": [{}] * 300})
     [waiting] = await_waits(run.id, {(Cause.TIMER, 300)})
     assert str(waiting).startswith("300 x sleeper.cool: waiting until 20")
-    child = fleet.record(run)["tasks"][-2]["subWorkflowId"]
+    child = latest(fleet.record(run))["_fan_299"]["subWorkflowId"]
     [own] = await_waits(child, {(Cause.TIMER, 1)})
     assert open_history(current_engine(), child).step(own.first[1]).run_id == own.first[0] == child
     monkeypatch.setattr(diagnosis, "_LANES_READ", 101)  # one is the main lane
@@ -59,6 +59,8 @@ def test_a_retried_step_sleeps_until_its_cancelled_task_has_ended(fleet):
         ([sub("a", SLEEPER) | {"optional": True}, wait("next")], "Its parent tolerates that", "RUNNING"),
         (fork(sub("a", SLEEPER), wait("b"), wait("c")), "its 2 other unfinished branches will be", "TERMINATED"),
         (fork(sub("a", SLEEPER), wait("b"), failFast=False), "The other branches go on", "RUNNING"),
+        (fork(sub("a", SLEEPER), wait("b"), maxFailures=1), "The other branches go on", "RUNNING"),
+        (fork(sub("a", SLEEPER), wait("b"), maxFailures=0), "its other unfinished branch will be", "TERMINATED"),
     ],
 )
 def test_the_effect_of_cancelling_a_child_run_is_foretold(fleet, tasks, effect, status):
