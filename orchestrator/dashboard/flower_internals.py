@@ -1,14 +1,17 @@
 """Every place where we touch Flower, which has no plugin interface. tests/dashboard/test_flower.py pins each."""
 
+import hmac
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import ip_address
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 from celery.bin.celery import celery
-from flower import urls
+from flower import urls, views
+from flower.api.control import TaskRevoke
 from flower.api.tasks import BaseTaskHandler
 from flower.app import Flower
 from flower.command import flower
@@ -17,6 +20,7 @@ from flower.inspector import Inspector
 from flower.options import options
 from flower.utils import strtobool
 from flower.views import BaseHandler
+from flower.views.monitor import Metrics
 from tornado import template, web
 from tornado.options import Error as OptionError
 
@@ -70,8 +74,16 @@ class FlowerPage(BaseHandler):
         return [id for id in self.application.events.state.tasks.data if id.startswith(prefixes)]
 
 
+class FlowerRevoke(TaskRevoke):
+    """Flower's handler for revoking a task."""
+
+
+class FlowerMetrics(Metrics):
+    """Flower's handler for /metrics, which needs no login."""
+
+
 class Templates(template.Loader):
-    """Ours beside Flower's, two of which lack the slots that we need."""
+    """Ours beside Flower's, some of which lack the slots that we need."""
 
     def _create_template(self, name: str) -> template.Template:
         ours = _OUR_TEMPLATES / name
@@ -79,6 +91,8 @@ class Templates(template.Loader):
         text = (ours if ours.is_file() else theirs).read_text(encoding="utf-8")
         if name == "navbar.html":
             text = text.replace(FIRST_TAB, '{% include "tabs.html" %}' + FIRST_TAB, 1)
+        elif name in ("tasks.html", "task.html"):
+            text += '{% block extra_scripts %}{% include "run_links.html" %}{% end %}'
         elif name == _LEAN_BASE:
             text = _TABLE_ASSETS.sub("", text).replace("</head>", "{% block head %}{% end %}</head>")
         return template.Template(text, name=name, loader=self)
@@ -90,6 +104,7 @@ def run(app_name: str, arguments: Sequence[str], routes: Sequence[web.url]) -> N
     urls.handlers[:0] = routes  # in place, and ahead of its catch-all
     urls.settings["template_loader"] = Templates(urls.settings["template_path"])
     _guard_address()
+    _accept_any_password()
     _hide_inputs()
     _hide_outputs()
     celery.add_command(flower)
@@ -130,6 +145,16 @@ def _guard_address() -> None:
         return listen(app)
 
     Flower.start_http_server = listen_if_guarded
+
+
+def _accept_any_password() -> None:
+    """Flower compares logins as text, which raises unless both are ASCII."""
+
+    def compare_digest(*logins: str) -> bool:
+        known, given = (login.encode(errors="surrogateescape") for login in logins)
+        return hmac.compare_digest(known, given)
+
+    views.hmac = SimpleNamespace(compare_digest=compare_digest)
 
 
 def _hide_inputs() -> None:

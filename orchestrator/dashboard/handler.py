@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
 _COUNTING_NUMBER = re.compile("[1-9][0-9]{0,8}")
-_threads = ThreadPoolExecutor(4, "dashboard")  # not Flower's, which wait on workers for seconds at a time
+threads = ThreadPoolExecutor(4, "dashboard")  # not Flower's, which wait on workers for seconds at a time
 
 
 class Denied(web.HTTPError):
@@ -29,6 +29,8 @@ class Denied(web.HTTPError):
 
 
 class Handler(FlowerPage):
+    tab = "runs"
+
     def set_default_headers(self) -> None:
         self.set_header("Content-Security-Policy", _POLICY)
         self.set_header("X-Content-Type-Options", "nosniff")
@@ -51,12 +53,12 @@ class Handler(FlowerPage):
 
     @property
     def why_locked(self) -> str:
-        """Why runs cannot be started, cancelled or retried here, or nothing if they can."""
+        """Why runs cannot be started or changed here, or nothing if they can."""
         return "This dashboard is read-only." if self.is_read_only else ""
 
     async def off_loop(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         try:
-            return await asyncio.wrap_future(_threads.submit(work, *args, **kwargs))
+            return await asyncio.wrap_future(threads.submit(work, *args, **kwargs))
         except OrchestratorError as error:
             status = 404 if isinstance(error, NotFound) else 503 if isinstance(error, StoreUnavailable) else 400
             raise Denied(status, error) from None
@@ -71,7 +73,7 @@ class Handler(FlowerPage):
             self.set_header("Content-Type", "text/plain; charset=UTF-8")
             self.finish(error.message)
         else:
-            self.render("refusal.html", message=error.message)
+            self.render("refusal.html", message=error.message, may_pass=status_code == 503)
 
     def field(self, name: str) -> str:
         """A query or form field as it was sent. Flower's `get_argument` escapes it as HTML."""
@@ -88,10 +90,16 @@ class Handler(FlowerPage):
         path = "/".join([self.reverse_url("runs"), *(quote(part, safe="") for part in (run_id, *below))])
         return f"{path}?{urlencode(query)}" if query else path
 
+    def workflow_url(self, name: str, **query: object) -> str:
+        if name in (".", ".."):
+            name, query = "-", {"name": name, **query}
+        path = f"{self.reverse_url('workflows')}/{quote(name, safe='')}"
+        return f"{path}?{urlencode(query)}" if query else path
+
     def this_url(self, **changes: object) -> str:
         query = {name: self.field(name) for name in self.request.query_arguments} | changes
         return "?" + urlencode({name: value for name, value in query.items() if value})
 
     def get_template_namespace(self) -> dict[str, Any]:
-        ours = {"show": showing, "run_url": self.run_url, "this_url": self.this_url}
+        ours = {"show": showing, "run_url": self.run_url, "workflow_url": self.workflow_url, "this_url": self.this_url}
         return {**super().get_template_namespace(), **ours}

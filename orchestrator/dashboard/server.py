@@ -1,12 +1,15 @@
 """Starting the dashboard."""
 
+import re
 from collections.abc import Sequence
 
 from celery.app.utils import find_app
 from tornado.web import url
 
-from orchestrator.dashboard import actions, flower_internals, pages
+from orchestrator.dashboard import actions, flower_api, flower_internals, pages
 from orchestrator.errors import Refused
+
+_ASSETS = "|".join(re.escape(path.name) for path in sorted(pages.STATIC.iterdir()))
 
 ROUTES = [
     url(r"/runs", pages.Runs, name="runs"),
@@ -14,11 +17,22 @@ ROUTES = [
     url(r"/runs/([^/]+)/data", pages.RunData),
     url(r"/runs/([^/]+)/tasks/([^/]+)", pages.Task),
     url(r"/runs/([^/]+)/forks/([^/]+)", pages.Branches),
+    url(r"/runs/([^/]+)/failures", pages.Failures),
+    url(r"/runs/([^/]+)/failures.csv", pages.FailuresFile),
     url(r"/runs/([^/]+)/cancel", actions.Cancel),
     url(r"/runs/([^/]+)/retry", actions.Retry),
+    url(r"/runs/([^/]+)/pause", actions.Pause),
+    url(r"/runs/([^/]+)/resume", actions.Resume),
+    url(r"/runs/([^/]+)/delete", actions.Delete),
+    url(r"/runs/([^/]+)/signal", actions.Signal),
     url(r"/workflows", pages.Workflows, name="workflows"),
-    url(r"/workflows/start", actions.Start, name="start"),
-    url(r"/assets/(runs\.css|runs\.js)", pages.Asset, name="asset"),
+    url(r"/workflows/([^/]+)", pages.Workflow),
+    url(r"/start", actions.Start, name="start"),
+    url(r"/(?:runs|workflows)(?:/.*)?/", pages.WithoutSlash),
+    url(r"", pages.Prefix),
+    url(f"/assets/({_ASSETS})", pages.Asset, name="asset"),
+    url(r"/api/task/revoke/(.+)", flower_api.Revoke),
+    url(r"/metrics", flower_api.Metrics),
 ]
 
 

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import msgspec
+from tornado.escape import xhtml_escape
 
-from orchestrator.record import LargeValue
+from orchestrator.record import LargeValue, RunStatus, RunSummary, StepRecord, Waiting
 from orchestrator.values import Json
 from orchestrator.values.json_form import encode
 
@@ -22,6 +23,8 @@ _WORDS = {
     "RUNNING": ("running", "running"),
     "COMPLETED": ("completed", "completed"),
     "COMPLETED_WITH_ERRORS": ("tolerated", "tolerated"),
+    "SKIPPED": ("skipped", "skipped"),
+    "PAUSED": ("paused", "paused"),
     "CANCELED": ("cancelled", "cancelled"),
     "TERMINATED": ("terminated", "cancelled"),
     "TIMED_OUT": ("timed out", "failed"),
@@ -48,10 +51,15 @@ def text(given: str, most: int) -> str:
     return given if len(given) <= most else given[:most] + _MORE
 
 
+def whole(value: Json) -> str:
+    """A value as indented JSON."""
+    return msgspec.json.format(encode(value), indent=2).decode()
+
+
 def excerpt(value: Json) -> Excerpt:
     """The start of a value, as indented JSON."""
     cutter = _Cutter(_SHOWN_CHARACTERS)
-    return Excerpt(msgspec.json.format(encode(cutter.cut(value)), indent=2).decode(), cutter.has_cut)
+    return Excerpt(whole(cutter.cut(value)), cutter.has_cut)
 
 
 def one_line(value: Json, most: int = 160) -> str:
@@ -59,6 +67,29 @@ def one_line(value: Json, most: int = 160) -> str:
     if isinstance(value, LargeValue | msgspec.UnsetType):
         return size(value.size) if value else ""
     return msgspec.json.format(encode(_Cutter(most).cut(value)), indent=0).decode()
+
+
+def input_line(step: StepRecord) -> str:
+    """The start of a step's input. One that has none of its own, in a loop, works on the pass's item."""
+    line = one_line(step.input)
+    return f"item: {one_line(step.item)}" if line in ("", "{}") and step.item is not msgspec.UNSET else line
+
+
+def loop_pass(step: StepRecord) -> str:
+    """Which pass of a loop a step is in, unless its name says so."""
+    return f"pass {step.iteration:,}" if step.iteration and not step.name.endswith(f"_{step.iteration}") else ""
+
+
+def pace(run: RunSummary) -> int:
+    """The seconds between a page's looks at a run. One that did not complete may yet be retried."""
+    return 1 if run.is_live else 0 if run.status is RunStatus.COMPLETED else 3
+
+
+def cause(waiting: Waiting) -> str:
+    """As HTML, with its times as `moment` gives them."""
+    if waiting.until:
+        return waiting.cause.format(" to ".join(map(moment, waiting.until)))
+    return xhtml_escape(waiting.cause.format(waiting.subject))
 
 
 class _Cutter:

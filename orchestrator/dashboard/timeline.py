@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from orchestrator.dashboard import showing
 from orchestrator.plan import StepStatus
-from orchestrator.record import StepRecord
+from orchestrator.record import Remedy, StepRecord
 
 # A branch begins at a "tee", or at the "corner" if it is its fork's last, and a "pipe" passes on to the next.
 Rail = Literal["tee", "corner", "pipe", "blank"]
@@ -47,6 +48,25 @@ class Line:
     def status(self) -> str:
         return "RETRYING" if self.last.status is StepStatus.SCHEDULED and self.last.retries else self.last.status
 
+    @property
+    def outcome(self) -> str:
+        return "waiting" if self.role == "join" and self.last.status.is_open else showing.word(self.status)
+
+    @property
+    def breadth(self) -> str:
+        """Of a fork: how many branches it has, and how they run."""
+        if not (self.role == "fork" and (fork := self.last.fork)):
+            return ""
+        limit = f", {fork.max_parallelism:,} at once" if fork.max_parallelism else ""
+        return f"{'race of ' * fork.is_race}{fork.branches:,} {'branch' if fork.branches == 1 else 'branches'}{limit}"
+
+    @property
+    def notes(self) -> list[str]:
+        step, is_repeated = self.last, self.role == "step" and self.attempts[1:]
+        attempts = f"{max(len(self.attempts), step.retries + 1):,} attempts" if is_repeated else ""
+        notes = showing.loop_pass(step), step.repair or attempts or ("retried" if step.setbacks else "")
+        return [note for note in notes if note and self.role != "join"]
+
     def segments(self, now: int) -> Iterator[Segment]:
         waiting_since = 0
         for step in self.attempts:
@@ -54,6 +74,9 @@ class Line:
             began, queued = step.started or end, waiting_since or step.scheduled
             if self.role == "step" and queued < began:
                 yield Segment("retrying" if waiting_since or step.retries else "queued", queued, began)
+            for setback in step.setbacks if self.role != "join" else ():
+                yield Segment(showing.tone(setback.status), began, setback.ended)
+                yield Segment("retrying", setback.ended, began := setback.resumed)
             if step.status is not StepStatus.SCHEDULED:
                 yield Segment(showing.tone(step.status), end if self.role == "join" else began, end)
             waiting_since = end
@@ -63,9 +86,14 @@ def lines_of(steps: Sequence[StepRecord]) -> list[Line]:
     """`steps` come branch by branch with each join last. A fork's line goes ahead of its branches."""
     lanes: dict[str, dict[tuple[str, str], list[StepRecord]]] = {}
     forks: dict[str, str] = {}  # of each lane
+    latest: dict[tuple[str, str], list[StepRecord]] = {}  # by lane and name
     for step in {step.key: step for step in steps}.values():  # a retried join lists its branches again
         attempts, forks[step.lane] = lanes.setdefault(step.lane, {}), step.parent_fork
         of_step = attempts.setdefault((step.position, step.name), [])
+        if step.repair is Remedy.CORRECTED and not of_step:  # another input gives it another position
+            of_step += (earlier := latest.get((step.lane, step.name), []))
+            earlier.clear()
+        latest[step.lane, step.name] = of_step
         of_step.append(step)
         del of_step[:-_MOST_ATTEMPTS]
     branches: dict[str, list[str]] = {}
@@ -75,7 +103,7 @@ def lines_of(steps: Sequence[StepRecord]) -> list[Line]:
 
     def of_lane(lane: str) -> Iterator[Line]:
         openers: dict[str, list[StepRecord]] = {}
-        for (position, name), attempts in lanes[lane].items():
+        for (position, name), attempts in filter(itemgetter(1), lanes[lane].items()):
             if not any(step.fork for step in attempts):
                 if position in joined:
                     openers[position] = attempts

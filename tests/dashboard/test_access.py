@@ -7,15 +7,24 @@ from http.client import HTTPConnection
 
 import pytest
 from celery import Celery
+from playwright.sync_api import expect
 
 import orchestrator
+from orchestrator.dashboard.actions import Action
+from orchestrator.dashboard.flower_api import Metrics
 from orchestrator.dashboard.flower_internals import is_loopback
+from orchestrator.dashboard.pages import Prefix, WithoutSlash
 from orchestrator.dashboard.server import ROUTES
 from tests.support.conductor import simple, workflow
 from tests.support.dashboard import WITH_LOGIN, Dashboard
 from tests.support.fleet import Fleet
 
-ACTIONS = ["/workflows/start", "/runs/first/cancel", "/runs/first/retry"]
+PATHS = {
+    route: re.sub(r"\(.*?\)", "first", re.sub(r"/assets/.*", "/assets/runs.css", route.regex.pattern)).rstrip("$")
+    for route in ROUTES
+    if route.handler_class not in (WithoutSlash, Prefix, Metrics)
+}
+ACTIONS = [path for route, path in PATHS.items() if issubclass(route.handler_class, Action)]
 OWN_APP = """
 import os, celery, orchestrator
 url = os.environ["REDIS_URL"]
@@ -29,7 +38,7 @@ def fleet(tmp_path_factory):
     with Fleet(tmp_path_factory.mktemp("access")) as fleet:
         (fleet.folder / "shop.py").write_text(OWN_APP)
         fleet.open = Dashboard(fleet)
-        fleet.locked = Dashboard(fleet, env={"FLOWER_BASIC_AUTH": WITH_LOGIN.partition("=")[2]})
+        fleet.locked = Dashboard(fleet, env={"FLOWER_BASIC_AUTH": WITH_LOGIN.partition("=")[2] + ",zoë:pässwört"})
         fleet.read_only = Dashboard(fleet, "--read-only", "-A", "shop")
         fleet.use()
         orchestrator.register(workflow(simple("echo"), name="hello"))
@@ -51,14 +60,14 @@ def unchanged(fleet):
     assert stored() == before
 
 
-@pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.regex.pattern)
+@pytest.mark.parametrize("route", PATHS, ids=PATHS.get)
 def test_every_route_needs_the_login(fleet, unchanged, route):
-    path = re.sub(r"\(.*?\)", "first", route.regex.pattern.replace(r"(runs\.css|runs\.js)", "runs.css")).rstrip("$")
+    path = PATHS[route]
     assert route.regex.match(path)
     for method in ("GET", "POST"):
         for login in (lambda request: request, ("ada", "guess")):
             answer = fleet.locked.session.request(method, fleet.locked.url + path, auth=login, timeout=30)
-            assert (answer.status_code, answer.text) == (401, "Access denied")
+            assert answer.status_code == 401 and answer.text in ("Access denied", "")
     assert fleet.locked.get(path).status_code in (200, 404, 405)
 
 
@@ -82,16 +91,41 @@ def test_another_site_cannot_act(fleet, unchanged, dashboard, path):
 @pytest.mark.parametrize("dashboard", ["open", "locked"])
 def test_its_own_pages_can_act(fleet, dashboard):
     site = getattr(fleet, dashboard)
-    answer = site.post("/workflows/start", {"Origin": site.url}, workflow="hello", id=dashboard, input="{n: 1}")
+    answer = site.post("/start", {"Origin": site.url}, workflow="hello", id=dashboard, input="{n: 1}")
     assert (answer.status_code, answer.headers["Location"]) == (303, f"/runs/{dashboard}")
     assert fleet.record(dashboard)["input"] == {"n": 1}
     assert "which no live worker consumes" in site.get(f"/runs/{dashboard}").text
-    assert "did you mean 'hello'" in site.post("/workflows/start", workflow="helo").text
-    assert "exists already" in site.post("/workflows/start", workflow="hello", id=dashboard).text
+    assert "did you mean 'hello'" in site.post("/start", workflow="helo").text
+    assert "exists already" in site.post("/start", workflow="hello", id=dashboard).text
+
+
+def test_flowers_terminate_is_guarded_as_cancel_is_and_a_script_with_the_login_needs_no_token(fleet):
+    path = "/api/task/revoke/nothing"
+    assert fleet.open.post(path).status_code == 200
+    forgeries = [{"_xsrf": None}, {"headers": {"Sec-Fetch-Site": "cross-site"}}, {"headers": {"Host": "rebound.test"}}]
+    assert [fleet.open.post(path, **forged).status_code for forged in forgeries] == [403] * 3
+    assert fleet.read_only.post(path).status_code == 403
+    assert fleet.locked.post(path, _xsrf=None).status_code == 200
+    assert fleet.open.post("/api/worker/shutdown/nobody").status_code == 401
+
+
+def test_a_password_need_not_be_ascii(fleet):
+    def status(password):
+        return fleet.locked.get("/runs", auth=(b"zo\xc3\xab", password)).status_code
+
+    assert status("pässwört".encode()) == 200
+    assert status("päss".encode()) == status("pässwört".encode("latin-1")) == 401
+
+
+def test_metrics_and_the_health_check_need_no_login_and_have_no_runs_data(fleet):
+    health, metrics = (fleet.locked.get(path, auth=lambda request: request) for path in ("/healthcheck", "/metrics"))
+    assert (health.status_code, health.text, metrics.status_code) == (200, "OK", 200)
+    assert 'orchestrator_runs_under_way{status="RUNNING",workflow="hello"}' in metrics.text
+    assert "flower_events_total" in metrics.text and '"first"' not in metrics.text
 
 
 def test_an_id_of_dots_has_a_url_that_a_browser_leaves_alone(fleet):
-    location = fleet.open.post("/workflows/start", workflow="hello", id="..").headers["Location"]
+    location = fleet.open.post("/start", workflow="hello", id="..").headers["Location"]
     assert '<span class="code">..</span>' in fleet.open.get(location).text
 
 
@@ -100,11 +134,11 @@ def test_read_only_shows_a_teams_own_app_and_changes_nothing(fleet):
     orchestrator.register(workflow(simple("echo"), name="invoices"))
     orchestrator.start_workflow.apply_async(["invoices"], task_id="first")
     fleet.use()
-    for path in ("/runs/first", "/workflows"):
-        page = fleet.read_only.get(path).text
+    for path in ("/runs/first", "/workflows/{}"):
+        page = fleet.read_only.get(path.format("invoices")).text
         assert "invoices" in page and "hello" not in page
         assert 'method="post"' not in page
-        assert 'method="post"' in fleet.open.get(path).text
+        assert 'method="post"' in fleet.open.get(path.format("hello")).text
     for path in ACTIONS:
         answer = fleet.read_only.post(path, workflow="invoices")
         assert (answer.status_code, answer.text) == (403, "This dashboard is read-only.")
@@ -168,10 +202,16 @@ def test_a_wrong_command_line_gets_its_cause(fleet, options, message):
     assert "Traceback" not in done.stderr
 
 
-def test_an_outage_of_redis_is_named(fleet):
+def test_a_page_that_is_opened_while_redis_is_down_says_so_and_recovers(fleet, open_tab):
+    tabs = {path: open_tab(fleet.open.url) for path in ("/runs", "/runs/first", "/workflows", "/workflows/hello")}
     fleet.client.save()
     fleet.kill(fleet.redis)
-    answer = fleet.open.get("/runs")
-    fleet.start_redis()
-    assert answer.status_code == 503
-    assert "cannot use Redis" in answer.text
+    try:
+        for path, tab in tabs.items():
+            assert tab.visit(path).status == 503
+            expect(tab.locator("#refusal")).to_contain_text("cannot use Redis")
+    finally:
+        fleet.start_redis()
+    for tab in tabs.values():
+        expect(tab.locator("#content")).to_contain_text("hello")
+        expect(tab.locator("#refusal, #offline:visible")).to_have_count(0)

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 from flower import urls
+from flower.api.control import TaskRevoke
 from flower.api.tasks import BaseTaskHandler, TaskApply, TaskResult
 from flower.app import Flower
 from flower.events import EventsState
 from flower.inspector import Inspector
 from flower.options import options
 from flower.views import BaseHandler
+from flower.views.monitor import Metrics
 
 import orchestrator
 from orchestrator import ready
@@ -149,6 +151,8 @@ def test_flower_still_has_what_we_lean_on():
     assert {"address", "unix_socket", "read_only", "basic_auth", "auth"} <= options.as_dict().keys()
     assert isinstance(BaseHandler.capp, property)
     assert "FLOWER_UNAUTHENTICATED_API" in inspect.getsource(BaseHandler)
+    assert "hmac.compare_digest(stored_credential, credentials)" in inspect.getsource(BaseHandler)
+    assert ("/api/task/revoke/(.+)", TaskRevoke) in urls.handlers and ("/metrics", Metrics) in urls.handlers
     assert parameters(Flower.start_http_server) == ["self"]
     assert parameters(EventsState.event) == ["self", "event"]
     assert parameters(Inspector._on_update) == ["self", "workername", "method", "response"]
@@ -158,13 +162,14 @@ def test_flower_still_has_what_we_lean_on():
 
     theirs = {path.name: path.read_text() for path in Path(urls.settings["template_path"]).iterdir()}
     assert flower_internals.FIRST_TAB in theirs["navbar.html"]
+    assert "extra_scripts" not in theirs["tasks.html"] + theirs["task.html"]
     assert re.findall(r"{% block (\w+)", theirs["base.html"]) == ["title", "navbar", "container", "extra_scripts"]
     lean = flower_internals.Templates(urls.settings["template_path"]).load("page.html").code
     assert re.findall(r"[\w.-]+\.js", lean) == ["theme.js", "bootstrap.bundle.min.js", "runs.js"]
     assert "runs.css" in lean
     package = Path(flower_internals.__file__).parent
     assert not theirs.keys() & {path.name for path in (package / "templates").iterdir()}
-    variables = set(re.findall(r"--flower-[\w-]+", (package / "static/runs.css").read_text()))
+    variables = set(re.findall(r"--flower-[\w-]+", "".join(map(Path.read_text, package.glob("static/*.css")))))
     assert variables <= set(
         re.findall(r"--flower-[\w-]+", Path(urls.settings["static_path"], "css/flower.css").read_text())
     )

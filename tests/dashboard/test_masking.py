@@ -7,7 +7,7 @@ import pytest
 
 import orchestrator
 from orchestrator.api import current_engine
-from orchestrator.dashboard import views
+from orchestrator.dashboard.views import run as run_view
 from orchestrator.engine.records import open_history
 from orchestrator.plan.source import decode_source
 from orchestrator.record import Cause
@@ -77,7 +77,7 @@ def test_a_runs_page_reads_as_much_of_a_wide_fork_as_of_a_wider_one(fleet):
     def bytes_read(width):
         items = [{"Authorization": f"Bearer t0ken-{n}"} for n in range(width)]
         run_id = fleet.run(workflow(fan_out("echo")), {"items": items})["workflowId"]
-        views.run(current_engine(), run_id, None)
+        run_view.run(current_engine(), run_id, None)
         connection, sizes = current_engine().connection, []
 
         def command(*words):
@@ -87,7 +87,7 @@ def test_a_runs_page_reads_as_much_of_a_wide_fork_as_of_a_wider_one(fleet):
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(connection, "command", command)
-            views.run(current_engine(), run_id, None)
+            run_view.run(current_engine(), run_id, None)
         return sum(sizes)
 
     assert bytes_read(1000) < 1.1 * bytes_read(200)
@@ -156,7 +156,7 @@ def test_a_run_that_an_earlier_release_stored_oddly_has_its_pages(fleet):
         fleet.client.hset(key, field, json.dumps(json.loads(fleet.client.hget(key, field)) | odd))
     page = everything(fleet, run_id)[f"/runs/{run_id}"]
     assert "<dd>12345</dd>" in page
-    assert "waiting until 5138-" in page
+    assert 'waiting until <time datetime="5138-' in page
 
 
 def test_an_unreadable_run_is_named_and_breaks_no_list(fleet):

@@ -1,80 +1,19 @@
 """The pages in a real browser, behind a login and under a prefix."""
 
 import json
-import os
 import re
-import shutil
+from datetime import datetime, timedelta
 from urllib.parse import quote
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import orchestrator
+from tests.support.browser import ZONE, extent, line, press, shown, tones
 from tests.support.conductor import defined, fan_out, fork, simple, sub, wait, work, workflow
-from tests.support.dashboard import LOGIN, WITH_LOGIN, Dashboard
-from tests.support.fleet import Fleet
 from tests.support.waiting import until
 
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>\"'&amp;"
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with Fleet(tmp_path_factory.mktemp("dashboard")) as fleet:
-        site = Dashboard(fleet, WITH_LOGIN, "--url-prefix", "ops")
-        site.fleet = fleet
-        fleet.start_worker("threads", 16, "--task-events", "--heartbeat-interval=1")
-        yield site
-
-
-@pytest.fixture
-def fleet(site):
-    site.fleet.forget_calls()
-    return site.fleet.use()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        assert not os.environ.get("CI"), "CI must have chromium on PATH"
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser.new_context(http_credentials=dict(zip(("username", "password"), LOGIN, strict=True)))
-
-
-@pytest.fixture
-def page(browser, site):
-    """A tab that must meet no script error, no alert, no broken policy and no URL outside the dashboard."""
-    page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    page.on("request", lambda sent: sent.url.startswith((f"{site.url}/", "data:")) or faults.append(sent.url))
-    page.on("dialog", lambda box: (box.type == "confirm" or faults.append(box.message), box.accept()))
-    page.visit = lambda path: page.goto(site.url + path)
-    yield page
-    page.close()
-    assert faults == []
-
-
-def line(page, step):
-    return page.locator(f'.line[data-step="{step}"]')
-
-
-def tones(page, step):
-    return line(page, step).locator(".bar").evaluate_all("bars => bars.map(bar => bar.classList[1])")
-
-
-def extent(page, step):
-    script = "bar => [bar.getBoundingClientRect().left, bar.getBoundingClientRect().right]"
-    return line(page, step).locator(".bar").last.evaluate(script)
-
-
-def shown(page, part):
-    return json.loads(page.locator(f'#drawer [data-part="{part}"]').inner_text())
 
 
 def test_the_timeline_shows_branches_side_by_side_and_how_each_spent_its_time(fleet, page):
@@ -113,12 +52,12 @@ def test_a_waiting_retry_is_shown_and_a_run_can_be_cancelled_and_retried(fleet, 
     page.visit(f"/runs/{run.id}")
     expect(line(page, "pay").locator(".outcome")).to_have_text("retrying")
     expect(line(page, "pay").locator(".bar.retrying")).to_be_visible()
-    page.get_by_role("button", name="Cancel run").click()
+    press(page, "Cancel run")
     expect(page.locator("#reason")).to_contain_text("cancelled from the dashboard")
-    page.get_by_role("button", name="Retry run").click()
+    press(page, "Retry run")
     expect(page.locator("#status")).to_have_text("completed")
     assert fleet.starts() == {"pay": 2}
-    expect(page.locator(".action")).to_have_count(0)
+    expect(page.locator(".action button")).to_have_text(["Delete run"])
 
 
 def test_a_retry_after_a_failure_workflow_is_refused_until_it_is_forced(fleet, page):
@@ -127,9 +66,9 @@ def test_a_retry_after_a_failure_workflow_is_refused_until_it_is_forced(fleet, p
     page.visit(f"/runs/{run_id}")
     expect(page.get_by_text("Retry anyway")).to_be_hidden()
     page.get_by_role("button", name="Retry run").click()
-    expect(page.locator(".action output")).to_contain_text("the failure workflow 'refund' has started")
+    expect(page.locator(".action output:visible")).to_contain_text("the failure workflow 'refund' has started")
     assert fleet.record(run_id)["status"] == "FAILED"
-    page.get_by_role("button", name="Retry anyway").click()
+    press(page, "Retry anyway")
     expect(page.locator("#status")).to_have_text("completed")
     assert fleet.starts() == {"ship": 2}
 
@@ -153,6 +92,7 @@ def test_a_task_shows_its_data_and_leads_to_its_child_run_and_to_flower(fleet, s
     page.reload()
     line(page, "right").get_by_text("child run").click()
     expect(page.locator("h1")).to_have_text("child completed")
+    page.wait_for_load_state()
     page.locator(".facts [data-drawer]").first.click()
     assert (shown(page, "input")["n"], shown(page, "output")) == (5, {"got": 5})
     page.keyboard.press("Escape")
@@ -182,28 +122,6 @@ def test_a_wide_fork_is_counts_with_its_failures_first_and_grouped(fleet, page):
     assert shown(page, "output") == {"key": "late-119"}
 
 
-def test_the_run_form_keeps_bad_input_and_starts_good_input(fleet, page):
-    for version in (1, 2):
-        orchestrator.register(
-            workflow(simple("echo", v=version, n="${workflow.input.n}"), name="form", version=version)
-        )
-    page.visit("/")
-    page.get_by_role("link", name="Workflows").click()
-    entry = page.locator(".workflow", has_text="form")
-    entry.locator("summary").click()
-    entry.get_by_label("Input").fill('{\n"n": 1 2}')
-    entry.get_by_role("button", name="Start run").click()
-    expect(entry.locator("output")).to_contain_text("the input: line 2, column 8: not valid JSON")
-    expect(entry.get_by_label("Input")).to_have_value('{\n"n": 1 2}')
-
-    entry.get_by_label("Input").fill('{"n": "<é & 1>"}')
-    entry.get_by_label("Version").select_option("1")
-    entry.get_by_label("Run id").fill("by-hand")
-    entry.get_by_role("button", name="Start run").click()
-    expect(page.locator("#status")).to_have_text("completed")
-    assert fleet.record("by-hand")["output"] == {"v": 1, "n": "<é & 1>"}
-
-
 def test_the_list_is_filtered_and_paged(fleet, page):
     quick = workflow(wait("pause", "0s"), name="listed")
     for run in [fleet.start(quick, task_id=f"listed-{n:02}") for n in range(27)]:
@@ -214,22 +132,49 @@ def test_the_list_is_filtered_and_paged(fleet, page):
 
     page.visit("/runs")
     page.get_by_label("Workflow").fill("listed")
-    page.get_by_role("button", name="Filter").click()
+    press(page, "Filter")
     expect(ids.first).to_have_text("listed-bad")
     expect(ids).to_have_count(25)
     page.get_by_text("Older").click()
     expect(ids).to_have_text(["listed-02", "listed-01", "listed-00"])
     page.get_by_label("Status").select_option("FAILED")
-    page.get_by_role("button", name="Filter").click()
+    press(page, "Filter")
     expect(ids).to_have_text(["listed-bad"])
     page.visit("/runs?id=ted-2")
     expect(ids).to_have_text([f"listed-{n}" for n in range(26, 19, -1)])
 
 
+def test_a_run_is_found_by_its_correlation_id_its_id_in_any_case_and_its_time(fleet, page):
+    definition, ids = workflow(wait("pause", "0s"), name="found"), page.locator("tbody a.code")
+    orchestrator.start_workflow.apply_async([definition], {"correlation_id": "ORD-77"}, task_id="Found-A").get(30)
+    page.visit("/runs")
+    for text in ("ORD-77", "found-a"):
+        page.get_by_label("Run id or correlation id").fill(text)
+        press(page, "Filter")
+        expect(ids).to_have_text(["Found-A"])
+
+    started = datetime.fromtimestamp(fleet.record("Found-A")["startTime"] / 1000, ZONE)
+    before, after = (f"{started + timedelta(minutes=minutes):%Y-%m-%dT%H:%M}" for minutes in (-1, 2))
+    for since, until_, expected in ((after, "", []), (before, after, ["Found-A"]), ("", before, [])):
+        page.get_by_label("Started since").fill(since)
+        page.get_by_label("Started until").fill(until_)
+        press(page, "Filter")
+        expect(ids).to_have_text(expected)
+        expect(page.get_by_label("Started since")).to_have_value(since)
+
+
+@pytest.mark.parametrize("path", ["/runs", "/workflows", "/runs/nowhere"])
+def test_a_trailing_slash_leads_to_the_page(site, path):
+    answer = site.get(f"{path}/?page=1")
+    assert (answer.url, answer.status_code) == (f"{site.url}{path}?page=1", site.get(path).status_code)
+
+
 def test_users_text_stays_text(fleet, page):
     run_id = f"a/../b?c#d%20 {MARKUP}"
     steps = simple("echo", MARKUP, **{MARKUP: MARKUP}), fan_out("boom", failFast=False)
-    orchestrator.register(workflow(*steps, name=MARKUP))
+    orchestrator.register(
+        workflow(*steps, name=MARKUP, description=MARKUP, inputTemplate={MARKUP: f"</textarea>{MARKUP}"})
+    )
     fleet.finish(fleet.start(MARKUP, {"items": [{"message": MARKUP}] * 25}, task_id=run_id))
 
     def assert_text(*selectors):
@@ -239,10 +184,14 @@ def test_users_text_stays_text(fleet, page):
 
     page.visit("/workflows")
     page.get_by_role("link", name=MARKUP).click()
+    assert_text("h1", "#description", "#inputs", ".box")
+    assert json.loads(page.get_by_label("Input").input_value())[MARKUP] == f"</textarea>{MARKUP}"
+    page.get_by_text("All runs").click()
     expect(page.get_by_label("Workflow")).to_have_value(MARKUP)
     assert_text("td .name", "td .code", "td.quiet")
     page.locator("td .code").click()
     assert_text("h1", ".trail", "#reason", ".step-name", ".failures", ".task-list .name")
+    page.wait_for_load_state()
     page.locator(".line").first.click()
     assert shown(page, "output") == {MARKUP: MARKUP}
     assert_text("#drawer h2")
@@ -282,6 +231,8 @@ def test_a_large_value_is_cut_on_the_page_and_whole_in_its_download(fleet, site)
         ("/runs/{}/forks/0.9", 404, "has no fork"),
         ("/runs/{}/data?download=secrets", 404, "only input and output"),
         ("/runs/{}?page=0", 400, "a number from 1 up"),
+        ("/runs?since=lunch", 400, "should be a time"),
+        ("/workflows/nowhere", 404, "no workflow named"),
         ("/runs?status=done", 400, "is not a status"),
     ],
 )

@@ -35,10 +35,13 @@ class Dashboard:
     def get(self, path, **options):
         return self.session.get(self.url + path, timeout=30, **options)
 
+    def token(self):
+        self.get("/workflows")
+        return self.session.cookies["_xsrf"]
+
     def post(self, path, headers=None, **form):
         """As one of its own pages would, with the token."""
-        self.get("/workflows")
-        form = {"_xsrf": self.session.cookies["_xsrf"], **form}
+        form = {"_xsrf": self.token(), **form}
         return self.session.post(self.url + path, form, headers=headers, allow_redirects=False, timeout=30)
 
     def tasks(self, search=""):

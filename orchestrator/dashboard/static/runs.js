@@ -1,106 +1,46 @@
 // The server draws every page. This keeps live ones fresh, opens details in a drawer, and sends forms.
 
-const POLL_MS = 1000;
+import { keepFresh, request, showLocalTimes } from "./live.js";
+
+const content = document.getElementById("content");
 const drawer = document.getElementById("drawer");
-const drawerContent = document.getElementById("drawer-content");
 const offline = document.getElementById("offline");
-let isPressed = false;
 
-function showLocalTimes(root) {
-  for (const time of root.querySelectorAll("time")) {
-    time.title = time.textContent;
-    time.textContent = new Date(time.dateTime).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
-  }
-}
-
-// A page opened as http://user:password@host/ may not fetch URLs that are relative to it.
-function request(url, options) {
-  const target = new URL(url, location.href);
-  target.username = target.password = "";
-  return fetch(target, options);
-}
-
-async function load(url) {
-  const response = await request(url);
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!response.ok) throw new Error(page.getElementById("refusal")?.textContent ?? response.statusText);
-  showLocalTimes(page);
-  return page;
-}
-
-function isInUse(region) {
-  const selection = getSelection();
-  return isPressed || (!selection.isCollapsed && selection.containsNode(region, true));
-}
-
-function replace(region, fresh) {
-  const focused = region.contains(document.activeElement) && document.activeElement.closest("a, button");
-  const position = [...region.querySelectorAll("a, button")].indexOf(focused);
-  const scrolled = [...region.querySelectorAll(".scrolls, pre")].map((box) => [box.scrollLeft, box.scrollTop]);
-  region.replaceWith(fresh);
-  fresh.querySelectorAll(".scrolls, pre").forEach((box, index) => box.scrollTo(...(scrolled[index] ?? [0, 0])));
-  fresh.querySelectorAll("a, button")[position]?.focus({ preventScroll: true });
-}
-
-// A form's token is masked anew in every answer, which is no reason to redraw it.
-const comparable = (region) => region.outerHTML.replace(/<input type="hidden"[^>]*>|<output.*?<\/output>/gs, "");
-
-// Redraws the regions that `find` gives, for as long as one of them is live.
-async function keepFresh(url, find) {
-  let pause = POLL_MS;
-  while (find().some((region) => "live" in region.dataset)) {
-    await new Promise((resolve) => setTimeout(resolve, pause));
-    if (document.hidden) continue;
-    const began = performance.now();
-    try {
-      const page = await load(url);
-      offline.hidden = true;
-      if (find().some(isInUse)) continue;
-      for (const region of find()) {
-        const fresh = page.getElementById(region.id);
-        if (fresh && comparable(fresh) !== comparable(region)) replace(region, fresh);
-      }
-    } catch (error) {
-      offline.textContent = `Not up to date, trying again: ${error.message}`;
-      offline.hidden = false;
-    }
-    pause = Math.max(POLL_MS, 5 * (performance.now() - began)); // watching must not slow a long run
-  }
-}
-
-async function openDrawer(url) {
-  const holder = document.createElement("div");
-  holder.textContent = "Loading…";
-  drawerContent.replaceChildren(holder);
+function openDrawer(url) {
+  const holder = Object.assign(document.createElement("div"), { textContent: "Loading…" });
+  const notice = Object.assign(document.createElement("p"), { className: offline.className, hidden: true });
+  document.getElementById("drawer-content").replaceChildren(notice, holder);
   drawer.showModal();
-  try {
-    holder.replaceChildren((await load(url)).getElementById("detail"));
-    keepFresh(url, () => (drawer.open && holder.isConnected ? [...holder.children] : []));
-  } catch (error) {
-    holder.textContent = error.message;
-  }
+  keepFresh({ url, holder, notice, seconds: 0, isWanted: () => drawer.open && holder.isConnected });
 }
 
 async function send(form, button) {
   const output = form.querySelector("output");
   const body = new URLSearchParams(new FormData(form, button));
+  for (const box of form.querySelectorAll("textarea")) if (!box.offsetParent) body.delete(box.name); // not chosen
   button.disabled = true;
   try {
     const response = await request(form.getAttribute("action"), { method: "POST", body });
     if (response.redirected) return location.assign(response.url);
     if (response.status === 409) form.elements.force.hidden = false;
     const isExplained = response.headers.get("Content-Type")?.startsWith("text/plain");
-    output.textContent = isExplained ? await response.text() : `${response.statusText}; reload the page and try again.`;
+    output.textContent = isExplained ? await response.text() : `The answer was ${response.status}. ${advice(form)}`;
   } catch (error) {
-    output.textContent = `The dashboard did not answer, so check the list of runs before you try again: ${error.message}`;
+    output.textContent = `The dashboard did not answer (${error.message}). ${advice(form)}`;
   }
   output.hidden = button.disabled = false;
 }
 
+function advice(form) {
+  if ("repeatable" in form.dataset) return "Press again: this form starts one run at most, until the page is reloaded.";
+  return "Reload the page to see whether it was done.";
+}
+
 document.addEventListener("click", (event) => {
   if (event.target === drawer) return drawer.close(); // its backdrop
-  if (event.ctrlKey || event.metaKey || event.shiftKey || !getSelection().isCollapsed) return;
-  const link = event.target.closest("a") ?? event.target.closest(".line, .task-list tr")?.querySelector("[data-drawer]");
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const row = getSelection().isCollapsed ? event.target.closest(".line, .task-list tr") : null;
+  const link = event.target.closest("a") ?? row?.querySelector("[data-drawer]");
   if (!link || !("drawer" in link.dataset)) return;
   event.preventDefault();
   openDrawer(link.href);
@@ -114,10 +54,18 @@ document.addEventListener("submit", (event) => {
   if (!question || confirm(question)) send(form, event.submitter);
 });
 
-// A click is lost if its element is redrawn between the press and the release.
-for (const type of ["pointerdown", "pointerup", "pointercancel", "contextmenu"]) {
-  document.addEventListener(type, () => (isPressed = type === "pointerdown"));
-}
+// Times are typed in the browser's zone, and sent in UTC, so that a link means the same to everybody.
+document.addEventListener("formdata", ({ target, formData }) => {
+  for (const input of target.querySelectorAll("[data-moment]")) {
+    if (input.value) formData.set(input.name, new Date(input.value).toISOString());
+  }
+});
+
+// A page that comes back from the browser's history has a spent form.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 showLocalTimes(document);
-keepFresh(location.href, () => [...document.querySelectorAll(".runs > [data-region]")]);
+if (Number(content.dataset.pace)) {
+  const onLoad = (page) => (document.title = page.title);
+  keepFresh({ url: location.href, holder: content, notice: offline, seconds: content.dataset.pace, onLoad });
+}
