@@ -2,6 +2,7 @@
 
 import logging
 
+from orchestrator.engine.execution import tracing
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.state import result
 from orchestrator.errors import OrchestratorError, shortened
@@ -30,6 +31,8 @@ def abort(engine: Engine, lane: Lane, turn: int, error: Exception) -> None:
         lane, turn, result.ending_of(header), header, result.encode(engine, lane.run, header, None)
     )
     if reply.result:
-        logger.error("Run %s ended %s: %s", lane.run, header.status, cause, exc_info=None if is_understood else error)
+        with tracing.bad_end(engine, lane.run, header.name):
+            raised = None if is_understood else error
+            logger.error("Run %s ended %s: %s", lane.run, header.status, cause, exc_info=raised)
     if reply.has_more:
         engine.store.finish_cancelling(lane.run)

@@ -2,6 +2,7 @@
 
 import logging
 
+from orchestrator.engine.execution import tracing
 from orchestrator.engine.records import UNREADABLE, masked_reason
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import OrchestratorError
@@ -21,4 +22,5 @@ def log_bad_end(engine: Engine, run_id: str, header: Header) -> None:
         reason = "its record has the reason"
     name, reason = (text if text.isprintable() else ascii(text) for text in (header.name, reason))
     level = logging.INFO if was_asked_for else logging.ERROR
-    logger.log(level, "Run %s of %s ended %s: %s", run_id, name, header.status.value, reason)
+    with tracing.bad_end(engine, run_id, header.name, private="" if header.failure_kind == "timeout" else reason):
+        logger.log(level, "Run %s of %s ended %s: %s", run_id, name, header.status.value, reason)

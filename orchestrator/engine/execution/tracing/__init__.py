@@ -4,17 +4,22 @@ A run's trace context is among its stored headers, and each step's span is made 
 message, thread or process brings a step, and the engine's own messages need no spans.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from orchestrator.celery_internals import has_opentelemetry, has_sentry
 from orchestrator.engine.execution.tracing.library import RUN_ID, WORKFLOW, Headers, Library, Step
+from orchestrator.engine.records import UNREADABLE
+from orchestrator.engine.runtime.engine import Engine
+from orchestrator.errors import OrchestratorError
+from orchestrator.store.format import fields
+from orchestrator.store.reader import RunReader
 from orchestrator.values import Json
 
-__all__ = ["Step", "first_headers", "for_every_step", "in_run", "libraries", "publishing", "step", "untraced"]
+__all__ = ["Step", "bad_end", "first_headers", "for_every_step", "libraries", "publishing", "step", "untraced"]
 
 _NOTHING = nullcontext()
 _OF_ONE_MESSAGE = ("sentry-task-enqueued-time", "sentry-monitor-")
@@ -68,12 +73,14 @@ def first_headers(stored: Mapping[str, Json], run_id: str, workflow: str) -> Hea
     return added
 
 
-def in_run(run_id: str, workflow: str, stored: Callable[[], Mapping[str, Json]]) -> AbstractContextManager[object]:
-    """For logging about a run, outside any step. Its headers are read only if a library is in use."""
+def bad_end(engine: Engine, run_id: str, workflow: str, private: str = "") -> AbstractContextManager[object]:
+    """For logging how a run ended. `private` is an argument of the log call that may quote an input or an answer."""
     if not (found := libraries()):
         return _NOTHING
-    headers = _texts(stored())
-    return _all_of([library.in_run(headers, {RUN_ID: run_id, WORKFLOW: workflow}) for library in found])
+    headers: Headers = {}
+    with suppress(OrchestratorError, *UNREADABLE):  # the log matters more than its trace
+        headers = _texts(RunReader(engine.store, run_id).get(fields.HEADERS) or {})
+    return _all_of([library.bad_end(headers, {RUN_ID: run_id, WORKFLOW: workflow}, private) for library in found])
 
 
 def step(stored: Mapping[str, Json], about: Step) -> AbstractContextManager[object]:

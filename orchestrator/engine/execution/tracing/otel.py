@@ -97,7 +97,7 @@ def publishing(task: str, message_id: str) -> Iterator[None]:
         raise
 
 
-def in_run(headers: Headers, attributes: Attributes) -> Any:
+def bad_end(headers: Headers, attributes: Attributes, private: str) -> Any:
     return _within(propagate.extract(headers, context.Context()))
 
 

@@ -9,10 +9,19 @@ from sentry_sdk.scope import add_global_event_processor
 from sentry_sdk.serializer import serialize
 from sentry_sdk.traces import Span
 from sentry_sdk.tracing_utils import PropagationContext, has_tracing_enabled
+from sentry_sdk.utils import current_stacktrace
 
 from orchestrator.actions import cancellation
 from orchestrator.celery_internals import tracer_for
-from orchestrator.engine.execution.tracing.library import ERROR, Attributes, Headers, Step, running_secrets
+from orchestrator.engine.execution.tracing.library import (
+    ERROR,
+    RUN_ID,
+    WORKFLOW,
+    Attributes,
+    Headers,
+    Step,
+    running_secrets,
+)
 from orchestrator.engine.runtime.routing import START_TASK
 from orchestrator.masking import without_secrets
 
@@ -31,12 +40,12 @@ def has_trace(headers: Headers) -> bool:
 
 
 def begin(name: str, attributes: Attributes) -> Headers:
-    with in_run({}, attributes), _segment(name, "queue.publish", START_TASK, attributes):
+    with _in_trace({}, attributes), _segment(name, "queue.publish", START_TASK, attributes):
         return dict(sentry_sdk.get_current_scope().iter_trace_propagation_headers())
 
 
 def untraced() -> Any:
-    return in_run({}, {})
+    return _in_trace({}, {})
 
 
 def publishing(task: str, message_id: str) -> Any:
@@ -44,7 +53,21 @@ def publishing(task: str, message_id: str) -> Any:
 
 
 @contextmanager
-def in_run(headers: Headers, attributes: Attributes) -> Iterator[None]:
+def bad_end(headers: Headers, attributes: Attributes, private: str) -> Iterator[None]:
+    def without_reason(event: Any, hint: Any) -> Any:
+        entry, instead = event.get("logentry"), f"see `orchestrator show {attributes[RUN_ID]}`"
+        if entry and private:
+            params = [instead if param == private else param for param in entry["params"]]
+            entry.update(params=params, formatted=entry["message"] % tuple(params))
+        return event | {"fingerprint": ["{{ default }}", attributes[WORKFLOW]]}  # or all runs would be one issue
+
+    with _in_trace(headers, attributes):
+        sentry_sdk.get_isolation_scope().add_event_processor(without_reason)
+        yield
+
+
+@contextmanager
+def _in_trace(headers: Headers, attributes: Attributes) -> Iterator[None]:
     with sentry_sdk.isolation_scope() as scope:
         scope.clear_breadcrumbs()
         scope.set_tags(attributes)
@@ -58,7 +81,7 @@ def step(headers: Headers, about: Step) -> Iterator[None]:
     attributes = about.attributes
     # Under an active span, Sentry would make one of an HTTP step's request, and name it after the URL.
     with (
-        in_run(headers, attributes),
+        _in_trace(headers, attributes),
         _segment(about.label, "queue.process", about.task, attributes, is_active=bool(about.task)) as span,
     ):
         sentry_sdk.get_current_scope().get_active_propagation_context().span_id = span.span_id
@@ -78,6 +101,7 @@ def _segment(name: str, operation: str, task: str, attributes: Attributes, *, is
 
 
 def _without_values(event: Any, hint: Any) -> Any:
+    _attach_stack(event)
     secrets = running_secrets()
     for one in (*event.get("exception", {}).get("values", ()), *event.get("threads", {}).get("values", ())):
         if isinstance(stack := one.get("stacktrace"), dict):  # or it was too deep to keep
@@ -88,6 +112,15 @@ def _without_values(event: Any, hint: Any) -> Any:
         texts = serialize({key: event[key] for key in _WITH_TEXT if key in event})
         event.update({key: without_secrets(texts[key], secrets) for key in _WITH_TEXT if key in texts})
     return event
+
+
+def _attach_stack(event: Any) -> None:
+    """Sentry would give a message the stack, variables and all, only after its processors have seen it."""
+    options = sentry_sdk.get_client().options
+    if options["attach_stacktrace"] and not event.keys() & {"exception", "stacktrace", "threads"}:
+        stack = current_stacktrace(max_value_length=options["max_value_length"])
+        frames = [frame for frame in stack["frames"] if frame["module"] != __name__]
+        event["threads"] = {"values": [{"stacktrace": {"frames": frames}, "crashed": False, "current": True}]}
 
 
 def _engines_frames(frames: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:

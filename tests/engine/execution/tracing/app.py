@@ -126,6 +126,8 @@ def ask_again(self, key):
 def decline(card, key=None):
     reason = "over the limit"
     logging.getLogger("team").warning("Charging with %s", key)
+    if key:
+        sentry_sdk.capture_message(f"Declining {key}")
     raise ValueError(f"{key} is {reason}")
 
 

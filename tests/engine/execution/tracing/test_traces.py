@@ -93,15 +93,31 @@ def test_a_start_that_is_sent_by_name_is_one_trace(fleet):
 
 
 def test_steps_that_are_not_tasks_have_spans_without_their_values(fleet, web):
+    web.routes[f"/status/500/{CARD}"] = lambda request: (500, {"card": CARD})
     definition = workflow(
         task("HTTP", "fetch", {"uri": f"{web.url}/{CARD}/{SECRET_REFERENCE}"}),
         task("INLINE", "script", {"expression": "$.card", "card": CARD}),
         task("JSON_JQ_TRANSFORM", "jq", {"queryExpression": ".card", "card": CARD}),
-        defined(task("HTTP", "refused", {"uri": f"{web.url}/status/500?card={CARD}"})),
+        defined(task("HTTP", "refused", {"uri": f"{web.url}/status/500/{CARD}"})),
     )
-    trace = fleet.trace(fleet.start(definition), "fetch", "script", "jq", "refused!")
+    trace = fleet.trace(run := fleet.start(definition), "fetch", "script", "jq", "refused!")
     assert trace.step("refused").attributes["error.type"] == "http"
     assert not [span.name for span in trace.spans if CARD in span.whole or SECRET in span.whole]
+    if fleet.library == "sentry":
+        [bad_end] = fleet.events(run, 1)
+        assert CARD not in json.dumps(bad_end), bad_end["logentry"]
+
+
+def test_a_trace_holds_through_a_pause_and_a_corrected_input(fleet):
+    run = fleet.start(workflow(work("a", hold="go"), defined(work("b", fail=9))))
+    fleet.await_starts("a")
+    orchestrator.pause(run.id)
+    fleet.release("go")
+    fleet.await_status(run, "a", "COMPLETED")
+    orchestrator.resume(run.id)
+    fleet.finish(run)
+    orchestrator.retry(run.id, inputs={"b": {"key": "b"}})
+    fleet.trace(run, "a", "b!", "b")
 
 
 def test_an_http_step_passes_sentrys_trace_on(sentry, web):
@@ -167,18 +183,26 @@ def test_no_secret_reaches_a_span_or_an_event(fleet):
     run = fleet.start(workflow(defined(simple("decline", card=CARD, key=SECRET_REFERENCE))))
     exported = "".join(span.whole for span in fleet.trace(run, "decline!").spans)
     if fleet.library == "sentry":
-        exported += json.dumps(fleet.events(run, 1))
+        exported += json.dumps(fleet.events(run, 3))  # the task's message, its exception and the run's end
     assert "*** is over the limit" in exported and SECRET not in exported and CARD not in exported
 
 
 def test_a_tasks_exception_is_reported_once_in_its_step(sentry):
     run = sentry.start(workflow(simple("ask_again", key="once"), defined(simple("decline", card=CARD))))
     step = sentry.trace(run, "ask_again!", "ask_again", "decline!").step("decline")
-    [event] = [one for one in sentry.events(run, 1) if "exception" in one]
+    event, bad_end = sentry.events(run, 2)
+    assert "ended FAILED" in bad_end["logentry"]["formatted"] and CARD not in json.dumps(bad_end)
     assert (event["tags"]["workflow.step"], event["contexts"]["trace"]["trace_id"]) == ("decline", step.trace)
     # A task's own variables are for the team's settings to decide on.
     frame = event["exception"]["values"][0]["stacktrace"]["frames"][-1]
     assert frame.pop("vars")["reason"] == "'over the limit'" and CARD not in json.dumps(event)
+
+
+def test_a_run_that_times_out_in_a_wait_is_one_event_in_its_trace(sentry):
+    run = sentry.start(workflow(work("a"), defined(wait("never"), timeoutSeconds=1, timeoutPolicy="TIME_OUT_WF")))
+    [event] = sentry.events(run, 1)
+    assert "TIMED_OUT: never: timed out" in event["logentry"]["formatted"] and "test" in event["fingerprint"]
+    assert event["contexts"]["trace"]["trace_id"] == sentry.trace(run, "a").step("a").trace
 
 
 def test_an_exception_whose_stack_is_too_deep_to_keep_is_reported(sentry):
