@@ -10,16 +10,20 @@ from pathlib import Path
 
 from celery.exceptions import TimeoutError as ResultTimeout
 
+import orchestrator
+from orchestrator.engine.records import measure
 from orchestrator.errors import NotFound
 from tests.chaos import faults, tasks, verdict, workloads
+from tests.chaos.operators import Operator
 from tests.support.fleet import Fleet
 from tests.support.waiting import until
 
 RUNS_PER_FAULT = 5
 
 
-def observe(fleet, runs, patience):
-    deadline, records = time.monotonic() + patience, {}
+def observe(fleet, operator, runs, patience):
+    deadline, records, counts = time.monotonic() + patience, {}, {}
+    operator.finish(patience)
     for run in runs:
         with suppress(ResultTimeout):
             run.get(timeout=max(0, deadline - time.monotonic()), propagate=False)
@@ -28,17 +32,26 @@ def observe(fleet, runs, patience):
     for run in runs:
         with suppress(NotFound):
             records[run.id] = fleet.record(run)
-    return verdict.Observed(records, fleet.calls())
+            counts[run.id] = orchestrator.progress(run)
+    measured = measure(fleet.app.orchestrator)
+    for kind, ends in (("workflow", measured.runs), ("task", measured.steps)):
+        counts |= {f"{kind} {name}": one.statuses for name, one in ends.items()}
+    return verdict.Observed(records, fleet.calls(), counts)
 
 
-def start(fleet, run_id, definition):
-    return fleet.start(definition, {"given": run_id}, task_id=run_id)
+def start(fleet, operator, number, run_id, definition):
+    run = fleet.start(definition, {"given": run_id}, task_id=run_id)
+    if workloads.is_repaired(number):
+        operator.watch(run_id)
+    return run
 
 
 def undisturbed(folder, definitions, patience):
     with Fleet(folder) as fleet:
-        fleet.start_worker("threads", 64, include="tests.chaos.tasks")
-        sound = observe(fleet, [start(fleet, *one) for one in definitions.items()], patience)
+        fleet.use().start_worker("threads", 64, include="tests.chaos.tasks")
+        (operator := Operator()).start()
+        runs = [start(fleet, operator, number, *one) for number, one in enumerate(definitions.items())]
+        sound = observe(fleet, operator, runs, patience)
     statuses = [record["status"] for record in sound.records.values()]
     if statuses != [workloads.status_of(number) for number in range(len(definitions))]:
         sys.exit(f"the undisturbed runs did not end as they should; the logs are in {folder}")
@@ -48,17 +61,19 @@ def undisturbed(folder, definitions, patience):
 def disturbed(folder, definitions, sound, dice, patience):
     """Returns the figures, and what went wrong."""
     with Fleet(folder, durable=True) as fleet:
-        saboteur, runs = faults.Saboteur(fleet, dice), []
+        saboteur, runs = faults.Saboteur(fleet.use(), dice), []
         os.environ["TEST_FOLDER"] = str(folder)
         tasks.make_broker_unreliable(dice.random())
-        for one in definitions.items():
-            runs.append(start(fleet, *one))
+        (operator := Operator(random.Random(dice.random()))).start()
+        for number, one in enumerate(definitions.items()):
+            runs.append(start(fleet, operator, number, *one))
             if len(runs) % RUNS_PER_FAULT == 0:
                 saboteur.strike()
-        broken = observe(fleet, runs, patience)
+        broken = observe(fleet, operator, runs, patience)
         wrongs = verdict.judge(sound, broken, saboteur.killed)
         wrongs |= {"workers that exited": [worker.log for worker in saboteur.exited()], "leaked keys": fleet.leaks()}
-        figures = {"runs": len(runs), "task bodies": len(broken.calls), **saboteur.figures}
+        wrongs["operations that raised"] = operator.errors
+        figures = {"runs": len(runs), "task bodies": len(broken.calls), **saboteur.figures, **operator.figures}
         figures["messages dropped"] = len(fleet.calls("dropped")) + saboteur.figures["messages dropped"]
         figures["messages doubled"] = len(fleet.calls("doubled"))
         figures["repeats"] = len(verdict.superseded(broken.calls))

@@ -6,7 +6,7 @@ from tests.chaos.verdict import Observed, judge
 
 KILLED = 10
 JOIN = {"referenceTaskName": "join", "status": "COMPLETED", "taskType": "JOIN"}
-RECORD = {"status": "COMPLETED", "output": {"receipt": "a"}, "tasks": [JOIN]}
+RECORD = {"status": "COMPLETED", "endTime": 1, "output": {"receipt": "a"}, "tasks": [JOIN]}
 
 
 def call(key, pid=20, **changes):
@@ -18,7 +18,7 @@ def call(key, pid=20, **changes):
     [
         ({}, [call("pay"), call("joined")], set()),
         ({}, [call("pay", KILLED), call("pay"), call("joined")], set()),
-        ({"status": "RUNNING"}, [call("pay")], {"lost"}),
+        ({"status": "PAUSED", "endTime": 0}, [call("pay")], {"lost"}),
         ({"output": {"receipt": "b"}}, [call("pay"), call("joined")], {"wrong"}),
         ({}, [call("joined")], {"wrong"}),
         ({}, [call("pay", KILLED), call("pay", id="other"), call("joined")], {"wrong"}),
@@ -29,6 +29,11 @@ def call(key, pid=20, **changes):
     ],
 )
 def test_the_verdict_names_each_kind_of_wrong(changes, calls, wrongs):
-    sound = Observed({"run": RECORD}, [call("pay"), call("joined")])
-    found = judge(sound, Observed({"run": RECORD | changes}, calls), {KILLED})
+    sound = Observed({"run": RECORD}, [call("pay"), call("joined")], {})
+    found = judge(sound, Observed({"run": RECORD | changes}, calls, {}), {KILLED})
     assert {kind for kind, cases in found.items() if cases} == wrongs
+
+
+def test_the_verdict_names_a_count_that_differs():
+    sound, broken = (Observed({}, [], {"task pay": {"COMPLETED": count}}) for count in (1, 2))
+    assert judge(sound, broken, set())["miscounted"] == ["task pay"]

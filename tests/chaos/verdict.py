@@ -9,6 +9,7 @@ from tests.chaos.tasks import AFTER_JOIN
 class Observed(NamedTuple):
     records: dict  # by run id
     calls: list  # every start of the `pay` task, in order
+    counts: dict  # the progress of each run, and the metrics of each workflow and task
 
 
 def attempt_of(call):
@@ -51,7 +52,7 @@ def unexplained(calls, killed):
 
 def judge(sound, broken, killed):
     """What went wrong, by kind. Every list is empty after a good run."""
-    ended = {run: record for run, record in broken.records.items() if record["status"] != "RUNNING"}
+    ended = {run: record for run, record in broken.records.items() if record["endTime"]}
     wanted, made = attempts_by_run(sound.calls), attempts_by_run(broken.calls)
     repeats = [attempt_of(call) for call in unexplained(broken.calls, killed)]
     return {
@@ -62,4 +63,7 @@ def judge(sound, broken, killed):
         "joins fired twice": [(run, name) for run in ended for name, times in joins(ended[run]).items() if times > 1]
         + [repeat for repeat in repeats if repeat[1].startswith(AFTER_JOIN)],
         "unexplained repeats": repeats,
+        "miscounted": [
+            name for name in sound.counts | broken.counts if sound.counts.get(name) != broken.counts.get(name)
+        ],
     }

@@ -70,17 +70,35 @@ class Author:
         call = sub(self.name("sub"), definition, given=given)
         return [call, self.pay(output_of([call])[:-1] + ".receipt}")]
 
+    def declined(self, given):
+        """A batch with some bad items, beside a child run and a permissive step that fail too."""
+        ref, width = self.name("batch"), self.dice.choice([6, 120])
+        items = [{"key": f"{ref}.{index}", "given": given, "declines": index % 20 in (1, 4)} for index in range(width)]
+        child = sub(self.name("sub"), workflow(self.pay("fixed", declines=1), self.pay("fixed"), name="child"))
+        lenient = [self.pay(given, declines=1) | {"permissive": True}, self.pay(given)]
+        branches = fan_out("pay", items, ref=ref, failFast=False), child, lenient
+        return [*fork(*branches, ref=self.name("settle"), failFast=False), self.pay(given, AFTER_JOIN)]
+
     def workflow(self, number):
         tasks = self.blocks("${workflow.input.given}", 0, 3)
         if number % 10 == 0:
             tasks += self.dynamic_fork(output_of(tasks), 0, self.dice.randint(101, 250), seconds=0.01)
-        if status_of(number) == "FAILED":  # but only once the other branch is paid
+        if is_repaired(number):
+            tasks += self.declined(output_of(tasks))
+        elif status_of(number) == "FAILED":  # but only once the other branch is paid
             branches = self.pay(output_of(tasks), declines=1), self.chain(output_of(tasks), 0)
             tasks += self.joined(fork(*branches, ref=self.name("settle"), failFast=False))
         return workflow(tasks, name="chaos")
 
 
+def is_repaired(number):
+    """Whether the run fails, and completes once an operator has repaired it."""
+    return number % 8 == 6
+
+
 def status_of(number):
+    if is_repaired(number):
+        return "COMPLETED"
     return "FAILED" if number % 10 == 5 or number % 8 == 3 else "COMPLETED"
 
 
