@@ -11,7 +11,6 @@ from orchestrator.api import current_engine
 from orchestrator.engine import records
 from orchestrator.engine.client import arguments, control, registry, signals
 from orchestrator.engine.client.result import RunResult
-from orchestrator.ready import current_engine_app
 from orchestrator.record import Progress, StepFailure, WorkflowSummary
 from orchestrator.shapes import ListedRun, Run
 from orchestrator.values import Json, to_python
@@ -83,8 +82,9 @@ def retry(
     """
     run_id, is_forced = arguments.run_id(run_id), arguments.flag(force, "force")
     outputs, inputs = {} if outputs is None else outputs, {} if inputs is None else inputs
-    control.retry(current_engine(), run_id, is_forced, skip=skip, outputs=outputs, inputs=inputs)
-    return RunResult(run_id, app=current_engine_app())
+    engine = current_engine()
+    control.retry(engine, run_id, is_forced, skip=skip, outputs=outputs, inputs=inputs)
+    return RunResult(run_id, backend=engine.backend, app=engine.app)
 
 
 def signal(run_id: RunId, step: str, output: Json = None) -> None:

@@ -15,6 +15,7 @@ from orchestrator.store import metrics, scripts
 from tests.store.format import dumps
 from tests.support import serverless
 from tests.support.conductor import defined, fan_out, fork, latest, loop, simple, sub, task, wait, work, workflow
+from tests.support.fleet import ROOT
 from tests.support.waiting import until
 
 
@@ -38,7 +39,7 @@ def test_a_forks_items_count_as_it_opens_and_a_child_run_counts_as_one(fleet):
     until(lambda: fleet.starts().total() == 8)
     until(lambda: orchestrator.progress(run) == (203, 1, 0, 6, 196, 0))
     assert orchestrator.progress(latest(fleet.record(run))["call"]["subWorkflowId"]) == (2, 0, 0, 2, 0, 0)
-    assert scraped("steps_running") == {"celery": 7}
+    until(lambda: scraped("steps_running") == {"celery": 7})
     assert scraped("runs_under_way") == {"test RUNNING": 1}
     fleet.release("go")
     orchestrator.signal(run, "approve")
@@ -49,7 +50,7 @@ def test_a_forks_items_count_as_it_opens_and_a_child_run_counts_as_one(fleet):
 def test_the_losers_of_a_race_are_not_waiting(workflows):
     losers = fan_out("WAIT", [{}] * 150, maxParallelism=10)
     with pytest.raises(AssertionError, match="has not ended"):
-        workflows.run(workflow(fork(wait("won", "1s"), losers, compete=True), wait("approve")))
+        workflows.run(workflow(fork(wait("won", "1h"), losers, compete=True), wait("approve")))
     assert orchestrator.progress(orchestrator.list_runs()[0]["workflowId"]) == (152, 1, 0, 0, 1, 150)
 
 
@@ -121,6 +122,12 @@ def test_a_scrape_says_when_redis_is_down(bare_fleet):
     assert [(one.name, one.samples[0].value) for one in Collector().collect()] == [("orchestrator_store_up", 0)]
 
 
+def logged(caplog):
+    """Of the runs in this test's Redis, since a thread of an earlier test may log late."""
+    runs = {run["workflowId"] for run in orchestrator.list_runs()}
+    return [one for one in caplog.records if one.name.endswith("bad_ends") and one.args[0] in runs]
+
+
 def test_each_run_that_ends_badly_logs_one_error_unless_somebody_asked(workflows, caplog):
     def pay(password):
         raise ValueError(f"{password}\nwas declined")
@@ -129,16 +136,17 @@ def test_each_run_that_ends_badly_logs_one_error_unless_somebody_asked(workflows
     workflows.task("pay", pay)
     child = workflow(simple("pay", password="hunter2-hunter2"), name="child", maskedFields=["password"])
     workflows.run(workflow(fork(sub("a", child), sub("b", child), failFast=False)))
-    workflows.run(workflow(wait("approve"), timeoutSeconds=1, timeoutPolicy="TIME_OUT_WF"))
-    orchestrator.start_workflow.apply_async((workflow(wait("approve")),), countdown=60, expires=1)
+    workflows.run(workflow(wait("approve"), timeoutSeconds=3600, timeoutPolicy="TIME_OUT_WF"))
+    orchestrator.start_workflow.apply_async((workflow(wait("approve")),), countdown=7200, expires=3600)
     orchestrator.cancel(orchestrator.start_workflow.delay(workflow(wait("approve"))))
     workflows.run(workflow(wait("long", "2m")))
-    lines = [one for one in caplog.records if one.name.startswith("orchestrator")]
-    assert [(one.levelname, one.args[2]) for one in lines] == [
+    until(lambda: len(logged(caplog)) >= 4)
+    lines = logged(caplog)
+    assert sorted((one.levelname, one.args[2]) for one in lines) == [
         ("ERROR", "FAILED"),
+        ("ERROR", "TERMINATED"),
         ("ERROR", "TIMED_OUT"),
         ("INFO", "TERMINATED"),
-        ("ERROR", "TERMINATED"),
     ]
     assert all(one.getMessage().isprintable() and "hunter2" not in one.getMessage() for one in lines)
 
@@ -147,5 +155,11 @@ def test_an_end_whose_answer_is_lost_is_logged_and_counted_once(workflows, caplo
     store = current_engine().store
     commit = store.commit
     monkeypatch.setattr(store, "commit", lambda *given: commit(*given) and commit(*given))
-    workflows.run(workflow(wait("approve"), timeoutSeconds=1, timeoutPolicy="TIME_OUT_WF"))
-    assert (caplog.text.count("ended TIMED_OUT"), scraped("runs_total")) == (1, {"test TIMED_OUT": 1})
+    workflows.run(workflow(wait("approve"), timeoutSeconds=3600, timeoutPolicy="TIME_OUT_WF"))
+    assert (len(until(lambda: logged(caplog))), scraped("runs_total")) == (1, {"test TIMED_OUT": 1})
+
+
+def test_the_manual_names_the_metrics_that_there_are(workflows):
+    page, families = (ROOT / "docs/operating.md").read_text(), list(Collector().collect())
+    names = {one.name.removeprefix("orchestrator_") + "_total" * (one.type == "counter") for one in families}
+    assert set(re.findall(r"orchestrator_(\w+)", page)) <= names <= set(re.findall(r"`(\w+)`", page))

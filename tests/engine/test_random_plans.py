@@ -8,6 +8,7 @@ from collections import Counter
 from pprint import pprint
 
 import pytest
+from celery import current_task
 
 import orchestrator
 from orchestrator.actions import cancellation
@@ -104,7 +105,9 @@ def assert_counts_match(record):
     counts = run.reader.require(fields.COUNTS)
     assert counts.total == counts.completed + counts.failed + counts.cancelled
     steps = {
-        one["taskId"]: one["status"] for one in record["tasks"] if one["taskType"] not in ("FORK", "JOIN", "DO_WHILE")
+        one["referenceTaskName"]: one["status"]
+        for one in record["tasks"]
+        if one["taskType"] not in ("FORK", "JOIN", "DO_WHILE")
     }
     ends = Counter(count_of(StepStatus(status)) for status in steps.values())
     assert (counts.completed, counts.failed) == (ends["completed"], ends["failed"])
@@ -130,6 +133,29 @@ def test_every_run_ends_and_retries_complete_it_with_nothing_done_twice(workflow
     assert not [task for task in record["tasks"] if task["status"] in ("SCHEDULED", "IN_PROGRESS")]
     joins = Counter(task["referenceTaskName"] for task in record["tasks"] if task["taskType"] == "JOIN")
     assert set(joins.values()) <= {1}
+
+
+@pytest.mark.parametrize("seed", range(100, 125))
+def test_repairs_complete_any_run_and_no_task_is_called_after_it_was_skipped_or_settled(workflows, seed):
+    planner, closed, late = Planner(seed), set(), []
+
+    def probe(within, pause, fails):
+        late.extend(closed & {current_task.request.id})
+        assert not fails
+
+    workflows.task("probe", probe)
+    record = workflows.run(workflow(planner.sequence(3, {})))
+    while found := list(orchestrator.failures(record["workflowId"])):
+        assert_counts_match(record)
+        asked = {"skip": {}, "outputs": {}, "inputs": {}}
+        for failure in planner.random.sample(found, planner.random.randint(1, len(found))):
+            remedy = planner.random.choice(list(asked))
+            asked[remedy][failure.step] = failure.input | {"fails": 0}
+            closed |= set() if remedy == "inputs" else {failure.attempt.id}
+        record = workflows.retry(record, **asked | {"skip": list(asked["skip"])})
+        assert "internal error" not in record.get("reasonForIncompletion", "")
+    assert (record["status"], late) == ("COMPLETED", [])
+    assert_counts_match(record)
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -139,9 +139,9 @@ def test_a_paused_run_can_be_cancelled_but_not_retried(fleet):
 
 def test_a_queued_run_starts_nothing_and_its_deadline_goes_on_counting(workflows):
     pay = workflows.task("pay")
-    run = orchestrator.start_workflow.delay(workflow(simple("pay"), timeoutSeconds=60, timeoutPolicy="TIME_OUT_WF"))
+    run = orchestrator.start_workflow.delay(workflow(simple("pay"), timeoutSeconds=3600, timeoutPolicy="TIME_OUT_WF"))
     orchestrator.pause(run)
-    workflows.run(workflow(wait("long", "2m"), name="other"))
+    workflows.run(workflow(wait("long", "2h"), name="other"))
     assert (orchestrator.get_run(run)["status"], pay.calls) == ("TIMED_OUT", [])
     with pytest.raises(orchestrator.NotFound):
         orchestrator.pause("never")

@@ -65,14 +65,14 @@ PERMISSIVE = {"permissive": True}
 CHILD = workflow(PAY, name="child")
 SHAPES = {
     "a sequence": workflow(PAY, SHIP),
-    "nested forks": workflow(fork([fork(PAY, wait("w", "1s"), ref="inner")], failFast=False), SHIP),
+    "nested forks": workflow(fork([fork(PAY, wait("w", "1h"), ref="inner")], failFast=False), SHIP),
     "a loop": workflow(loop("each", PAY, items=[1]), SHIP),
     "a child run": workflow(sub("call", CHILD), SHIP),
     "a fork in a child in a fork": workflow(fork(sub("call", workflow(fork(PAY), name="child"))), SHIP),
     "a permissive step": workflow(PAY | PERMISSIVE, SHIP),
     "a permissive branch": workflow(fork(PAY | PERMISSIVE), SHIP),
     "a permissive child": workflow(sub("call", CHILD) | PERMISSIVE, SHIP),
-    "a branch left running": workflow(fork([wait("w", "1s"), PAY], SHIP, join_on=["ship"])),
+    "a branch left running": workflow(fork([wait("w", "1h"), PAY], SHIP, join_on=["ship"])),
     "serverless": serverless.specification(
         guarded={"try": serverless.tasks(pay=serverless.call("pay", iban="bad")), "catch": {"when": "${ false }"}},
         ship=serverless.call("ship"),
@@ -179,18 +179,18 @@ def test_many_failures_are_read_and_repaired_a_page_at_a_time(workflows, bank, m
 def test_namesakes_in_one_run_are_told_apart_by_their_ids(workflows, bank):
     branch = serverless.do(pay=serverless.call("pay", iban="bad"))
     workflows.task("pay", workflows.HANG)
-    definition = serverless.specification(both=serverless.fork(a=branch, b=branch)) | {"timeout": {"after": "PT1M"}}
+    definition = serverless.specification(both=serverless.fork(a=branch, b=branch)) | {"timeout": {"after": "PT1H"}}
     record = workflows.run(definition)
-    assert failed(record) == [one["taskId"] for one in record["tasks"] if one["referenceTaskName"] == "pay"]
+    assert failed(record) == sorted(one["taskId"] for one in record["tasks"] if one["referenceTaskName"] == "pay")
     assert workflows.retry(record, skip=failed(record))["status"] == "COMPLETED"
 
 
 def test_only_what_a_retry_would_run_is_a_failure(workflows, bank):
     mended = defined(simple("flaky"), retryCount=1)
     workflows.task("flaky", ValueError("busy"), {})
-    race = fork(wait("won", "1s"), wait("lost"), ref="race", compete=True)
+    race = fork(wait("won", "1h"), wait("lost"), ref="race", compete=True)
     tolerated = simple("pay", "tolerated", iban="bad") | {"optional": True}
-    assert failed(workflows.run(workflow(mended, tolerated, race, fork([wait("w", "1s"), PAY], wait("other"))))) == [
+    assert failed(workflows.run(workflow(mended, tolerated, race, fork([wait("w", "1h"), PAY], wait("other"))))) == [
         "pay"
     ]
 
@@ -204,7 +204,7 @@ def test_a_branch_that_fails_between_steps_is_not_forgotten(workflows, bank):
 
 def test_a_run_that_timed_out_goes_on_past_the_steps_that_it_was_waiting_for(workflows, bank):
     waiting = fork(sub("call", workflow(wait("approve"), name="child")), wait("review"))
-    record = workflows.run(workflow(waiting, SHIP, timeoutSeconds=60, timeoutPolicy="TIME_OUT_WF"))
+    record = workflows.run(workflow(waiting, SHIP, timeoutSeconds=3600, timeoutPolicy="TIME_OUT_WF"))
     assert (record["status"], failed(record)) == ("TIMED_OUT", ["approve", "review"])
     child_id = latest(record)["call"]["subWorkflowId"]
     record = workflows.retry(record, skip=["call"], outputs={"review": {"ok": True}})
