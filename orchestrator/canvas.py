@@ -1,5 +1,6 @@
 """What Celery's canvas lacks. These compose with `|` like any signature, and run through `start_workflow`."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -21,7 +22,8 @@ def each(
 
 def race(*canvases: Any) -> Signature:
     """Run canvases side by side. The first to end decides, even if it fails, and the rest are cancelled."""
-    return made("race", canvases=list(canvases))
+    is_listed = len(canvases) == 1 and isinstance(canvases[0], list | tuple | Iterator)  # as `group` takes them
+    return made("race", canvases=list(canvases[0] if is_listed else canvases))
 
 
 def within(time: float | timedelta, canvas: Any) -> Signature:

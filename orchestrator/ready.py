@@ -7,6 +7,7 @@ from typing import Any
 from celery import Celery, signals
 
 from orchestrator import celery_internals
+from orchestrator.actions.standins import standins
 from orchestrator.engine.runtime.routing import JOIN_TASK, START_TASK, STEP_TASK
 from orchestrator.errors import StoreUnavailable
 from orchestrator.installation import install, installed
@@ -57,4 +58,4 @@ def ready_app() -> Any:
 
 def current_engine_app() -> Any:
     """Never Celery's `current_app`, which differs between threads."""
-    return installed[-1] if installed else ready_app()
+    return standins.app or (installed[-1] if installed else ready_app())

@@ -7,7 +7,7 @@ import re
 
 import click
 import pytest
-from celery import Celery, current_task, group, signals
+from celery import Celery, chord, current_task, group, signals
 from celery.app import trace
 from celery.bin.worker import worker as worker_command
 from celery.exceptions import Retry
@@ -156,11 +156,11 @@ def test_a_task_can_stand_around_its_message_and_its_signals(app):
     assert "tasks[task].__trace__(" in inspect.getsource(trace.fast_trace_task)
 
 
-def test_a_chord_keeps_a_header_that_has_a_policy_and_no_other(app):
-    members = [app.signature("pay"), app.signature("ship")]
-    assert (group(members).set(queue="a") | app.signature("total")).tasks == members
-    (kept,) = (group(members).set(fail_fast=True) | app.signature("total")).clone().tasks
-    assert (list(kept.tasks), kept.options) == (members, {"fail_fast": True})
+def test_what_unwraps_a_group_takes_over_its_policies_and_no_other_option(app):
+    members, body = [app.signature("pay"), app.signature("ship")], app.signature("total")
+    header = group(members).set(queue="a", fail_fast=True)
+    for made in (header | body, chord(header=header, body=body), group(header)):
+        assert (list(made.clone().tasks), made.clone().options) == (members, {"fail_fast": True})
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from orchestrator.actions.annotations import converter_for
+from orchestrator.actions.exceptions import stored_form
 from orchestrator.plan import Fault, StepStatus, Task
 from orchestrator.spelling import misspelling
 from orchestrator.values import NOTHING, MissingKey, to_python
@@ -77,4 +78,4 @@ class Parameters:
 
     def _misfit(self, cause: str) -> Fault:
         message = f"the input does not fit the task {self._task_name!r}: {cause}"
-        return Fault(message, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
+        return Fault(message, status=StepStatus.FAILED_WITH_TERMINAL_ERROR, exception=stored_form(TypeError(message)))

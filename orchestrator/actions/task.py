@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
 
+from celery import states
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 from celery.result import ResultBase
 from celery.utils.time import maybe_make_aware, rate
@@ -89,6 +90,8 @@ class Runner:
 
     def run(self, call: Task, request: dict[str, Any]) -> Json:
         """Raises Fault, or celery_internals.Replaced."""
+        if "id" in call.request and self._task.backend.get_state(request["id"]) == states.REVOKED:
+            raise Fault("revoked through Celery", kind="cancelled", status=StepStatus.CANCELED)
         (args, kwargs), (hard, soft) = self.arguments(call), self.time_limits(call)
         try:
             with self._alarms(hard, soft) if hard or soft else nullcontext():
@@ -157,6 +160,8 @@ def _fault(error: BaseException) -> Fault:
             f"the task raised Retry ({error}) without calling its own self.retry(), so nothing would limit the "
             "retries; a task that it calls as a plain function cannot retry"
         )
+    if isinstance(error, celery_internals.ChainCleared):
+        return _unsupported("the task cleared self.request.chain; to choose what follows it, use self.replace()")
     if isinstance(error, SystemExit):
         return Fault(f"the task called sys.exit({error.code!r})", detail={"type": "SystemExit"})
     if isinstance(error, Fault):

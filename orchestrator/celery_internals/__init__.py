@@ -3,7 +3,7 @@
 from orchestrator.celery_internals.canvas import (
     argument_check,
     exception_from,
-    keep_options_of_headers,
+    keep_options_of_groups,
     request_of,
     take_arguments_as,
     takes_request,
@@ -23,7 +23,14 @@ from orchestrator.celery_internals.routes import (
     route_options,
     routing_options,
 )
-from orchestrator.celery_internals.tracing import Replaced, UnsentRetry, owns_process, run_message, tracer_for
+from orchestrator.celery_internals.tracing import (
+    ChainCleared,
+    Replaced,
+    UnsentRetry,
+    owns_process,
+    run_message,
+    tracer_for,
+)
 from orchestrator.celery_internals.workers import (
     call_in_spawned_children,
     on_new_limits,
@@ -35,6 +42,7 @@ from orchestrator.celery_internals.workers import (
 __all__ = [
     "LONGEST_REPR",
     "ROUTING_OPTIONS",
+    "ChainCleared",
     "Replaced",
     "StepEnd",
     "StepRequest",
@@ -51,7 +59,7 @@ __all__ = [
     "has_router_function",
     "has_sentry",
     "intercepted",
-    "keep_options_of_headers",
+    "keep_options_of_groups",
     "on_new_limits",
     "on_revoke",
     "owns_process",

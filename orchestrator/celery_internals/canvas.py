@@ -1,7 +1,7 @@
 """Signatures, errbacks and exceptions, as Celery's canvas treats them."""
 
-from collections.abc import Callable, Collection, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
 from typing import Any
 
 from celery import canvas
@@ -10,16 +10,22 @@ from celery.backends.base import Backend
 from celery.utils.functional import arity_greater
 
 
-def keep_options_of_headers(names: Collection[str]) -> None:
-    """A chord keeps its header's members and drops the group, options and all. Have it keep a group that has one of
-    these options, as its only member. Celery itself runs that as it would the members."""
-    stock = canvas._maybe_group
+def keep_options_of_groups(is_kept: Callable[[str], bool]) -> None:
+    """A chord takes the members of its header and drops that group, options and all, and so does a group of one group.
+    Have them take over some of those options, which mean nothing to Celery."""
 
-    def members_of(header: Any, app: Any) -> Any:
-        is_kept = isinstance(header, canvas.group) and any(name in header.options for name in names)
-        return [header] if is_kept else stock(header, app)
+    def keeping(stock: Callable[..., None]) -> Callable[..., None]:
+        @wraps(stock)
+        def begin(made: Any, *given: Any, **options: Any) -> None:
+            stock(made, *given, **options)
+            inner = given[0] if given else options.get("header")
+            if isinstance(inner, canvas.group) and (len(given) == 1 or not isinstance(made, canvas.group)):
+                made.options = {name: value for name, value in inner.options.items() if is_kept(name)} | made.options
 
-    canvas._maybe_group = members_of
+        return begin
+
+    for kind in (canvas.chord, canvas.group):
+        kind.__init__ = keeping(kind.__init__)
 
 
 def argument_check(signature: Any) -> Callable[..., Any] | None:

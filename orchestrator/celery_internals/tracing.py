@@ -8,7 +8,7 @@ from typing import Any
 
 from billiard.common import terminate_handler_fired
 from billiard.process import current_process
-from celery import Task, signals, states
+from celery import Signature, Task, signals, states
 from celery._state import _task_stack
 from celery.app import trace as tracing
 from celery.app.task import Context
@@ -35,6 +35,22 @@ class Replaced(Ignore):
         self.canvas = canvas
 
 
+class ChainCleared(Exception):
+    """The task emptied `self.request.chain`, which is how some stop a chain early."""
+
+
+class _RestOfChain(Signature):
+    """Stands in `self.request.chain` for the steps that follow. Celery's tracer takes it out and sends it."""
+
+    was_sent = False
+
+    def clone(self, *_: Any, **__: Any) -> Signature:
+        return self
+
+    def apply_async(self, *_: Any, **__: Any) -> None:
+        self.was_sent = True
+
+
 def tracer_for(task: Any) -> Tracer:
     """Run a task in place as a worker would, with its hooks, signals and clean-up, but hand a retry back to us."""
     trace = without_sentrys_span(tracing.build_tracer(task.name, task, app=task.app))
@@ -46,12 +62,15 @@ def tracer_for(task: Any) -> Tracer:
     def run(args: tuple[Any, ...], kwargs: Mapping[str, Any], request: dict[str, Any]) -> tuple[Any, Any]:
         retries: list[Retry] = []
         request = {"ignore_result": True, **request, "workflow_retries": retries}
+        if (rest := _RestOfChain("orchestrator.step") if "workflow_goes_on" in request else None) is not None:
+            request["chain"] = [rest]
         try:
             if has_hooks or not request["ignore_result"] or any(signal.receivers for signal in _SIGNALS):
                 result, info, _, _ = trace(request["id"], args, kwargs, request)
-                error = info and info.retval
+                error, goes_on = info and info.retval, rest is None or rest.was_sent
             else:
-                result, error = _run_bare(task, Context(request, args=args, kwargs=kwargs, called_directly=False))
+                context = Context(request, args=args, kwargs=kwargs, called_directly=False)
+                (result, error), goes_on = _run_bare(task, context), rest is None or bool(context.chain)
         except BaseException as raised:
             if _ends_process(raised):
                 raise
@@ -60,6 +79,8 @@ def tracer_for(task: Any) -> Tracer:
             error = retries[-1] if retries else UnsentRetry(str(error))
         elif error is None and retries:  # `retry(throw=False)`
             error = retries[-1]
+        elif error is None and not goes_on:
+            error = ChainCleared()
         return (result, None) if error is None else (None, error)
 
     return run

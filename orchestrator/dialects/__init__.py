@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+from celery import Task
 from msgspec.structs import replace
 
 from orchestrator.actions import javascript
@@ -93,8 +94,10 @@ def _contents(value: object, dialect: str | None) -> list[Source | Document]:
 
 
 def is_canvas(definition: object) -> bool:
-    """A signature, or one that has been through JSON."""
-    return isinstance(definition, dict) and {"task", "args", "kwargs", "options"} <= definition.keys()
+    """A signature, one that has been through JSON, or a task."""
+    return isinstance(definition, Task) or (
+        isinstance(definition, dict) and {"task", "args", "kwargs", "options"} <= definition.keys()
+    )
 
 
 def source_of(definition: Json, *, has_input: bool) -> tuple[Source, Json]:
@@ -103,6 +106,8 @@ def source_of(definition: Json, *, has_input: bool) -> tuple[Source, Json]:
         return definition, None
     if is_canvas(definition):
         return canvas.for_one_run(definition, has_input=has_input)
+    if isinstance(definition, list | tuple) and definition and is_canvas(definition[0]):
+        raise refusal("a list of signatures is no canvas; put them in a group(...) or a chain(...)")
     if source := next((one for one in _contents(definition, None) if isinstance(one, Source)), None):
         return source, None
     raise refusal("this is not a workflow")
@@ -169,6 +174,8 @@ def _load_one(item: Path | Mapping[str, Any], dialect: str | None) -> list[Loade
     if isinstance(item, Path) and module_of(item):
         name = item.name.rpartition(":")[2].rpartition(".")[2]
         return [load_canvas(importing.imported(str(item)), name, place=str(item))]
+    if isinstance(item, Path) and importing.is_python(item):
+        raise refusal("name a canvas in it, as module:attribute")
     if isinstance(item, Path) and item.suffix.lower() in files.SCRIPT_SUFFIXES:
         text = files.read_text(item)
         if error := javascript.syntax_error(text):

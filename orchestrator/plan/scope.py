@@ -69,7 +69,7 @@ class Scope(Protocol):
 
     @property
     def suffix(self) -> str:
-        """What the enclosing loops add to the names of steps."""
+        """What the enclosing members and loops add to the names of steps."""
 
     @property
     def now(self) -> float:

@@ -49,6 +49,7 @@ class Workflow:
     inputs_read: frozenset[str] = frozenset()  # these are no misspellings, however like a declared key they are
     fill_input: Callable[[Json], Json] | None = None  # raises Fault to refuse the run
     begin: Callable[[Launch], Launch] = _with_an_input  # sees a caller's start, whose input is NOTHING if it gave none
+    task_ids: Expr[list[str]] | None = None  # whose results somebody may wait for, even if the run never gets there
     variables: dict[str, Json] = field(default_factory=dict)
     timeout: float = 0  # seconds
     alert_after: float = 0  # seconds after which an error is logged, and the run goes on

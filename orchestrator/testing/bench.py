@@ -19,6 +19,7 @@ from orchestrator.actions.http import Request, Response
 from orchestrator.actions.standins import standins
 from orchestrator.engine.records import open_history
 from orchestrator.engine.runtime.engine import Engine
+from orchestrator.errors import NotFound, Refused
 from orchestrator.plan import Fault, StepStatus
 from orchestrator.shapes import Run
 from orchestrator.testing.pump import Pump
@@ -50,18 +51,18 @@ class Workflows:
         with redis.Redis(unix_socket_path=self._url.partition("://")[2]) as private:
             private.flushall()
         self._pump = Pump(self._engine)
-        standins.http, standins.worker = self._answer, self._wait_for
+        standins.app, standins.http, standins.worker = self._app, self._answer, self._wait_for
         return self
 
     def __exit__(self, *_: object) -> None:
-        standins.http, standins.worker, standins.tasks = None, None, {}
+        standins.app, standins.http, standins.worker, standins.tasks = None, None, None, {}
         os.environ.update(self._hidden)
         self._pump.close()
         installation.installed.remove(self._app)
 
-    def register(self, *definitions: Definition, name: str | None = None) -> None:
+    def register(self, *definitions: Definition, **options: Any) -> None:
         """Make a canvas known by name, or sub-workflows, task definitions and scripts from files, folders or dicts."""
-        api.register(*definitions, name=name)
+        api.register(*definitions, **options)
 
     def task(self, task: Any, *outcomes: Any) -> Standin:
         """Replace a task, given as itself or by name. An outcome is a value, an exception to raise, or a function.
@@ -118,17 +119,33 @@ class Workflows:
             api.store(self._engine, loaded)
             target = next(one.source for one in loaded if isinstance(one, dialects.LoadedWorkflow))
         run_id = api.start_workflow.delay(target, input).id
-        for step, output in (signals or {}).items():
-            operations.signal(run_id, step, output)
-        return self._finish(run_id, timeout)
+        unsent, refusals = dict(signals or {}), list[Exception]()
+
+        def has_work() -> bool:
+            """Also sends the signals, since a wait in a replacement is not there at the start."""
+            for step in list(unsent):
+                try:
+                    operations.signal(run_id, step, unsent[step])
+                    del unsent[step]
+                except NotFound as error:
+                    refusals[:] = [error]
+                except Refused as error:
+                    raise next(iter(refusals), error) from None
+            return self._pump.has_runs_under_way()
+
+        unended = self._work(run_id, timeout, has_work)
+        if unsent:
+            raise refusals[0]
+        return self._record(run_id, unended)
 
     def retry(self, record: Mapping[str, Json], *, timeout: float = _PATIENCE_SECONDS, **options: Any) -> Run:
         """Retry a run that did not complete, with any options of `orchestrator.retry`, and return its new record."""
         self._pump.hangs.give_up()  # or the retry would wait for them
-        return self._finish(operations.retry(record["workflowId"], **options).id, timeout)
+        run_id = operations.retry(record["workflowId"], **options).id
+        return self._record(run_id, self._work(run_id, timeout, self._pump.has_runs_under_way))
 
-    def _finish(self, run_id: str, timeout: float) -> Run:
-        if unended := self._work(run_id, timeout, self._pump.has_runs_under_way):
+    def _record(self, run_id: str, unended: str) -> Run:
+        if unended:
             raise AssertionError(unended)
         return operations.get_run(run_id)
 

@@ -62,6 +62,12 @@ def work(self, key, seconds=0, fail=0, hold=None):
     return {"key": key}
 
 
+@shared_task(name="work_and_become", bind=True)
+def work_and_become(self, canvas, **inputs):
+    work(**inputs)
+    return self.replace(signature(canvas))
+
+
 @shared_task(name="until_cancelled")
 def until_cancelled(key):
     log("start", key)

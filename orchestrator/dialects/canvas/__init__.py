@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from orchestrator import celery_internals
 from orchestrator.dialects.canvas import engine_only, shapes
 from orchestrator.dialects.canvas.builder import Builder, walk
-from orchestrator.dialects.canvas.options import POLICIES
+from orchestrator.dialects.canvas.options import resembles_policy
 from orchestrator.dialects.canvas.reading import Reader
 from orchestrator.dialects.canvas.replacing import NAME, source_of
 from orchestrator.dialects.canvas.signatures import Given
@@ -27,13 +27,14 @@ NAMES = (NAME,)
 _TASKS_IN_A_NAME = 3
 
 engine_only.register_types()
-celery_internals.keep_options_of_headers(POLICIES)
+celery_internals.keep_options_of_groups(resembles_policy)
 
 
 def for_one_run(canvas: Any, *, has_input: bool) -> tuple[Source, Json]:
-    """The source of its shape, and its values."""
-    shape, values = Reader().whole(canvas, Given(passed=(int(has_input),)))
-    return source_of(shape), values
+    """The source of its shape, and its run's arguments: its values, and the ids that its tasks were given."""
+    reader = Reader()
+    shape, values = reader.whole(canvas, Given(passed=(int(has_input),)))
+    return source_of(shape), [values, reader.task_ids]
 
 
 def for_many_runs(canvas: Any, name: str, version: str) -> Source:
@@ -57,7 +58,7 @@ def build(name: str, document: Json, entry: str) -> Workflow:
     shape, is_registered = msgspec.convert(document["canvas"], shapes.Shape), "values" in document
 
     def values(scope: Scope) -> Json:
-        return document["values"] if is_registered else scope.arguments
+        return document["values"] if is_registered else scope.arguments[0]
 
     return Workflow(
         name=document.get("name") or _name_of(shape),
@@ -65,6 +66,7 @@ def build(name: str, document: Json, entry: str) -> Workflow:
         body=Builder(shape, values, entry).body,
         output=lambda scope: scope.data[0],
         begin=_begin,
+        task_ids=None if is_registered else lambda scope: scope.arguments[1],
     )
 
 

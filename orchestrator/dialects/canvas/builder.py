@@ -23,6 +23,7 @@ class Place(NamedTuple):
     results: Expr[Json]
     ends_member: bool = False
     depth: int = 0
+    is_followed: bool = False
 
     def inside(self, key: str | int, *, is_last: bool = True) -> "Place":
         values = self.values
@@ -59,7 +60,7 @@ class Builder:
         self._origin = f"@{replaced}" if replaced else ""
         waits = Counter(one.name for one in walk(shape) if isinstance(one, shapes.WaitFor))
         if twice := next((name for name, count in waits.items() if count > 1), None):
-            raise refusal(f"two steps wait for {twice!r}, so a signal could not tell which it is for", "wait_for")
+            raise refusal(steps.waited_twice(twice), "wait_for")
         self._names = Counter(waits)
         self.body = self._node(shape, Place(values, _results_of_run))
 
@@ -76,12 +77,7 @@ class Builder:
             case shapes.Task():
                 return self._task(shape, place)
             case shapes.Chain(parts):
-                if not parts:
-                    raise refusal("the chain is empty")
-                last = len(parts) - 1
-                return plan.Sequence(
-                    steps=[self._node(one, place.inside(at, is_last=at == last)) for at, one in enumerate(parts)]
-                )
+                return self._chain(parts, place)
             case shapes.Group(patterns, repeated, is_race, is_flat):
                 name = self._name("race" if is_race else "group")
                 nodes = [self._node(one, place.member(may_add=not is_race)) for one in patterns]
@@ -108,10 +104,20 @@ class Builder:
             case shapes.Value():
                 return plan.Compute(output=lambda scope, _: place.values(scope), after=steps.pass_on)
 
+    def _chain(self, parts: tuple[shapes.Shape, ...], place: Place) -> plan.Sequence:
+        if not parts:
+            raise refusal("the chain is empty")
+        followed = place._replace(ends_member=False, is_followed=True)
+        places = [*[followed] * (len(parts) - 1), place]
+        return plan.Sequence(steps=[self._node(part, places[at].inside(at)) for at, part in enumerate(parts)])
+
     def _task(self, shape: shapes.Task, place: Place) -> plan.Call:
         name = self._name(shape.name)
         replace = partial(replacing.replacement, name.removesuffix(self._origin), place.values)
-        return steps.task(shape, name, place.values, place.results, replace, may_add=place.ends_member)
+        marks: Json = (
+            {"workflow_added": []} if place.ends_member else {"workflow_goes_on": 1} if place.is_followed else {}
+        )
+        return steps.task(shape, name, place.values, place.results, replace, marks)
 
     def _map(self, task: shapes.Task, place: Place) -> plan.Loop:
         """Celery calls the task for one item after another. Here each call is a step, so none is repeated."""

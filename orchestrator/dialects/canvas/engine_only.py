@@ -4,14 +4,14 @@ from typing import Any, NoReturn, Self
 
 from celery import Signature
 
-from orchestrator.dialects.canvas.signatures import as_signature
+from orchestrator.dialects.canvas.signatures import WRITTEN, as_signature
 from orchestrator.errors import Refused
 
 _KINDS = ("each", "race", "within", "wait_for", "undoable")
 
 
 def made(kind: str, /, **written: Any) -> Signature:
-    return EngineOnly(f"orchestrator.{kind}", kwargs=written, subtask_type=f"orchestrator.{kind}")
+    return EngineOnly(f"orchestrator.{kind}", kwargs={WRITTEN: written}, subtask_type=f"orchestrator.{kind}")
 
 
 def register_types() -> None:
@@ -29,8 +29,10 @@ class EngineOnly(Signature):
 
     def stamp(self, visitor: Any = None, append_stamps: bool = False, **headers: Any) -> Self:
         self.stamp_links(visitor, append_stamps, **headers)
-        inner = [self.kwargs[key] for key in ("canvas", "do", "undo") if key in self.kwargs]
-        for canvas in inner + self.kwargs.get("canvases", []):
+        written = self.kwargs[WRITTEN]
+        for canvas in [written[key] for key in ("canvas", "do", "undo") if key in written] + written.get(
+            "canvases", []
+        ):
             as_signature(canvas).stamp(visitor, append_stamps, **headers)
         return self
 

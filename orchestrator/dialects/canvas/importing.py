@@ -1,11 +1,16 @@
 """Finding a canvas by `module:attribute`."""
 
+import os
 import re
+import traceback
+from pathlib import Path
 from typing import Any
 
-from celery.utils.imports import import_from_cwd, symbol_by_name
+from celery.utils.imports import import_from_cwd
 
+from orchestrator.dialects.files import SUFFIXES
 from orchestrator.dialects.refusals import refusal
+from orchestrator.errors import did_you_mean
 
 _PLACE = re.compile(r"(?P<module>[\w./-]+?)(\.py)?:(?P<attribute>\w+(\.\w+)*)")
 
@@ -16,8 +21,24 @@ def module_of(place: str) -> str | None:
     return found and found["module"].strip("./").replace("/", ".")
 
 
+def is_python(path: Path) -> bool:
+    """Whether it names a module, as a file or with dots, rather than a definition."""
+    if path.suffix == ".py":
+        return True
+    names = path.name.split(".")
+    is_dotted = len(names) > 1 and all(map(str.isidentifier, names)) and path.suffix.lower() not in SUFFIXES
+    return is_dotted and not os.path.exists(path) and (Path(names[0]).is_dir() or Path(f"{names[0]}.py").exists())  # noqa: PTH110
+
+
 def imported(place: str) -> Any:
     try:
-        return symbol_by_name(f"{module_of(place)}:{place.partition(':')[2]}", imp=import_from_cwd)
+        found = import_from_cwd(module_of(place))
     except Exception as error:  # whatever the module raises as it runs
-        raise refusal(f"it cannot be imported: {type(error).__name__}: {error}") from error
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        line = "" if where.filename.startswith("<") else f" ({where.filename}, line {where.lineno})"
+        raise refusal(f"it cannot be imported: {type(error).__name__}: {error}{line}") from error
+    for name in place.partition(":")[2].split("."):
+        if not hasattr(found, name):
+            raise refusal(f"it has no attribute {name!r}{did_you_mean(name, dir(found))}")
+        found = getattr(found, name)
+    return found

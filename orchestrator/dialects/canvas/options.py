@@ -105,6 +105,11 @@ def _moment(given: Any, name: str) -> float:
         raise ValueError(f"{name} should be a datetime, or one as ISO text, and is {given!r:.100}") from None
 
 
+def resembles_policy(name: str) -> bool:
+    """A misspelt one must get as far as its refusal."""
+    return name not in (*_APPLIED, *_OF_NO_EFFECT) and bool(did_you_mean(name, POLICIES))
+
+
 def policy_in(options: Mapping[str, Any]) -> dict[str, Json]:
     """The fork policies among some options. Raises ValueError."""
     policy = {name: options[name] for name in POLICIES if options.get(name) is not None}

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from orchestrator import celery_internals
 from orchestrator.dialects.canvas import options, shapes
 from orchestrator.dialects.canvas.signatures import (
+    WRITTEN,
     Given,
     Part,
     as_signature,
@@ -16,6 +17,7 @@ from orchestrator.dialects.canvas.signatures import (
     has_policy,
     kind_of,
     merged,
+    own_kwargs,
     parts_of,
     without,
 )
@@ -43,6 +45,7 @@ class Reader:
         self._repeats = "a registered canvas" if for_many_runs else ""  # what would run a task more than once
         self._checks: dict[str, Callable[..., Any] | None] = {}
         self._place = ""
+        self.task_ids: list[str] = []  # that results will be stored under
 
     def whole(self, canvas: Any, given: Given) -> Read[shapes.Shape]:
         """Raises InvalidDefinition, or WrongArguments."""
@@ -72,11 +75,15 @@ class Reader:
 
     def _part(self, one: Any, outer: Given) -> Read[shapes.Shape]:
         kind = kind_of(one)
-        given = merged(one, outer, {} if kind else one["kwargs"])
+        given = merged(one, outer, own_kwargs(one))
         if kind == "group":
             return self._group(one, given)
         self._place = kind.rpartition(".")[2] if kind else one["task"]
-        read = self._other(self._place, one["kwargs"], given) if kind else self._task(one, given)
+        read = (
+            self._other(self._place, one["kwargs"].get(WRITTEN, one["kwargs"]), given)
+            if kind
+            else self._task(one, given)
+        )
         if given.errbacks:
             read = self._with_errbacks(read, given.errbacks, _id_in(given))
         if given.links:
@@ -99,11 +106,15 @@ class Reader:
         name = task["task"]
         if not isinstance(name, str):
             raise ValueError(f"a task's name should be text, and is {name!r:.100}")
+        if name.startswith(("orchestrator.", "celery.")):
+            raise ValueError("a step cannot be this task; put its canvas here, or call it from a task of your own")
         if given.passed:
             self._check(task, given)
         own = options.of_task(given.options) if given.options else _NO_OPTIONS
         if self._repeats and own.request and "id" in own.request:
             raise ValueError(f"the option 'task_id' does not apply in {self._repeats}, where every call would share it")
+        if own.request and "id" in own.request and not own.request["ignore_result"]:
+            self.task_ids.append(own.request["id"])
         values = {}
         if given.args:
             values["args"] = from_python(given.args, "an argument")
@@ -130,8 +141,6 @@ class Reader:
         members = group["kwargs"]["tasks"]
         self._place = "group"
         policy = options.policy_in(given.options)
-        if len(members) == 1 and not policy and kind_of(lone := as_signature(members[0])) == "group":
-            return self._group(lone, merged(lone, given, {}))
         shape, values = _together(self._members(members, given))
         return Read(shape, values | {"policy": policy} if policy else values)
 
@@ -162,8 +171,8 @@ class Reader:
             case "each":
                 policy = options.policy_in(given.options)
                 inner = inner._replace(options=without(given.options, *options.POLICIES), passed=self._later)
-                if given.immutable:
-                    raise ValueError("it cannot be immutable, since it works on the result before it")
+                if given.immutable or given.args:
+                    raise ValueError("it works on the result before it, so it is never immutable and has no arguments")
                 with self._repeating("each()"):
                     body = self._read(written["canvas"], inner)
                 return Read(shapes.Each(body.shape), {"policy": policy, "body": body.values})

@@ -25,7 +25,7 @@ def replacement(
         read, note = _after(result, Reader().whole(group(added), Given(passed=(0,)))), result
     else:
         read, note = _in_place_of(values(scope).get("request", {}).get("id"), canvas), {"replacedBy": canvas["task"]}
-    return Replacement(source_of(read.shape, step), read.values, [], note)
+    return Replacement(source_of(read.shape, step), [read.values], [], note)
 
 
 def _in_place_of(task_id: str | None, canvas: Any) -> Read[shapes.Shape]:

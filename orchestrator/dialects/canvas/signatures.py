@@ -7,6 +7,8 @@ from celery import Signature, Task, group
 
 from orchestrator.dialects.canvas.options import POLICIES
 
+WRITTEN = "orchestrator"  # the key in its kwargs of what `each` and its kin were called with
+
 _CALLBACKS = ("link", "link_error")
 _KINDS_OF_TASKS = {"celery.map": "map", "celery.starmap": "starmap", "celery.chunks": "chunks"}
 
@@ -40,7 +42,8 @@ def as_signature(given: Any) -> Any:
         return given.s()
     if isinstance(given, dict) and isinstance(given.get("task"), str):
         return Signature({"args": (), "kwargs": {}, "options": {}} | given)
-    raise ValueError(f"{given!r:.100} is no signature; write task.s(...)")
+    hint = "put them in a group(...)" if isinstance(given, list | tuple | Iterator) else "write task.s(...)"
+    raise ValueError(f"{given!r:.100} is no signature; {hint}")
 
 
 def kind_of(one: Any) -> str:
@@ -48,10 +51,17 @@ def kind_of(one: Any) -> str:
     return one.get("subtask_type") or _KINDS_OF_TASKS.get(one["task"], "")
 
 
-def merged(one: Any, outer: Given, own_kwargs: Mapping[str, Any]) -> Given:
+def own_kwargs(one: Any) -> Mapping[str, Any]:
+    """Those that it has for tasks."""
+    if not kind_of(one):
+        return one["kwargs"]  # type: ignore[no-any-return]
+    return without(one["kwargs"], WRITTEN) if WRITTEN in one["kwargs"] else one["kwargs"].get("kwargs") or {}
+
+
+def merged(one: Any, outer: Given, keywords: Mapping[str, Any]) -> Given:
     own, is_immutable = one["options"], bool(one.get("immutable"))
     args = tuple(one["args"]) if is_immutable else (*outer.args, *one["args"])
-    kwargs = own_kwargs if is_immutable or not outer.kwargs else {**own_kwargs, **outer.kwargs}
+    kwargs = keywords if is_immutable or not outer.kwargs else {**keywords, **outer.kwargs}
     options, links, errbacks = outer.options, outer.links, outer.errbacks
     if own:
         kept = {
@@ -81,7 +91,7 @@ def parts_of(one: Any, outer: Given, later: tuple[int, ...]) -> Iterator[Part]:
     if kind == "chain":
         yield from _chain_parts(one, merged(one, outer, {}), later)
     elif kind == "chord":
-        yield from _chord_parts(one, merged(one, outer, one["kwargs"].get("kwargs") or {}), later)
+        yield from _chord_parts(one, merged(one, outer, own_kwargs(one)), later)
     else:
         yield Part(one, outer)
 

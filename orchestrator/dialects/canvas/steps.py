@@ -21,9 +21,9 @@ def pass_on(scope: Scope, output: Json) -> None:
 
 
 def task(
-    shape: shapes.Task, name: str, values: Expr[Json], results: Expr[Json], replace: Replace, *, may_add: bool
+    shape: shapes.Task, name: str, values: Expr[Json], results: Expr[Json], replace: Replace, marks: Json
 ) -> plan.Call:
-    """With `may_add`, it ends a member of a group, and so can call `self.add_to_chord()`."""
+    """`marks` go in its request, and tell `celery_internals/tracing.py` where in the canvas it is."""
 
     def read_input(scope: Scope) -> Json:
         own, before = values(scope), () if shape.immutable else results(scope)
@@ -40,8 +40,7 @@ def task(
         if not _is_call(call):  # which only an operator's correction can be
             cause = 'the input of a task in a canvas should be {"args": [...], "kwargs": {...}}'
             raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
-        request = values(scope).get("request", {})
-        request = request | {"workflow_added": []} if may_add else request
+        request = values(scope).get("request", {}) | marks
         args, kwargs = tuple(call.get("args", ())), call.get("kwargs", {})
         return plan.Task(shape.name, kwargs, args, "", (), True, shape.routing, request, call.get("failed"))
 
@@ -74,6 +73,10 @@ def timing(written: Json, due: float) -> plan.Timing:
     return plan.Timing(start, expiry)
 
 
+def waited_twice(name: str) -> str:
+    return f"two steps wait for {name!r}, so a signal could not tell which it is for"
+
+
 def wait_for(name: str, values: Expr[Json]) -> plan.Wait:
     def on_timer(scope: Scope) -> Json:
         if "default" in (own := values(scope)):
@@ -81,6 +84,8 @@ def wait_for(name: str, values: Expr[Json]) -> plan.Wait:
         raise Fault(f"no signal came in {own['seconds']:g} s", kind="timeout", status=StepStatus.TIMED_OUT)
 
     def pause(scope: Scope, _: Json) -> plan.Pause:
+        if scope.reserve([name + scope.suffix]):  # as a replacement can bring about
+            raise Fault(waited_twice(name + scope.suffix), status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
         return plan.Pause(scope.now + own["seconds"] if "seconds" in (own := values(scope)) else None)
 
     return plan.Wait(name=name, kind="WAIT", input=values, pause=pause, on_timer=on_timer, after=pass_on)
@@ -89,7 +94,7 @@ def wait_for(name: str, values: Expr[Json]) -> plan.Wait:
 def told_to_errbacks(scope: Scope, failure: plan.Failure, request: Json, *, is_header: bool) -> Json:
     """A failure as `actions/exceptions.py` hands it to an errback."""
     step = scope.failed_step(failure)
-    record, given = (step.record(), step.input) if step else (None, {})
+    record, given = step and step.record(), step.input if step and not is_header else {}
     known = {"id": record.id, "task": record.kind, "retries": record.retries} if record else {"id": scope.run.id}
     told = {
         "request": known | {key: given[key] for key in ("args", "kwargs") if key in given} | request,

@@ -125,15 +125,15 @@ def _retry_wanted(asked: RetryAsked, failure: Failure, arguments: RetryArguments
 
 def as_late(outcome: Outcome, now: Millis) -> Late:
     """An outcome that came after its step had ended, as the record keeps it."""
-    if isinstance(outcome, Replacement):
-        return Late(StepStatus.CANCELED, now, outcome.note)
-    if not isinstance(outcome, Succeeded):
+    if not isinstance(outcome, Succeeded | Replacement):
         failure = outcome if isinstance(outcome, Failure) else outcome.failure
         return Late(StepStatus.FAILED, now, reason=shortened(failure.message))
     try:
-        serialize(outcome.output)
+        serialize(outcome.arguments if isinstance(outcome, Replacement) else outcome.output)
     except NotJson as error:
         return Late(StepStatus.FAILED, now, reason=str(error))
+    if isinstance(outcome, Replacement):
+        return Late(StepStatus.COMPLETED, now, outcome.note, replacement=outcome)
     return Late(StepStatus.CANCELED if outcome.was_told else StepStatus.COMPLETED, now, outcome.output)
 
 

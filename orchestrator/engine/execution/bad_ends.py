@@ -1,12 +1,16 @@
-"""The one line that is logged for a run that does not complete, by whichever process has ended it."""
+"""What follows the end of a run that did not complete, in whichever process has ended it."""
 
 import logging
+
+from celery import states
 
 from orchestrator.engine.execution import tracing
 from orchestrator.engine.records import UNREADABLE, masked_reason
 from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.state.result import error_of
 from orchestrator.errors import OrchestratorError
 from orchestrator.store.format.records import Header
+from orchestrator.store.transitions import chunks
 
 logger = logging.getLogger(__name__)
 
@@ -24,3 +28,12 @@ def log_bad_end(engine: Engine, run_id: str, header: Header) -> None:
     level = logging.INFO if was_asked_for else logging.ERROR
     with tracing.bad_end(engine, run_id, header.name, private="" if header.failure_kind == "timeout" else reason):
         logger.log(level, "Run %s of %s ended %s: %s", run_id, name, header.status.value, reason)
+
+
+def fail_results(engine: Engine, run_id: str, header: Header, task_ids: list[str]) -> None:
+    """Give the run's failure to those of some Celery results that have none, or their handles would wait for ever."""
+    backend, error = engine.backend, error_of(run_id, header)
+    for chunk in chunks(task_ids):
+        for task_id, stored in zip(chunk, backend.mget(list(map(backend.get_key_for_task, chunk))), strict=True):
+            if stored is None or backend.decode_result(stored)["status"] not in states.READY_STATES:
+                backend.store_result(task_id, error.__cause__ or error, states.FAILURE)

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from orchestrator.engine.execution import canvas
 from orchestrator.engine.execution.abort import abort
-from orchestrator.engine.execution.bad_ends import log_bad_end
+from orchestrator.engine.execution.bad_ends import fail_results, log_bad_end
 from orchestrator.engine.execution.canvas import Chains
 from orchestrator.engine.interpreter import counting, interrupts
 from orchestrator.engine.interpreter.advance import Action, advance
@@ -107,7 +107,10 @@ class Driver:
         self.has_met_pause = reply.is_paused
         if reply.has_ended and isinstance(move, Ended) and move.outcome != "done":
             # As the commit had it, since a retry may have changed what is stored.
-            log_bad_end(self.engine, self.reader.root, self.reader.require(fields.HEADER, ROOT))
+            header = self.reader.require(fields.HEADER, ROOT)
+            log_bad_end(self.engine, self.reader.root, header)
+            if task_ids := lane.run_plan.task_ids:
+                fail_results(self.engine, self.reader.root, header, task_ids(lane.scope))
         if isinstance(reply.result, StillRunning):
             self._turn, lane.run_steps = reply.result.turn, reply.result.steps
         return self._follow_up(reply, self._chains(lane, coming) if reply.sends else {})

@@ -118,7 +118,7 @@ class ActiveLane:
     def deeper(self) -> int:
         """The depth of a fork's branches or of a child run."""
         if self.cursor.pc.depth >= settings().max_nesting:
-            raise Fault(past_limit("the nesting of forks and sub-workflows", "max_nesting"), kind="limit")
+            raise Fault(past_limit("the nesting of forks, sub-workflows and replacements", "max_nesting"), kind="limit")
         return self.cursor.pc.depth + 1
 
     def name_of(self, step: Step) -> str:

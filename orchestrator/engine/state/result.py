@@ -28,7 +28,7 @@ def meta_of(run_id: str, header: Header, output: Json) -> dict[str, Any]:
     is_complete = header.status is RunStatus.COMPLETED
     return {
         "status": states.SUCCESS if is_complete else states.FAILURE,
-        "result": output if is_complete else _error_of(run_id, header),
+        "result": output if is_complete else error_of(run_id, header),
         "traceback": None,
         "children": [],
         "date_done": datetime.fromtimestamp(header.ended / 1000, UTC),
@@ -36,7 +36,7 @@ def meta_of(run_id: str, header: Header, output: Json) -> dict[str, Any]:
     }
 
 
-def _error_of(run_id: str, header: Header) -> WorkflowFailed:
+def error_of(run_id: str, header: Header) -> WorkflowFailed:
     error = WorkflowFailed(run_id, header.status.value, header.reason)
     if header.exception:
         error.__cause__ = exception_from(to_python(header.exception, strict=False))

@@ -143,7 +143,7 @@ class RunScope:
 
     @property
     def suffix(self) -> str:
-        return self.cursor.pc.suffix
+        return self.cursor.pc.number + self.cursor.pc.suffix
 
     @property
     def now(self) -> float:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from orchestrator.plan import RunStatus, StepStatus
+from orchestrator.plan import Replacement, RunStatus, StepStatus
 from orchestrator.record import Remedy, Setback
 from orchestrator.store.format.ids import NEVER, NO_ENTRY, ROOT, EntryKey, LaneId, Millis, Position
 from orchestrator.values import Json
@@ -83,3 +83,4 @@ class Late(Struct, omit_defaults=True):
     ended: Millis
     output: Json = None
     reason: str = ""
+    replacement: Replacement | None = None  # that the task asked for, which a retry goes on with

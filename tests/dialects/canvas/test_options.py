@@ -8,7 +8,7 @@ from celery import chord, group, shared_task
 import orchestrator
 from orchestrator import start_workflow
 from orchestrator.canvas import each, wait_for
-from tests.support.canvas import add, failure_of, note, refusal_of, request_field, result_of, same, tag, total
+from tests.support.canvas import add, decline, failure_of, note, refusal_of, request_field, result_of, same, tag, total
 from tests.support.conductor import latest
 from tests.support.waiting import until
 
@@ -79,6 +79,22 @@ def test_an_id_and_headers_outlast_a_retry_and_the_result_is_stored_under_that_i
     assert start_workflow.app.AsyncResult("mine").result == wanted
 
 
+@pytest.mark.parametrize("before", [decline.s(), group(decline.s(), same.s())])
+def test_an_id_that_a_failure_keeps_from_running_has_that_failure(workflows, before):
+    failure_of(same.s(1).set(task_id="ran") | before | same.s().set(task_id="unreached"))
+    results = [start_workflow.app.AsyncResult(task_id).result for task_id in ("ran", "unreached")]
+    assert list(map(repr, results)) == ["1", "Declined('no funds', 402)"]
+
+
+def test_a_task_that_is_revoked_by_its_id_does_not_run(fleet):
+    pay = fleet.app.signature("work", kwargs={"key": "pay"}, immutable=True, task_id="revoked-payment")
+    run = start_workflow.delay(wait_for("go") | pay)
+    fleet.app.control.revoke("revoked-payment")
+    until(lambda: fleet.app.AsyncResult("revoked-payment").state == "REVOKED")
+    orchestrator.signal(run.id, "go")
+    assert (fleet.finish(run)["status"], fleet.calls()) == ("TERMINATED", [])
+
+
 def test_a_frozen_canvas_answers_the_handle_that_freezing_gave(fleet):
     task = fleet.app.signature
     canvas = task("same", (1,)) | group(task("add", (1,)), task("add", (2,)), app=fleet.app) | task("total")
@@ -116,6 +132,7 @@ def test_arguments_that_celery_would_not_show_are_hidden_in_the_record(workflows
         (same.s().set(serializer="pickle"), "'serializer'"),
         (same.s().set(countdwon=1), "did you mean 'countdown'"),
         (group(same.s(), same.s()).set(max_paralelism=1), "did you mean 'max_parallelism'"),
+        (group(same.s(), same.s()).set(max_paralelism=1) | same.s(), "did you mean 'max_parallelism'"),
         (same.s().set(fail_fast=True), "it goes on a group"),
         (same.s().set(countdown="soon"), "countdown should be a number"),
         (same.s().set(eta=5), "eta should be a datetime"),

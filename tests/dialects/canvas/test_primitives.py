@@ -21,6 +21,8 @@ FORKS = {
         same.s() | group(PAY.clone((n,)).set(immutable=True) for n in range(50)).set(**policy) | same.s() | same.s()
     ),
     "header": lambda **policy: group(PAY.clone((n,)) for n in range(50)).set(**policy) | same.s(),
+    "group of it": lambda **policy: group(FORKS["group"](**policy)),
+    "member": lambda **policy: group([FORKS["group"](**policy)]),
     "chord": lambda **policy: chord([PAY.clone((n,)) for n in range(50)], same.s()).set(**policy),
 }
 
@@ -67,6 +69,10 @@ def test_the_first_to_end_decides_a_race(workflows):
     assert "no funds" in failure_of(race(wait_for("never"), decline.s())).reason
 
 
+def test_a_race_takes_a_list_and_passes_on_partial_arguments():
+    assert result_of(race(tag.s(n) for n in [1]).clone((0,), {"k": 2})) == {"args": [0, 1], "k": 2}
+
+
 def test_within_cancels_what_is_late_and_passes_on_what_is_not(workflows):
     assert result_of(within(timedelta(hours=1), add.s(1)) | add.s(1), 1) == 3
     record = workflows.run(within(3600, group(same.s(), wait_for("never"))) | tag.s())
@@ -101,6 +107,8 @@ def test_the_waits_of_many_items_are_signalled_by_number():
         (each(same.s(), fail_fast="no"), "fail_fast should be"),
         *((each(same.s(), max_failures=bad), "max_failures should be") for bad in (0.02, -1, "101%", True)),
         (race(), "nothing to race"),
+        (each(same.s()).clone(([1],)), "has no arguments"),
+        (each([same.s()]), "put them in a group"),
         (within("2s", same.s()), "within: its time should be"),
         (wait_for("a", default=1), "no timeout"),
         (wait_for("a") | wait_for("a"), "two steps wait for 'a'"),

@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 import pytest
+from celery import Celery
 from kombu.utils.json import dumps, loads
 
 import orchestrator
+from orchestrator import installation
 from orchestrator.canvas import each
 from tests.support.canvas import add, result_of, same, tag
 from tests.support.fleet import COMMAND
@@ -56,6 +58,12 @@ def test_a_wrong_registration_is_refused(workflows, definition, name, cause):
         orchestrator.register(definition, name=name)
 
 
+def test_the_fixture_keeps_its_redis_when_a_test_imports_an_app(workflows):
+    own = orchestrator.install(Celery(broker="memory://", backend="cache+memory://", set_as_current=False))
+    assert result_of(add.s(1, 1)) == 2
+    installation.installed.remove(own)
+
+
 def test_a_message_can_name_a_canvas_or_hold_one(fleet):
     canvas = same.s() | each(add.s(1))
     orchestrator.register(canvas, name="plus_one")
@@ -78,8 +86,12 @@ def test_check_and_explain_take_one_too(command):
     assert "ok: workflow doubles, version 1 (canvas)" in command("check", "flows.py:doubles").stderr
     explained = command("explain", "flows:doubles").stdout
     assert all(word in explained for word in ("flows.count_to", "for each of many", "undo", "flows.double_2"))
-    refused = command("check", "flows:misfit", "flows:dubles", "flows:double", "flow:doubles").stderr
-    assert all(cause in refused for cause in ("takes 1 positional", "'dubles'", "no canvas", "No module named 'flow'"))
+    refused = command("check", "flows:misfit", "flows:dubles", "flows:group", "flow:doubles").stderr
+    assert command("check", "flows.py", "flows.doubles").stderr.count("as module:attribute") == 2
+    assert all(
+        cause in refused
+        for cause in ("takes 1 positional", "did you mean 'doubles'", "no canvas", "No module named 'flow'")
+    )
 
 
 def test_mypy_knows_the_arguments_of_a_start(tmp_path):

@@ -39,6 +39,13 @@ def adds_members(self, count):
     return "own"
 
 
+@shared_task(name="stops_chain", bind=True)
+def stops_chain(self, stops):
+    if stops and self.request.chain:
+        self.request.chain = None
+    return "went on"
+
+
 @shared_task(name="sum_down", bind=True)
 def sum_down(self, n):
     return self.replace(sum_down.s(n - 1) | add.s(n)) if n else 0
@@ -77,12 +84,24 @@ def test_the_replacement_takes_over_a_given_id():
     assert result_of(become.s(same.s() | request_field.s("id")).set(task_id="mine")) == "mine"
 
 
-def test_a_wait_in_a_replacement_keeps_its_name():
-    run = orchestrator.start_workflow.delay(become.s(wait_for("approval")))
-    with pytest.raises(Exception, match="waiting for a signal to 'approval'"):
-        run.get()
-    orchestrator.signal(run.id, "approval", "yes")
-    assert run.get() == "yes"
+def test_a_wait_in_a_replacement_keeps_its_name(workflows):
+    review = become.s(wait_for("approval", timeout=60, default="no"))
+    assert workflows.run(review, signals={"approval": "yes"})["output"] == "yes"
+    assert workflows.run(each(review), [0, 1], signals={"approval.1": "yes"})["output"] == ["no", "yes"]
+    with pytest.raises(orchestrator.NotFound, match="aproval"):
+        workflows.run(review, signals={"aproval": "yes"})
+
+
+def test_a_second_wait_under_one_name_fails_rather_than_take_the_others_signal():
+    both = group(become.s(wait_for("approval")), wait_for("approval")).set(fail_fast=True)
+    assert "two steps wait for 'approval'" in failure_of(both).reason
+
+
+@pytest.mark.parametrize("options", [{}, {"task_id": "through the tracer"}])
+def test_clearing_the_chain_never_lets_the_rest_run(noted, options):
+    assert result_of(stops_chain.s(False).set(**options) | note.s()) is None
+    assert "use self.replace()" in failure_of(stops_chain.s(True).set(**options) | note.s()).reason
+    assert noted == [("went on",)]
 
 
 def test_a_tasks_own_on_replace_still_runs():

@@ -19,6 +19,7 @@ CASES = {
     "result first": (lambda: same.s("r") | tag.s("mine", k=1), {"args": ["r", "mine"], "k": 1}),
     "immutable": (lambda: same.s("r") | tag.si("mine"), {"args": ["mine"]}),
     "none is passed": (lambda: same.s() | tag.s(), {"args": [None]}),
+    "a task alone": (lambda: tag, {"args": []}),
     "by name": (lambda: signature("add", (1,), {"y": 2}), 3),
     "empty group": (lambda: group(), []),
     "empty header": (lambda: chord([], same.s()), []),
@@ -68,7 +69,8 @@ def test_arguments_that_do_not_fit_a_first_task_raise_at_the_start(canvas):
 
 
 def test_a_keyword_that_a_later_task_does_not_take_fails_it_and_is_not_dropped():
-    assert "unexpected keyword argument 'z'" in failure_of(same.s(1) | add.s(2, z=3)).reason
+    failure = failure_of(same.s(1) | add.s(2, z=3))
+    assert "unexpected keyword argument 'z'" in failure.reason and type(failure.__cause__) is TypeError
 
 
 @pytest.mark.parametrize(
@@ -77,6 +79,8 @@ def test_a_keyword_that_a_later_task_does_not_take_fails_it_and_is_not_dropped()
         (lambda: same.s(object()), "same: an argument is not JSON: it holds a value of type object"),
         (lambda: chord([same.s()]), "a chord has no body"),
         (lambda: group(same.s(), "pay"), "'pay' is no signature"),
+        (lambda: [same.s()], "put them in a group"),
+        (lambda: same.s() | start_workflow.si("other"), "a step cannot be this task"),
         (lambda: chain(), "the chain is empty"),
         (lambda: add.chunks([(1, 1)], 0), "chunks: its size"),
         (lambda: add.starmap([1]), "starmap: an item is not a list"),

@@ -130,6 +130,21 @@ def test_a_do_that_fails_late_is_not_undone(fleet):
     assert (fleet.finish(run)["status"], keys(fleet)) == ("TERMINATED", ["card"])
 
 
+def test_a_do_that_was_stopped_with_no_outcome_is_named_in_the_reason(workflows, noted):
+    failure = failure_of(within(60, undoable(group(same.s(), wait_for("never")), note.s())))
+    assert (failure.reason.partition("; ")[2], noted) == ("stopped partway, and so not undone: group", [])
+
+
+def test_a_task_that_replaced_itself_late_is_not_undone_and_a_retry_does_not_repeat_it(fleet):
+    do = signature("work_and_become", (work("card"),), {"key": "decide", "hold": "decide"})
+    run = start_workflow.delay(undoable(do, work("undo")))
+    fleet.await_starts("decide")
+    orchestrator.cancel(run.id)
+    fleet.release("decide")
+    fleet.finish(run)
+    assert (orchestrator.retry(run.id).get(timeout=60), keys(fleet)) == ({"key": "card"}, ["decide", "card"])
+
+
 def test_a_late_result_that_a_forced_retry_uses_is_not_undone_again(fleet):
     run = start_workflow.delay(booked("card", hold="card") | decline.s())
     fleet.await_starts("card")

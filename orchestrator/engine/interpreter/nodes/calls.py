@@ -67,7 +67,7 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
         is_running = lane.reader.get(fields.ORPHANED_CLAIM, lane.id)
         late = lane.reader.get(fields.LATE, frame.attempt.prior)
         if late and late.status is StepStatus.COMPLETED:
-            return finish(lane, node, frame, Succeeded(late.output))
+            return finish(lane, node, frame, late.replacement or Succeeded(late.output))
         if awaits_orphan := bool(is_running and frame.attempt.awaits_prior):
             # This is no wait for a worker, which begins when it is over.
             wake, frame.queue_deadline = NEVER, frame.queue_deadline if node.timing else NEVER

@@ -1,5 +1,7 @@
 """A task that calls `self.replace()` hands its lane to another plan, whose result stands for its own."""
 
+import re
+
 from msgspec.structs import replace
 
 from orchestrator.engine.interpreter.lane import ActiveLane
@@ -8,6 +10,8 @@ from orchestrator.plan.traversal import is_last
 from orchestrator.store.format.cursor import Phase, ReplacementFrame
 from orchestrator.store.format.ids import NO_ENTRY
 from orchestrator.values import serialize
+
+_COUNT = re.compile(r"\+\d+$")
 
 
 def begin(lane: ActiveLane, node: Call, replacement: Replacement) -> None:
@@ -28,7 +32,7 @@ def begin(lane: ActiveLane, node: Call, replacement: Replacement) -> None:
     prefix = f"{caller.position_of(caller.node)}_{count}_"
     cursor.pc = replace(pc, plan=found.digest, prefix=prefix, node=found.plan.body.id, phase=Phase.ENTER, depth=depth)
     cursor.pc.arguments, cursor.pc.data, cursor.pc.replacements = arguments, replacement.data, count
-    cursor.pc.suffix = caller.suffix + (f"+{count}" if count > 1 else "")
+    cursor.pc.suffix = _COUNT.sub("", caller.suffix) + (f"+{count}" if count > 1 else "")
     pc.data = None  # the replacement's result will take its place
 
 

@@ -1,16 +1,21 @@
 """Undo. Each undoable step is listed in its run. If the run fails, a fork runs their undos one at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from operator import itemgetter
+
+from msgspec.structs import replace
 
 from orchestrator.engine.interpreter.lane import ActiveLane, Next
 from orchestrator.engine.interpreter.nodes import forks
+from orchestrator.engine.state import entries
 from orchestrator.plan import Fanout, Fault, ForkPolicy, Member, PlanChanged, StepStatus, Undoable
 from orchestrator.plan.undo import UndoFork
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import Phase, UndoableFrame, UndoFrame
 from orchestrator.store.format.ids import Position
-from orchestrator.store.format.records import Undo
+from orchestrator.store.format.records import Entry, Undo
 from orchestrator.store.requests import Ready, Waiting
+from orchestrator.values import Json
 
 _POLL_SECONDS = (0.1, 0.2, 0.4, 0.8, 1.5, 3, 5)
 _ONE_AT_A_TIME = ForkPolicy(limit=1, on_failure="finish")
@@ -22,7 +27,8 @@ def enter_undoable(lane: ActiveLane, node: Undoable) -> None:
         cause = "undoable() needs a run of its own, and cannot be used in a sub-workflow"
         raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
     undo = Undo(pc.plan, node.undo.id, pc.number + pc.suffix, node.arguments(lane.scope))
-    lane.cursor.turn_into(lane.open(node), UndoableFrame).undo = undo
+    frame = lane.cursor.turn_into(lane.open(node), UndoableFrame)
+    frame.undo = undo
     lane.go(node.body)
 
 
@@ -44,7 +50,11 @@ def enter_fork(lane: ActiveLane, node: UndoFork) -> Next | None:
         move.wake = ids.after(lane.now(), _POLL_SECONDS[frame.looks])
         frame.looks = min(frame.looks + 1, len(_POLL_SECONDS) - 1)
         return move
-    members = [member for _, member in sorted(_members(lane, _listed(lane)), key=lambda one: one[0])]
+    members, unknown = _members(lane, _listed(lane))
+    if unknown:
+        failure, more = frame.passing.failure, f" and {len(unknown) - 3:,} more" if unknown[3:] else ""
+        warning = f"stopped partway, and so not undone: {', '.join(unknown[:3])}{more}"
+        frame.passing.failure = replace(failure, message=f"{failure.message}; {warning}")
     if not members:
         lane.go(node, Phase.LEAVE)
         return None
@@ -72,25 +82,32 @@ def _running(lane: ActiveLane, positions: Sequence[Position]) -> list[Position]:
     ]
 
 
-def _members(lane: ActiveLane, positions: Sequence[Position]) -> Iterator[tuple[int, Member]]:
-    """The undo of each step that has succeeded, with a key that puts those first which finished late."""
-    reader = lane.reader
-    undos = reader.get_many(fields.UNDO, positions)
-    keys = [undo.entry if undo else "" for undo in undos]
-    outcomes = (
+def _members(lane: ActiveLane, positions: Sequence[Position]) -> tuple[list[Member], list[str]]:
+    """The undo of each step that has succeeded, and the names of those that were stopped with no outcome."""
+    reader, ordered, unknown = lane.reader, [], []
+    undos = reader.require_many(fields.UNDO, positions)
+    keys = [undo.entry for undo in undos]
+    stored = (
         reader.get_many(fields.ENTRY, keys),
         reader.get_many(fields.OUTPUT, keys),
         reader.get_many(fields.LATE, keys),
     )
-    for position, undo, entry, output, late in zip(positions, undos, *outcomes, strict=True):
-        if undo and entry and entry.status is StepStatus.COMPLETED:
-            order = 0
-        elif undo and late and late.status is StepStatus.COMPLETED:
-            order, output = -late.ended, late.output
+    for position, undo, entry, output, late in zip(positions, undos, *stored, strict=True):
+        if late and late.status is StepStatus.COMPLETED and not late.replacement:
             lane.pending.put(fields.UNDONE_LATE, position, True)
-        else:
-            continue
-        yield (
-            order,
-            Member(lane.scope.plan_of(undo.plan).nodes[undo.node], undo.number, [undo.arguments, output], undo.plan),
-        )
+            ordered.append((-late.ended, _member(lane, undo, late.output)))  # those come first
+        elif entry and entry.status is StepStatus.COMPLETED:
+            ordered.append((0, _member(lane, undo, output)))
+        elif entry and not (late and late.status is StepStatus.FAILED) and _was_stopped_partway(lane, entry):
+            unknown.append(entry.name)
+    return [member for _, member in sorted(ordered, key=itemgetter(0))], unknown
+
+
+def _member(lane: ActiveLane, undo: Undo, result: Json) -> Member:
+    return Member(lane.scope.plan_of(undo.plan).nodes[undo.node], undo.number, [undo.arguments, result], undo.plan)
+
+
+def _was_stopped_partway(lane: ActiveLane, entry: Entry) -> bool:
+    if entry.status.is_open:
+        entry = entries.as_it_stands(entry, lane.reader.get(fields.LANE, ids.lane_of(entry.position)))
+    return bool(entry.started) and entry.status in (StepStatus.CANCELED, StepStatus.TIMED_OUT)
