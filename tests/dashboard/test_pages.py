@@ -203,6 +203,13 @@ def test_users_text_stays_text(fleet, page):
     assert_text()
 
 
+def test_what_a_run_waits_for_stays_text(fleet, site):
+    run = fleet.start(workflow(wait(MARKUP), name=MARKUP))
+    text = until(lambda: "waiting for a signal" in (text := site.get(f"/runs/{run.id}").text) and text)
+    orchestrator.cancel(run.id)
+    assert "<img src=x" not in text
+
+
 def test_a_long_run_opens_where_it_stopped(fleet, site):
     steps = [wait(f"s{n}", "0s") for n in range(205)]
     run_id = fleet.run(workflow(*steps, simple("boom")))["workflowId"]
