@@ -8,7 +8,7 @@ from orchestrator.engine.runtime.routing import queue_of
 from orchestrator.record import Cause, StepRecord, Waiting
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import CallFrame, Cursor, PauseFrame, StepFrame, TryFrame
-from orchestrator.store.format.ids import LaneId, Position
+from orchestrator.store.format.ids import LaneId
 from orchestrator.store.format.states import Lane
 
 _LANES_READ = 10_000
@@ -82,9 +82,8 @@ def _waiting(run: StoredRun, cause: Cause, subject: str, lanes: dict[LaneId, Lan
         wakes = [lane.wake for lane in lanes.values()]
         until = (min(wakes),) if max(wakes) - min(wakes) < 1000 else (min(wakes), max(wakes))
         waiting = waiting._replace(subject=_in_utc(until), until=until)
-    if first.signal and first.count:
-        its_run = ids.public_id(run.reader.root, Position(first.target.rpartition("_")[0]))
-        waiting = waiting._replace(first=(its_run, ids.entry_key(id, first.count - 1)))
+    if first.signal and (entry := run.reader.entry(key := ids.entry_key(id, first.count - 1))):
+        waiting = waiting._replace(first=(ids.public_id(run.reader.root, entry.run), key))
     return waiting
 
 

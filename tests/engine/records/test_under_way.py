@@ -4,6 +4,7 @@ import pytest
 
 import orchestrator
 from orchestrator.api import current_engine
+from orchestrator.canvas import undoable, wait_for
 from orchestrator.engine.records import diagnosis, open_history
 from orchestrator.record import Cause
 from tests.support.conductor import defined, fan_out, fork, latest, simple, sub, wait, work, workflow
@@ -31,6 +32,17 @@ def test_every_child_on_a_timer_is_counted_and_each_knows_its_own_wait(fleet, mo
     monkeypatch.setattr(diagnosis, "_LANES_READ", 101)  # one is the main lane
     await_waits(run.id, {(Cause.TIMER, 100), (Cause.UNREAD, 200)})
     orchestrator.cancel(run.id)
+
+
+def test_a_step_that_waits_in_an_undo_is_found_in_its_own_run(fleet):
+    task = fleet.app.signature
+    run = fleet.start(undoable(task("echo", immutable=True), wait_for("refunded")) | task("boom", immutable=True))
+    [waiting] = await_waits(run.id, {(Cause.SIGNAL, 1)})
+    history = open_history(current_engine(), waiting.first[0])
+    step = history.step(waiting.first[1])
+    assert history.takes_signal(step)
+    orchestrator.signal(step.run_id, step.name)
+    assert fleet.finish(run)["status"] == "FAILED"
 
 
 def test_a_retry_is_told_apart_from_a_timer(fleet):
