@@ -23,7 +23,7 @@ def repair(run_id):
         elif remedy == "outputs":
             asked[remedy][failure.step] = {"receipt": "by hand"}
         else:
-            asked[remedy][failure.step] = failure.input | {"key": f"{failure.input['key']} corrected", "declines": 0}
+            asked[remedy][failure.step] = failure.input | {"key": f"{failure.step} corrected", "declines": 0}
     orchestrator.retry(run_id, **asked)
 
 
@@ -80,5 +80,5 @@ class Operator(threading.Thread):
                     list(operators.map(self.try_to_repair, [run_id] * (2 if self.dice else 1)))
 
     def try_to_repair(self, run_id):
-        with suppress(orchestrator.Refused, orchestrator.NotFound):  # the other was quicker
+        with suppress(orchestrator.Refused):  # the other was quicker
             repair(run_id)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from orchestrator.engine.client import repairs
 from orchestrator.engine.execution.driver import dispatch
-from orchestrator.engine.records.stored import no_such_run, open_run
+from orchestrator.engine.records.stored import StoredRun, no_such_run, open_run
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import with_priority
 from orchestrator.errors import NotFound, Refused
@@ -15,8 +15,9 @@ from orchestrator.record import RunStatus
 from orchestrator.store import migration
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.ids import MAIN_LANE
+from orchestrator.store.format.records import Repair
 from orchestrator.store.format.states import Event
-from orchestrator.store.reader import RunReader
+from orchestrator.store.reader import MissingState, RunReader
 from orchestrator.store.transitions import Repairs
 from orchestrator.values import Json
 
@@ -62,9 +63,7 @@ def retry(
     migration.mark_handled_failure(engine.connection, root)
     cursor = run.reader.get(fields.CURSOR, MAIN_LANE)
     route = with_priority(engine.router.route(), cursor.pc.run.priority if cursor else None)
-    if asked:  # so that every step that is named is where a retry finds it
-        engine.store.finish_cancelling(root)
-    resolved = Repairs(run.lane.turn, repairs.resolve(run, asked)) if asked else None
+    resolved = _resolved(run, run.lane.turn, asked) if asked else None
     reply = engine.store.retry(root, route, run.header.name, force, resolved)
     if reply.result == fields.BY_UNDO:
         raise AlreadyHandled(
@@ -77,8 +76,23 @@ def retry(
             "that workflow starts again"
         )
     if not reply.result:
-        raise Refused(f"run {run_id} has just been retried or deleted by somebody else")
+        raise _overtaken(run_id)
     dispatch(engine, reply.sends)
+
+
+def _resolved(run: StoredRun, turn: int, asked: Mapping[str, Repair]) -> Repairs:
+    run.engine.store.finish_cancelling(run.id)  # so that every step that is named is where a retry finds it
+    try:
+        return Repairs(turn, repairs.resolve(run, asked))
+    except (NotFound, Refused, MissingState):
+        main = run.reader.get(fields.LANE, MAIN_LANE)
+        if main is None or main.turn != turn:
+            raise _overtaken(run.id) from None
+        raise
+
+
+def _overtaken(run_id: str) -> Refused:
+    return Refused(f"run {run_id} has just been retried or deleted by somebody else")
 
 
 def pause(engine: Engine, run_id: str) -> bool:

@@ -90,9 +90,12 @@ class Stops:
     def _of_lanes(self, names: Sequence[LaneId]) -> list[Stop]:
         reader, stops = self._reader, list[tuple[Stop, Lane]]()
         around = {id: callers for id in names if (callers := self._callers_of(ids.fork_of(id))) is not None}
-        lanes, cursors = reader.get_many(fields.LANE, around), reader.get_many(fields.CURSOR, around)
-        for (id, callers), lane, cursor in zip(around.items(), lanes, cursors, strict=True):
-            if lane:
+        # In one read, so that each cursor is that of its lane's state although a retry may be under way.
+        states = reader.many_encoded((field, id) for id in around for field in (fields.LANE, fields.CURSOR))
+        for (id, callers), stored_lane, stored_cursor in zip(around.items(), states[::2], states[1::2], strict=True):
+            if stored_lane:
+                lane = reader.decode(fields.LANE, stored_lane)
+                cursor = reader.decode(fields.CURSOR, stored_cursor) if stored_cursor else None
                 stops += ((stop, lane) for stop in self._of_lane(id, lane, cursor, callers))
         stored = reader.get_many(fields.ENTRY, (stop.row.key for stop, _ in stops))
         for (stop, lane), entry in zip(stops, stored, strict=True):

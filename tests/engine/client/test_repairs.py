@@ -262,6 +262,19 @@ def test_a_repair_is_refused_if_the_run_has_been_retried_since_it_was_worked_out
     assert len(bank.calls) == 2
 
 
+def test_a_repair_that_another_has_just_made_is_refused_as_that(workflows, bank, monkeypatch):
+    record, resolve = workflows.run(workflow(fan_out("pay")), {"items": [{"iban": "bad"}]}), repairs.resolve
+
+    def overtaken(*given):
+        monkeypatch.undo()
+        workflows.retry(record, skip=["_pay_0"])
+        return resolve(*given)
+
+    monkeypatch.setattr(repairs, "resolve", overtaken)
+    with pytest.raises(orchestrator.Refused, match="by somebody else"):
+        workflows.retry(record, inputs={"_pay_0": {"iban": "good"}})
+
+
 def test_a_repair_that_a_retry_did_not_get_to_is_made_by_the_next(workflows, bank):
     record = workflows.run(workflow(fork(PAY), SHIP))
     orchestrator.cancel(orchestrator.retry(record["workflowId"], outputs={"pay": {"paid": "by hand"}}))

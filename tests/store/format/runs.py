@@ -344,6 +344,28 @@ RUNS |= {
         "child_flaky child_flaky parent",
         [lambda fleet, run: until(lambda: "FAILED" in [task["status"] for task in fleet.record(run)["tasks"]])],
     ),
+    "paused": Run(
+        workflow(work("before_pause", hold="pause"), work("after_pause")),
+        {"key": "after_pause"},
+        "before_pause after_pause",
+        [
+            started("before_pause"),
+            lambda fleet, run: orchestrator.pause(run),
+            release("pause"),
+            reaches("before_pause"),
+        ],
+        [lambda fleet, run: orchestrator.resume(run)],
+    ),
+    "corrected": Run(
+        workflow(work("mistyped", fail=9)),
+        {"key": "retyped"},
+        "mistyped retyped",
+        [
+            ends("FAILED"),
+            lambda fleet, run: orchestrator.retry(run, inputs={"mistyped": {"key": "retyped", "hold": "go"}}),
+            started("retyped"),
+        ],
+    ),
     # It takes every slot that is left, so it comes after all that need one.
     "wide": wide("wide", {index: {"hold": "go"} for index in range(51, 102)}, before=[reaches("_work_50")]),
 }

@@ -9,6 +9,7 @@ import orchestrator
 from tests.store.format import dumps, runs
 from tests.support import tasks
 from tests.support.conductor import sub, workflow
+from tests.support.waiting import until
 
 FIRST_DUMP = dumps.FOLDER / "format-1.json"  # it has only a few runs, and no table of calls
 OUTPUTS = {name: run.output for name, run in runs.in_each_dialect()}
@@ -26,8 +27,11 @@ def test_the_first_dump_opens_and_finishes(bare_fleet):
     dumps.load(fleet.client, dump["keys"])
     assert holds(fleet.record("finished"), dump["finished"])
     fleet.release("go")
+    assert orchestrator.pause("conductor")
     fleet.start_worker()
     orchestrator.signal("conductor", "approval")
+    until(lambda: fleet.client.exists("orchestrator:paused:conductor"))
+    assert orchestrator.resume("conductor")
     assert {name: orchestrator.start_workflow.AsyncResult(name).get(timeout=60) for name in OUTPUTS} == OUTPUTS
     assert orchestrator.retry("failed").get(timeout=30) == {"paid": {"key": "paid"}, "slow": {"key": "slow"}}
     assert fleet.starts() == dict.fromkeys([*(f"{name}_held" for name in OUTPUTS), "slow"], 1)
