@@ -1,5 +1,6 @@
 """The ready app, for teams that have none of their own."""
 
+import gc
 import os
 from functools import cache
 from typing import Any
@@ -36,6 +37,7 @@ def create_app(url: str) -> Any:
     def suit_io(sender: Any, **_: Any) -> None:
         if sender.app is not app:
             return
+        gc.freeze()  # or each wide fork makes the collector go through every module
         if celery_internals.was_left_default("pool"):
             sender.pool_cls = "threads"
         pool = getattr(sender.pool_cls, "__module__", "thread")

@@ -37,11 +37,15 @@ class StepStatus(StrEnum):
 
     @property
     def is_open(self) -> bool:
-        return self in (StepStatus.SCHEDULED, StepStatus.IN_PROGRESS)
+        return self in _OPEN
 
     @property
     def is_successful(self) -> bool:
-        return self in (StepStatus.COMPLETED, StepStatus.COMPLETED_WITH_ERRORS, StepStatus.SKIPPED)
+        return self in _SUCCESSFUL
+
+
+_OPEN = (StepStatus.SCHEDULED, StepStatus.IN_PROGRESS)
+_SUCCESSFUL = (StepStatus.COMPLETED, StepStatus.COMPLETED_WITH_ERRORS, StepStatus.SKIPPED)
 
 
 class Setback(Struct, array_like=True, frozen=True):

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
-class Running(NamedTuple):
+class Running(Struct):
     run_id: str
     step: str
     is_cancelled: Callable[[], bool]

@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from msgspec.structs import replace
+
 from orchestrator.actions.task import Runner
 from orchestrator.masking import output_without_secrets, without_secrets
 from orchestrator.plan import Fault, StepStatus, Task
@@ -39,7 +41,7 @@ class RetryArguments:
             masked = without_secrets(real, self._secrets)
             if masked is not real and kwargs.get(key) == masked:  # as format 1 stored them
                 kwargs[key] = real
-        return self._first._replace(kwargs=kwargs, args=tuple(args), slips=(), failed=None)
+        return replace(self._first, kwargs=kwargs, args=tuple(args), slips=(), failed=None)
 
     @cached_property
     def _secret_leaves(self) -> dict[Place, Json]:

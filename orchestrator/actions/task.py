@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from celery import states
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 from celery.result import ResultBase
 from celery.utils.time import maybe_make_aware, rate
+from msgspec.structs import replace
 
 from orchestrator import celery_internals
 from orchestrator.actions.exceptions import describe, errback_arguments, stored_form, traceback_of
@@ -65,7 +66,7 @@ class Runner:
 
     def __init__(self, task: Any) -> None:
         self.name: str = task.name
-        self._task = task
+        self._task, self._result_name = task, f"the result of {task.name!r}"
         self._trace = celery_internals.tracer_for(task)
         self._parameters = Parameters(task.name, task.run)
         conf = task.app.conf
@@ -85,7 +86,7 @@ class Runner:
         if call.failed is None:
             return self._parameters.arguments(call)
         front = errback_arguments(self._task, call.failed, call.args, dict(call.kwargs))
-        args, kwargs = self._parameters.arguments(call._replace(args=(*[None] * len(front), *call.args)))
+        args, kwargs = self._parameters.arguments(replace(call, args=(*[None] * len(front), *call.args)))
         return (*front, *args[len(front) :]), kwargs
 
     def run(self, call: Task, request: dict[str, Any]) -> Json:
@@ -94,8 +95,8 @@ class Runner:
             raise Fault("revoked through Celery", kind="cancelled", status=StepStatus.CANCELED)
         (args, kwargs), (hard, soft) = self.arguments(call), self.time_limits(call)
         try:
-            with self._alarms(hard, soft) if hard or soft else nullcontext():
-                result, error = self._trace(args, kwargs, request)
+            trace = self._alarms(hard, soft)(self._trace) if hard or soft else self._trace
+            result, error = trace(args, kwargs, request)
         except _OutOfTime as raised:
             error = raised
         if isinstance(error, _OutOfTime):
@@ -105,9 +106,7 @@ class Runner:
             raise RetryAsked(error, (list(args), kwargs))
         if error is not None:
             raise error if isinstance(error, celery_internals.Replaced) else _fault(error)
-        return from_python(
-            result.as_tuple() if isinstance(result, ResultBase) else result, f"the result of {self.name!r}"
-        )
+        return from_python(result.as_tuple() if isinstance(result, ResultBase) else result, self._result_name)
 
     @contextmanager
     def _alarms(self, hard: float, soft: float) -> Iterator[None]:

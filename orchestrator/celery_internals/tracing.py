@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from billiard.common import terminate_handler_fired
@@ -14,6 +15,7 @@ from celery.app import trace as tracing
 from celery.app.task import Context
 from celery.exceptions import Ignore, ImproperlyConfigured, Reject, Retry, WorkerShutdown, WorkerTerminate
 from celery.loaders.base import BaseLoader
+from celery.utils.threads import USE_FAST_LOCALS, get_ident
 
 from orchestrator.celery_internals.instrumentation import without_sentrys_span
 
@@ -21,6 +23,7 @@ Tracer = Callable[[tuple[Any, ...], Mapping[str, Any], dict[str, Any]], tuple[An
 _HOOKS = ("__call__", "before_start", "on_success", "after_return")
 _LOADER_HOOKS = ("on_task_init", "on_process_cleanup")
 _SIGNALS = (signals.task_prerun, signals.task_postrun, signals.task_success)
+_receivers = attrgetter("receivers")
 
 
 class UnsentRetry(Exception):
@@ -56,6 +59,7 @@ def tracer_for(task: Any) -> Tracer:
     trace = without_sentrys_span(tracing.build_tracer(task.name, task, app=task.app))
     has_hooks = any(hook in vars(task) or getattr(type(task), hook) is not getattr(Task, hook) for hook in _HOOKS)
     has_hooks |= any(getattr(type(task.app.loader), hook) is not getattr(BaseLoader, hook) for hook in _LOADER_HOOKS)
+    has_hooks |= bool(USE_FAST_LOCALS)  # whose stacks `_run_bare` does not know
     _keep_canvases()
     _keep_retries(task)
 
@@ -65,7 +69,7 @@ def tracer_for(task: Any) -> Tracer:
         if (rest := _RestOfChain("orchestrator.step") if "workflow_goes_on" in request else None) is not None:
             request["chain"] = [rest]
         try:
-            if has_hooks or not request["ignore_result"] or any(signal.receivers for signal in _SIGNALS):
+            if has_hooks or not request["ignore_result"] or any(map(_receivers, _SIGNALS)):
                 result, info, _, _ = trace(request["id"], args, kwargs, request)
                 error, goes_on = info and info.retval, rest is None or rest.was_sent
             else:
@@ -88,8 +92,9 @@ def tracer_for(task: Any) -> Tracer:
 
 def _run_bare(task: Any, context: Any) -> tuple[Any, BaseException | None]:
     """With nobody to tell of a success, this is all that the tracer does, in a third of the time."""
+    requests, thread = task.request_stack._local.__storage__, get_ident()
+    requests[thread] = {"stack": [context]}  # to push on an empty stack raises and catches an error, which is slow
     _task_stack.push(task)
-    task.request_stack.push(context)
     try:
         return task.run(*context.args, **context.kwargs), None
     except (Ignore, Reject) as raised:
@@ -99,7 +104,7 @@ def _run_bare(task: Any, context: Any) -> tuple[Any, BaseException | None]:
         tracing.TraceInfo(state, raised).handle_error_state(task, context)
         return None, raised
     finally:
-        task.request_stack.pop()
+        requests.pop(thread, None)
         _task_stack.pop()
 
 

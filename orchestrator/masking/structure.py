@@ -15,16 +15,7 @@ _HEADERS = frozenset({"authorization", "proxy-authorization", "cookie", "set-coo
 _CREDENTIAL_KEYS = _HEADERS | {"auth_credentials"}
 _PRIVATE_KEYS = frozenset({"_masked", "_secrets"})
 _SECRET_OF_SCHEME = {"basic": "password", "bearer": "token"}  # as an authentication policy has them
-_HINTS = (
-    b"authorization",
-    b"cookie",
-    b"x-api-key",
-    b"auth_credentials",
-    b"_masked",
-    b"_secrets",
-    b'basic"',
-    b'bearer"',
-)
+_HINTS = ("authorization", "cookie", "x-api-key", "auth_credentials", "_masked", "_secrets", 'basic"', 'bearer"')
 
 _ORDINARY_WORD = re.compile(r"[A-Za-z]{1,10}(?:_[a-z]{1,10})?")
 _PASSWORD_IN_URL = re.compile(r"""://[^\s/:@?#"]{0,200}:(?P<secret>[^\s/?#"]{1,2000})@""")
@@ -51,12 +42,10 @@ _BARE_VALUES = {
 
 def may_hold_credentials(stored: bytes, masked_keys: frozenset[str]) -> bool:
     """A quick look at a value's JSON text, which spares most values a walk."""
-    lowered = stored.lower()
-    return (
-        any(map(lowered.__contains__, _HINTS))
-        or (b"@" in stored and b"://" in stored)
-        or any(encode(key)[1:] in stored for key in masked_keys)
-    )
+    lowered = stored.lower().decode("latin-1")  # in which `in` is several times quicker than in bytes
+    if any(map(lowered.__contains__, _HINTS)) or ("@" in lowered and "://" in lowered):
+        return True
+    return bool(masked_keys) and any(encode(key)[1:] in stored for key in masked_keys)
 
 
 def is_ordinary(name: str, value: Json) -> bool:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from orchestrator.plan.failure import Failure
 from orchestrator.plan.nodes import Node, Step
 from orchestrator.plan.scope import Expr, Scope
@@ -42,7 +44,7 @@ class ForkPolicy(NamedTuple):
     max_failures: FailureLimit | None = None  # "finish" until more than this have failed, and then "cancel"
 
 
-class Member(NamedTuple):
+class Member(Struct, gc=False):  # a wide fork has many, and they make no cycles
     """A branch that starts at a node of a plan, with an item that it reads as `Scope.arguments`."""
 
     node: Node
@@ -86,6 +88,9 @@ class Joined(Protocol):
 
     def failure(self) -> Failure | None:
         """One failure that stands for all the branches that ended with one, permissive steps included."""
+
+    def results(self) -> list[Json]:
+        """The `result` of each of `ends`, which is quicker to get."""
 
     def ends(self) -> list[BranchEnd]:
         """Every branch in declared order; of a race, the winner alone."""

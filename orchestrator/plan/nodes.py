@@ -8,6 +8,8 @@ from enum import Enum, auto
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias
 
+from msgspec import Struct
+
 from orchestrator.plan.failure import Ending, Failure
 from orchestrator.plan.rules import Rules
 from orchestrator.plan.scope import Expr, Scope
@@ -85,7 +87,7 @@ class Compute(Step):
     output: Callable[[Scope, Json], Json]
 
 
-class Task(NamedTuple):
+class Task(Struct, frozen=True):
     """A Celery task and its arguments. Keywords that it does not take are dropped, and a parameter keeps its
     default if it is given a `MissingKey`, or by position NOTHING."""
 
@@ -97,6 +99,8 @@ class Task(NamedTuple):
     is_exact: bool = False  # every keyword is passed, as Celery does
     routing: Routing = ()
     request: Mapping[str, Json] = MappingProxyType({})  # its own part of `self.request`, such as its id or time limits
+    may_add: bool = False  # it ends a member of a group, so it can call `self.add_to_chord()`
+    is_followed: bool = False  # in a chain
     failed: Json = None  # for an errback: what it is told of the failure, in front of its own arguments
 
 

@@ -49,7 +49,7 @@ class PendingCommit:
     def put_items(self, position: Position, items: Iterable[Json]) -> None:
         """The items of a fork or a loop, of which there may be too many for one call."""
         prefix = fields.ITEM.name(f"{position}.")
-        self._staged |= {f"{prefix}{index}": serialize(item) for index, item in enumerate(items)}
+        self._staged |= {f"{prefix}{index}": encoded for index, encoded in enumerate(map(serialize, items))}
 
     def put_source(self, digest: str, encoded: bytes) -> None:
         self._staged[fields.SOURCE.name(digest)] = encoded
@@ -110,7 +110,7 @@ class PendingCommit:
         request, writes, is_large = self.request, self._writes, len(self._staged) > CHUNK
         for key, entry in self._entries.items():
             writes[fields.ENTRY.prefix + key] = fields.ENTRY.encode(entry)
-        if not is_large:
+        if self._staged and not is_large:
             writes |= self._staged
         request.count, request.writes = self.entry_count, len(writes)
         while True:

@@ -8,6 +8,7 @@ import msgspec
 from orchestrator.store import migration, pipeline
 from orchestrator.store.cache import SizedCache
 from orchestrator.store.format import fields
+from orchestrator.store.format.cursor import Cursor
 from orchestrator.store.format.fields import Field
 from orchestrator.store.format.ids import MAIN_LANE, EntryKey, LaneId, Position, branch, fork_of
 from orchestrator.store.format.records import Entry
@@ -15,7 +16,7 @@ from orchestrator.store.format.states import StoredFork
 from orchestrator.store.pending import PendingCommit
 from orchestrator.store.requests import Claimed
 from orchestrator.store.transitions import Transitions, chunks
-from orchestrator.values import Json
+from orchestrator.values import Json, deserialize
 
 T = TypeVar("T")
 
@@ -38,16 +39,15 @@ class RunReader:
         self._key = f"{self._prefix}run:{root}"
         self._known: dict[str, bytes] = {}  # read or handed over already, and not about to change
         self._awaited: StoredFork | None = None
+        self._template: tuple[Position, Cursor] | None = None
         self._branch: tuple[str, Json] = ("", None)
 
     def take(self, claimed: Claimed) -> bytes:
         """Begin on a lane with what its claim brought. Returns its cursor, which is empty before its first commit."""
         lane, (cursor, fetched, template) = claimed.lane, claimed.payloads
-        name = fields.BRANCH_TEMPLATE.name(fork_of(lane.id))
-        self._known = {
-            lane.fetch or fields.ITEM.prefix + lane.id: fetched,
-            name: template or self._known.get(name, b""),
-        }
+        self._known = {lane.fetch or fields.ITEM.prefix + lane.id: fetched}
+        if template:
+            self.remember(fields.BRANCH_TEMPLATE, fork_of(lane.id), template)
         self.pending = PendingCommit(self.root, lane.id, lane.count)
         self._awaited = claimed.fork
         return cursor
@@ -115,10 +115,16 @@ class RunReader:
             return None
         return awaited if awaited and awaited.position == position else self.require(fields.FORK, position)
 
+    def template(self, fork: Position) -> Cursor:
+        """The cursor that a fork's branches start from. The caller must not change it."""
+        if self._template is None or self._template[0] != fork:
+            self._template = fork, self.require(fields.BRANCH_TEMPLATE, fork)
+        return self._template[1]
+
     def branch(self, lane: LaneId) -> tuple[str, str, Json]:
         """The plan, name and item of a generated branch."""
         if self._branch[0] != lane:
-            self._branch = lane, tuple(self.require(fields.ITEM, lane))
+            self._branch = lane, tuple(deserialize(self.require_encoded(fields.ITEM, lane)))
         found: tuple[str, str, Json] = self._branch[1]
         return found
 

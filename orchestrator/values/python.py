@@ -42,9 +42,12 @@ def from_python(value: object, what: str) -> Json:
 def _value_of(value: Any) -> Json:
     if type(value) in _PLAIN:
         return value
-    if isinstance(value, dict | Mapping):
-        return {key if type(key) is str else as_text(_value_of(key)): _value_of(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (dict, Mapping)):
+        return {
+            key if type(key) is str else as_text(_value_of(key)): item if type(item) in _PLAIN else _value_of(item)
+            for key, item in value.items()
+        }
+    if isinstance(value, (list, tuple)):
         return [_value_of(item) for item in value]
     if isinstance(value, Typed):
         return value

@@ -14,6 +14,7 @@ from orchestrator.values.typed import Typed, json_form, typed
 T = TypeVar("T")
 
 _MARK = b"\x1f"
+_MARK_BYTE = _MARK[0]  # `in` tries for a number first
 # What stands for the mark while a JSON library has the text. It never leaves this process.
 _STAND_IN = secrets.token_hex(16)
 _STAND_IN_BYTES = _STAND_IN.encode()
@@ -32,8 +33,8 @@ def serialize_struct(struct: Any) -> bytes:
 
 
 def _serialize(value: Json) -> bytes:
-    encoded = serialize_struct(value)
-    return serialize_struct(_with_marked_keys(value)) if b'":null' in encoded else encoded
+    encoded = _encode(value).replace(_STAND_IN_BYTES, _MARK)
+    return encoded if encoded.find(b'":null') < 0 else serialize_struct(_with_marked_keys(value))
 
 
 def _with_marked_keys(value: Json) -> Json:
@@ -51,7 +52,7 @@ def serialize(value: Json) -> bytes:
 
 
 def deserialize(stored: bytes) -> Json:
-    return _unmarked(loads(stored.replace(_MARK, _STAND_IN_BYTES))) if _MARK in stored else loads(stored)
+    return _unmarked(loads(stored.replace(_MARK, _STAND_IN_BYTES))) if _MARK_BYTE in stored else loads(stored)
 
 
 def _unmarked(value: Json) -> Json:
@@ -67,4 +68,4 @@ def _unmarked(value: Json) -> Json:
 
 def deserializer(struct: type[T]) -> Callable[[bytes], T]:
     decode = msgspec.json.Decoder(struct, float_hook=exact_number).decode
-    return lambda stored: msgspec.convert(deserialize(stored), struct) if _MARK in stored else decode(stored)
+    return lambda stored: msgspec.convert(deserialize(stored), struct) if _MARK_BYTE in stored else decode(stored)

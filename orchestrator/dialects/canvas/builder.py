@@ -33,7 +33,11 @@ class Place(NamedTuple):
         """A member's item is its values, followed by any result that is its own."""
         if self.depth >= limit("max_nesting"):
             raise refusal(past_limit("the nesting", "max_nesting"))
-        return Place(lambda scope: scope.arguments[0], _results_of_member, may_add, self.depth + 1)
+        return Place(_values_of_member, _results_of_member, may_add, self.depth + 1)
+
+
+def _values_of_member(scope: Scope) -> Json:
+    return scope.arguments[0]
 
 
 def _results_of_member(scope: Scope) -> Json:
@@ -114,10 +118,9 @@ class Builder:
     def _task(self, shape: shapes.Task, place: Place) -> plan.Call:
         name = self._name(shape.name)
         replace = partial(replacing.replacement, name.removesuffix(self._origin), place.values)
-        marks: Json = (
-            {"workflow_added": []} if place.ends_member else {"workflow_goes_on": 1} if place.is_followed else {}
+        return steps.task(
+            shape, name, place.values, place.results, replace, may_add=place.ends_member, is_followed=place.is_followed
         )
-        return steps.task(shape, name, place.values, place.results, replace, marks)
 
     def _map(self, task: shapes.Task, place: Place) -> plan.Loop:
         """Celery calls the task for one item after another. Here each call is a step, so none is repeated."""

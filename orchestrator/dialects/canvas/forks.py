@@ -1,5 +1,7 @@
 """The forks of a canvas: groups, races, `each`, and the callbacks and errbacks of a signature."""
 
+from itertools import chain
+
 from orchestrator import plan
 from orchestrator.dialects.canvas.steps import pass_on
 from orchestrator.plan import Expr, FailureLimit, Fanout, Fault, ForkPolicy, Gathered, Joined, Member, Node, Scope
@@ -22,7 +24,7 @@ def _members(listed: Json, patterns: list[Node], numbered: frozenset[Node]) -> l
 
 
 def _all_results(scope: Scope, joined: Joined) -> Gathered:
-    return Gathered([result for end in joined.ends() for result in end.result])
+    return Gathered(list(chain.from_iterable(joined.results())))
 
 
 def group(
@@ -53,7 +55,7 @@ def group(
         numbered=numbered,
         fanout=fanout,
         result=_result,
-        gather=(lambda scope, joined: Gathered(joined.ends()[0].result[0])) if is_race else _all_results,
+        gather=(lambda scope, joined: Gathered(joined.results()[0][0])) if is_race else _all_results,
         after=flatten if is_flat else pass_on,
     )
 

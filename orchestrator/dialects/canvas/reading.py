@@ -148,8 +148,9 @@ class Reader:
         """A group in a group is flattened, as in Celery. One with a policy of its own is a fork of its own too."""
         given = given._replace(options=without(given.options, "task_id", *options.POLICIES))
         for member in map(as_signature, members):
-            kind = kind_of(member)
-            if kind == "group" and has_policy(member):
+            if not (kind := kind_of(member)):
+                yield self._part(member, given)
+            elif kind == "group" and has_policy(member):
                 shape, values = self._group(member, merged(member, given, {}))
                 yield Read(shapes.Group(shape.patterns, shape.repeated, is_flat=True), values)
             elif kind == "group":

@@ -15,16 +15,23 @@ from orchestrator.values import Json
 
 Replace = Callable[[Scope, Any, Json, list[Any]], plan.Replacement]
 
+_KEYS = frozenset({"args", "kwargs", "failed"})
+
 
 def pass_on(scope: Scope, output: Json) -> None:
     scope.data = [output]
 
 
 def task(
-    shape: shapes.Task, name: str, values: Expr[Json], results: Expr[Json], replace: Replace, marks: Json
+    shape: shapes.Task,
+    name: str,
+    values: Expr[Json],
+    results: Expr[Json],
+    replace: Replace,
+    *,
+    may_add: bool,
+    is_followed: bool,
 ) -> plan.Call:
-    """`marks` go in its request, and tell `celery_internals/tracing.py` where in the canvas it is."""
-
     def read_input(scope: Scope) -> Json:
         own, before = values(scope), () if shape.immutable else results(scope)
         call = own.get(HIDDEN, own)
@@ -36,13 +43,14 @@ def task(
         return {HIDDEN: given} if HIDDEN in own else given
 
     def work(scope: Scope, given: Json) -> plan.Task:
-        call = given.get(HIDDEN, given) if isinstance(given, dict) else given
-        if not _is_call(call):  # which only an operator's correction can be
-            cause = 'the input of a task in a canvas should be {"args": [...], "kwargs": {...}}'
-            raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
-        request = values(scope).get("request", {}) | marks
-        args, kwargs = tuple(call.get("args", ())), call.get("kwargs", {})
-        return plan.Task(shape.name, kwargs, args, "", (), True, shape.routing, request, call.get("failed"))
+        if isinstance(given, dict) and isinstance(call := given.get(HIDDEN, given), dict) and call.keys() <= _KEYS:
+            args, kwargs = call.get("args", []), call.get("kwargs", {})
+            if isinstance(args, list) and isinstance(kwargs, dict):
+                own = shape.routing, values(scope).get("request", {}), may_add, is_followed, call.get("failed")
+                return plan.Task(shape.name, kwargs, tuple(args), "", (), True, *own)
+        # Only an operator's correction can get here.
+        cause = 'the input of a task in a canvas should be {"args": [...], "kwargs": {...}}'
+        raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
 
     return plan.Call(
         name=name,
@@ -57,12 +65,6 @@ def task(
         after=pass_on,
         replace=replace,
     )
-
-
-def _is_call(call: Json) -> bool:
-    if not (isinstance(call, dict) and call.keys() <= {"args", "kwargs", "failed"}):
-        return False
-    return isinstance(call.get("args", []), list) and isinstance(call.get("kwargs", {}), dict)
 
 
 def timing(written: Json, due: float) -> plan.Timing:

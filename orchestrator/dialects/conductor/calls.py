@@ -49,7 +49,7 @@ def call(
 def _with_slips(work: Any, slips: tuple[Slip, ...], given: Json) -> Any:
     """Only what takes the input knows whether it reads both spellings."""
     if isinstance(work, Task):
-        return work._replace(slips=slips)
+        return replace(work, slips=slips)
     if isinstance(work, Launch):
         return replace(work, slips=slips)
     scripts_text = " ".join(text for key in _SCRIPT_KEYS if isinstance(text := given.get(key), str))

@@ -46,7 +46,7 @@ def starting_move(call: RunCall, runner: Runner | None, is_recorded: bool) -> Ru
 
 def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: ClaimId, request: Any) -> Outcome:
     """Do the work. Whatever it raises is an outcome, and has none of the step's secrets in it."""
-    _, node, frame, work, stored = call
+    node, frame, work, stored = call.node, call.frame, call.work, call.input
     secrets: list[str] = []
     entry, root, was_told = frame.entry, lane.reader.root, False
     entry.started, entry.worker = entry.started if frame.polls else lane.now(), claim.worker_name
@@ -77,7 +77,8 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
             result = _run_task(lane, call, runner, task, request)
             if isinstance(result, Replacement):
                 return result
-        return Succeeded(output_without_secrets(node.output(result) if node.output else result, secrets), was_told)
+        output = node.output(result) if node.output else result
+        return Succeeded(output_without_secrets(output, secrets) if secrets else output, was_told)
     except (StoreUnavailable, MissingState):
         raise
     except Exception as error:
@@ -141,8 +142,9 @@ def _task_request(lane: ActiveLane, call: RunCall, task: Task, request: Any) -> 
     """The request that the task would have had in a message of its own."""
     root, headers = lane.reader.root, to_python(lane.scope.headers()) if lane.cursor.pc.run.has_headers else {}
     step_id, priority = ids.step_id(root, call.frame.position), options_of(call.move.route).get("priority")
-    own = to_python(dict(task.request)) if task.request else {}
-    headers |= own.pop("headers", ())
+    own = to_python(task.request) if task.request else {}
+    if "headers" in own:
+        headers |= own.pop("headers")
     if "stamps" in own:
         stamps = headers.get("stamps", {}) | own.pop("stamps")
         headers |= {"stamps": stamps, "stamped_headers": list(stamps)}
@@ -164,4 +166,5 @@ def _task_request(lane: ActiveLane, call: RunCall, task: Task, request: Any) -> 
         "kwargsrepr": "{...}",
         "replaced_task_nesting": lane.cursor.pc.replacements,
         **own,
+        **({"workflow_added": []} if task.may_add else {"workflow_goes_on": True} if task.is_followed else {}),
     }

@@ -14,6 +14,7 @@ from orchestrator.engine.interpreter.alerts import alerts_of
 from orchestrator.engine.interpreter.chains import chain_from
 from orchestrator.engine.interpreter.lane import ActiveLane, Forked, Next, RunCall
 from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.plans import RunPlans
 from orchestrator.errors import Refused, StoreUnavailable
 from orchestrator.settings import past_limit, settings
 from orchestrator.store.format import fields
@@ -60,7 +61,7 @@ class Driver:
     def __init__(self, engine: Engine, root: str) -> None:
         self.engine = engine
         self.reader = RunReader(engine.store, root)
-        self._turn = 0
+        self._plans, self._turn = RunPlans(engine.plans, self.reader), 0
         self.has_met_pause = False  # which refused the last commit
 
     def drive(self, target: LaneId | Position) -> Result:
@@ -69,10 +70,12 @@ class Driver:
         while isinstance(result, Claimed):
             claimed, self._turn = result.lane, result.lane.turn
             try:
-                if claimed.alone > settings().max_deaths:  # so not even failing its step can be survived
+                if (
+                    claimed.alone and claimed.alone > settings().max_deaths
+                ):  # so not even failing its step can be survived
                     cause = f"reading {claimed.label} ended a process {claimed.alone} times, which"
                     raise Refused(past_limit(cause, "max_deaths"))
-                result = self.carry(ActiveLane(self.engine, self.reader, result))
+                result = self.carry(ActiveLane(self.engine, self.reader, self._plans, result))
             except StoreUnavailable:
                 raise
             except Exception as error:

@@ -81,7 +81,7 @@ class WorkerDriver(Driver):
         if not self._batch.has_worked and _was_sent_for(lane, call):
             self._own_step = call.frame.key
         self._batch.has_worked, self._unrecorded, lane.deaths = True, (call, outcome), 0
-        if isinstance(outcome, Failure | calls.RetryWanted):
+        if isinstance(outcome, (Failure, calls.RetryWanted)):
             self._note("failed", call)
         return advance(lane, [partial(calls.finish, lane, call.node, call.frame, outcome)])
 

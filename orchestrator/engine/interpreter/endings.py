@@ -3,7 +3,7 @@
 from orchestrator.engine.interpreter import manual_retry, runs
 from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.engine.interpreter.nodes.joins import JoinedFork, summarize
-from orchestrator.plan import Fault, Fork, RunStatus, Step
+from orchestrator.plan import Failure, Fault, Fork, RunStatus, Step
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import RunFrame
 from orchestrator.store.requests import Ended, Waiting
@@ -14,6 +14,8 @@ _FAILURES_SHOWN = 5
 def reach_end(lane: ActiveLane, fork: Fork | None) -> Waiting | Ended | None:
     """Wait for branches that a join left running, and answer for deferred failures. Then end."""
     cursor, run = lane.cursor, lane.cursor.pc.run.position
+    if not (cursor.frames or cursor.deferred_failures or cursor.unfinished_forks):
+        return _end_branch(lane, fork, None)
     deferred = [one for one in cursor.deferred_failures if one.run == run]
     if retried := next((one for one in deferred if one.manual_retries < cursor.manual_retries), None):
         manual_retry.rerun(lane, retried)
@@ -41,6 +43,11 @@ def reach_end(lane: ActiveLane, fork: Fork | None) -> Waiting | Ended | None:
             return closed
         lane.complete(lane.plan.node(lane.step.node, Step), closed.output)
         return None
+    return _end_branch(lane, fork, failure)
+
+
+def _end_branch(lane: ActiveLane, fork: Fork | None, failure: Failure | None) -> Ended:
+    cursor = lane.cursor
     if fork and fork.result:
         lane.pending.put(fields.OUTPUT, lane.id, fork.result(lane.scope))
     if failure:

@@ -32,15 +32,16 @@ def unrecorded_first_step(lane: ActiveLane) -> Call | None:
     if lane.pending.entry_count or lane.cursor.pc.phase is not Phase.ENTER:
         return None
     node = first_node(lane.plan.nodes[lane.cursor.pc.node])
-    return node if isinstance(node, Call) and node.input_is_static and not run_limits.unasked(lane) else None
+    is_held = lane.id == MAIN_LANE and run_limits.unasked(lane)
+    return node if isinstance(node, Call) and node.input_is_static and not is_held else None
 
 
 def actions(lane: ActiveLane) -> Iterator[Action]:
     """What to do first, in order. Each is chosen after the one before has been done."""
-    claimed, kinds = lane.claimed, {event.kind for event in lane.claimed.events}
-    if kinds == {"retry"} and run_limits.lacks_permit(lane):
+    claimed, events = lane.claimed, lane.claimed.events
+    if events and all(event.kind == "retry" for event in events) and run_limits.lacks_permit(lane):
         yield partial(_wait_for_permit, lane)
-    if kinds or _has_died_too_often(lane) or NEVER < claimed.deadline <= lane.now():
+    if events or _has_died_too_often(lane) or NEVER < claimed.deadline <= lane.now():
         yield from _handle_events(lane)
     if lane.id == MAIN_LANE and (frame := run_limits.unasked(lane)):
         yield partial(run_limits.join_line, lane, frame)

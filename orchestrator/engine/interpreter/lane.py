@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.engine.interpreter import counting
 from orchestrator.engine.interpreter.chains import Link, label_for
 from orchestrator.engine.records import record_so_far
 from orchestrator.engine.runtime.engine import Engine
+from orchestrator.engine.runtime.plans import RunPlans
 from orchestrator.engine.runtime.routing import with_priority
 from orchestrator.engine.state import branches
 from orchestrator.engine.state.scope import RunScope
@@ -40,7 +41,7 @@ from orchestrator.values import Json, NotJson, serialize
 M = TypeVar("M", Ready, Waiting)
 
 
-class RunCall(NamedTuple):
+class RunCall(Struct):
     """The lane has come to work that takes a slot. `move` sends it on, unless the driver does the work itself."""
 
     move: Ready
@@ -61,14 +62,15 @@ Next = Ready | Waiting | Ended | RunCall | Forked
 
 
 class ActiveLane:
-    def __init__(self, engine: Engine, reader: RunReader, claimed: Claimed) -> None:
+    def __init__(self, engine: Engine, reader: RunReader, plans: RunPlans, claimed: Claimed) -> None:
         self.claimed = claimed.lane  # as the claim found it
         self.id, self.deaths = claimed.lane.id, claimed.lane.deaths
         self.run_steps = claimed.steps  # as of the last answer from the store
         self.engine, self.reader, self.now = engine, reader, engine.connection.now
         stored = reader.take(claimed)
         self.pending = reader.pending
-        plan_of = partial(engine.plans.plan, reader=reader)
+        self._plans = plans
+        plan_of = plans.__getitem__
         self.cursor = (
             reader.decode(fields.CURSOR, stored) if stored else branches.first_cursor(reader, self.id, plan_of)
         )
@@ -77,16 +79,17 @@ class ActiveLane:
     @property
     def plan(self) -> Workflow:
         """The plan that the lane is in, which is a generated branch's own or else its run's."""
-        return self.scope.plan_of(self.cursor.pc.plan)
+        return self._plans[self.cursor.pc.plan]
 
     @property
     def run_plan(self) -> Workflow:
-        return self.scope.plan_of(self.cursor.pc.run.plan)
+        return self._plans[self.cursor.pc.run.plan]
 
     @property
     def step(self) -> StepFrame:
         """The step that is open."""
-        if not isinstance(frame := self.cursor.top, StepFrame):
+        frames = self.cursor.frames
+        if not (frames and isinstance(frame := frames[-1], StepFrame)):
             raise PlanChanged("no step is open")
         return frame
 
@@ -111,8 +114,9 @@ class ActiveLane:
         pc.node, pc.phase = node.id, phase
 
     def count_step(self) -> None:
-        self.pending.request.steps += 1
-        if self.run_steps + self.pending.request.steps > settings().max_steps:
+        request = self.pending.request
+        request.steps += 1
+        if self.run_steps + request.steps > settings().max_steps:
             raise Fault(past_limit("the number of steps", "max_steps"), kind="limit", ends_run=RunStatus.FAILED)
 
     def deeper(self) -> int:
@@ -146,8 +150,9 @@ class ActiveLane:
         entry = Entry(name + pc.suffix, step.kind, pc.position_of(pc.node), status, now, started, title=step.title)
         entry.run, entry.retries, entry.iteration = pc.run.position, pc.attempt.number, pc.iteration
         key = self.pending.add_entry(entry)
-        for known_as in {name, entry.name}:
-            self.pending.put(fields.NEWEST, ids.in_run(entry.run, known_as), key)
+        self.pending.put(fields.NEWEST, ids.in_run(entry.run, name), key)
+        if pc.suffix:
+            self.pending.put(fields.NEWEST, ids.in_run(entry.run, entry.name), key)
         if self.cursor.frames:
             self.decide_undos(step, key)
         return key, entry
@@ -214,7 +219,7 @@ class ActiveLane:
             if entry.has_fork:  # the next step most likely reads it
                 self.reader.remember(fields.NEWEST, ids.in_run(entry.run, entry.name), frame.key.encode())
             if output is not None:
-                self.scope.record_output(frame, output)
+                self.scope.record_output(frame, self.plan.node(frame.node, Step), output)
         self.cursor.frames.pop()
         counting.closed(self.pending, self.cursor, frame)
         return frame

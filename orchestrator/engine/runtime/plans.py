@@ -91,3 +91,14 @@ class PlanCache:
     def _document(self, generation: int, kind: str, name: str) -> Json:
         found = self._catalog.find_as_of(generation, kind, name)
         return deserialize(self._catalog.content(found) or b"null") if found else None
+
+
+class RunPlans(dict[str, Workflow]):
+    """The plans that one message has needed, by digest. A step looks its own up many times."""
+
+    def __init__(self, cache: PlanCache, reader: RunReader) -> None:
+        self._cache, self._reader = cache, reader
+
+    def __missing__(self, digest: str) -> Workflow:
+        plan = self[digest] = self._cache.plan(digest, self._reader)
+        return plan

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from orchestrator.plan import Fork, Workflow
-from orchestrator.store.format import fields, ids
+from orchestrator.store.format import ids
 from orchestrator.store.format.cursor import Cursor
 from orchestrator.store.format.ids import LaneId
 from orchestrator.store.reader import RunReader
@@ -11,12 +13,8 @@ from orchestrator.store.reader import RunReader
 
 def first_cursor(reader: RunReader, lane: LaneId, plan_of: Callable[[str], Workflow]) -> Cursor:
     """The cursor that a branch starts with, made from its fork's template."""
-    fork = ids.fork_of(lane)
-    template = reader.require_encoded(fields.BRANCH_TEMPLATE, fork)
-    reader.remember(fields.BRANCH_TEMPLATE, fork, template)
-    cursor = fields.BRANCH_TEMPLATE.decode(template)
-    pc = cursor.pc
-    pc.prefix = f"{lane}."
+    template = reader.template(ids.fork_of(lane))
+    pc = replace(template.pc, prefix=f"{lane}.")
     node = plan_of(pc.plan).node(pc.node, Fork)
     if node.numbered is not None:
         start, number, _ = reader.branch(lane)
@@ -27,4 +25,4 @@ def first_cursor(reader: RunReader, lane: LaneId, plan_of: Callable[[str], Workf
     else:
         pc.plan = reader.branch(lane)[0]
         pc.node = plan_of(pc.plan).body.id
-    return cursor
+    return Cursor(pc, is_wide=template.is_wide)

@@ -176,13 +176,13 @@ class RunScope:
 
     def note(self, output: Json) -> None:
         if isinstance(frame := self.cursor.top, StepFrame):
-            self.record_output(frame, serialize(output))
+            self.record_output(frame, self.plan_of(self.cursor.pc.plan).node(frame.node, Step), serialize(output))
 
-    def record_output(self, frame: StepFrame, output: bytes) -> None:
+    def record_output(self, frame: StepFrame, node: Step, output: bytes) -> None:
         if frame.entry is None:
             return
         plan, pending = self.cursor.pc.plan, self.reader.pending
-        if not frame.entry.view and self.plan_of(plan).node(frame.node, Step).view:
+        if node.view and not frame.entry.view:
             frame.entry.view = View(plan, frame.node)
             pending.put_entry(frame.key, frame.entry)
         pending.put_encoded(fields.MEMO if frame.entry.view else fields.OUTPUT, frame.key, output)

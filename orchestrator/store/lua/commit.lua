@@ -3,9 +3,12 @@
 local Branches, Claims, Context = require('branches'), require('claims'), require('context')
 local Deaths, Events, Forks, Lanes = require('deaths'), require('events'), require('forks'), require('lanes')
 local Counts, Limiters, Pauses = require('counts'), require('limiters'), require('pauses')
-local Runs, Throttling = require('runs'), require('throttling')
+local Runs, Shortcut, Throttling = require('runs'), require('shortcut'), require('throttling')
 
 local ctx, request = Context.begin()
+local answer = (request.take or request.take_if_alone) and Shortcut.commit(ctx, request)
+if answer then return answer end
+
 local run, claim, move, NONE = request.run, request.claim, request.move, {}
 local key, parent = ctx.prefix .. 'run:' .. run, Lanes.parent_of(request.lane)
 local fields =
@@ -62,9 +65,7 @@ for _, new in ipairs(request.starts or NONE) do
 end
 
 -- Count it.
-for _, step in ipairs(request.ended_steps or NONE) do
-  Counts.observe(ctx, 'step', step[1], step[2], step[3] >= 0 and step[3])
-end
+if request.ended_steps then Counts.observe_steps(ctx, request.ended_steps) end
 for position, counts in pairs(request.progress or NONE) do
   for name, number in pairs(counts) do Counts.add(ctx, run, position, name, number) end
 end
@@ -134,11 +135,9 @@ local taken
 if move.ending then
   Runs.finish(ctx, run, move.ending, ARGV[payload])
 elseif move.outcome or lane.has_slot and state ~= 'throttled' then
-  local fork, takes = Context.record(ctx, run, 'f:' .. parent), request.take or request.take_if_alone
-  takes = not is_paused and takes
+  local fork, route = Context.record(ctx, run, 'f:' .. parent), request.take_if_alone
+  local takes = not is_paused and (request.take or route and Shortcut.is_alone(ctx, run, route))
   if lane.has_slot and request.slots then fork.slots[request.slots[1]] = request.slots[2] end
-  local queued = takes and request.take_if_alone and redis.call('ZRANGE', ctx.prefix .. 'ready:' .. takes, 0, 15)
-  for _, ref in ipairs(queued or NONE) do takes = takes and string.match(ref, '^[^~]+') == run end
   if move.outcome then
     taken = Branches.ended(ctx, lane, fork, move, takes and claim)
   elseif state == 'waiting' then

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.engine.interpreter import failures
@@ -19,7 +20,7 @@ from orchestrator.values import Json
 _OWN_IDS = ("id", "correlation_id")
 
 
-class Succeeded(NamedTuple):
+class Succeeded(Struct):
     output: Json
     was_told: bool = False  # that it is cancelled, so it may have returned with its work half done
 
@@ -76,7 +77,7 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
     stored = lane.reader.require_encoded(fields.INPUT, frame.key)
     work = node.work(lane.scope, given := fields.INPUT.decode(stored))
     if frame.attempt.corrections and isinstance(work, Task) and work.request:  # its own id was for another input
-        work = work._replace(request={key: value for key, value in work.request.items() if key not in _OWN_IDS})
+        work = replace(work, request={key: value for key, value in work.request.items() if key not in _OWN_IDS})
     if not frame.entry.kind:
         frame.entry.kind = node.kind_of(given) if node.kind_of else work.name if isinstance(work, Task) else ""
     route = lane.engine.router.route_call(work) if isinstance(work, Task) else None

@@ -34,7 +34,7 @@ def begin(lane: ActiveLane, node: Fork, opened: StepFrame, fanout: Fanout) -> Fo
     awaited = None if node.released_by is None or policy.compete else sorted(node.released_by)
     template = _template(lane, node, position, awaited or [], width)
     if members is not None:
-        pending.put_items(position, ((f"{plan}:{start.id}", number, item) for start, number, item, plan in members))
+        pending.put_items(position, ((f"{one.plan}:{one.node.id}", one.number, one.item) for one in members))
         template.pc.data, lane.cursor.pc.data = data, lane.cursor.pc.data if node.is_aside else None
     pending.put(fields.BRANCH_TEMPLATE, position, template)
     if generated is None:

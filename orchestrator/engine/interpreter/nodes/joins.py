@@ -81,8 +81,15 @@ class JoinedFork:
             else next(iter(failures), None)
         )
 
+    def _gathered(self) -> Sequence[int]:
+        return range(self.fork.width) if self.winner is None else [self.winner]
+
+    def results(self) -> list[Json]:
+        lanes = (ids.branch(self.fork.position, index) for index in self._gathered())
+        return self.reader.require_many(fields.OUTPUT, list(lanes))
+
     def ends(self) -> list[BranchEnd]:
-        indexes = range(self.fork.width) if self.winner is None else [self.winner]
+        indexes = self._gathered()
         lanes = [ids.branch(self.fork.position, index) for index in indexes]
         states, results = self.reader.require_many(fields.LANE, lanes), self.reader.get_many(fields.OUTPUT, lanes)
         failures = self._failures(indexes) if self.fork.failed else [None] * len(lanes)

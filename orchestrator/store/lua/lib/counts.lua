@@ -9,7 +9,8 @@ local MOST_NAMES = 1000 -- of tasks and workflows in the metrics, where an item 
 
 -- The milliseconds that a duration's bucket goes up to. store/metrics.py has the same.
 local function bucket_of(duration)
-  for _, bound in ipairs({ 10, 50, 250, 1000, 5000, 15000, 60000, 300000, 1800000, 3600000, 21600000, 86400000 }) do
+  if duration <= 10 then return '10' end -- spares a quick step the table
+  for _, bound in ipairs({ 50, 250, 1000, 5000, 15000, 60000, 300000, 1800000, 3600000, 21600000, 86400000 }) do
     if duration <= bound then return bound end
   end
   return 'inf'
@@ -26,12 +27,17 @@ function Counts.observe(ctx, kind, name, status, duration, times)
   local key = ctx.prefix .. 'metrics'
   local series = kind .. ' ' .. status .. ' ' .. (duration and bucket_of(duration) or '-') .. ' '
   times = times or 1
-  if redis.call('HINCRBY', key, series .. name, times) == times and not is_named(ctx, name) then
+  if redis.call('HINCRBY', key, series .. name, times == 1 and '1' or times) == times and not is_named(ctx, name) then
     redis.call('HDEL', key, series .. name)
     name = '(other)'
     redis.call('HINCRBY', key, series .. name, times)
   end
   if duration and duration > 0 then redis.call('HINCRBY', key, kind .. ' - sum ' .. name, duration) end
+end
+
+-- The steps that a commit has ended, each a task, a status and a duration or -1.
+function Counts.observe_steps(ctx, steps)
+  for _, step in ipairs(steps) do Counts.observe(ctx, 'step', step[1], step[2], step[3] >= 0 and step[3]) end
 end
 
 -- Adds to one count of the run at a position. A run of format 1 has none.
