@@ -21,14 +21,14 @@ _CENTURY_SECONDS = str(100 * 365 * 24 * 3600)
 _SLOTS = 32
 
 
-def save(client):
+def save(client, *patterns):
     readers = {
         b"string": lambda key: client.get(key).decode(),
         b"hash": lambda key: {field.decode(): value.decode() for field, value in sorted(client.hgetall(key).items())},
         b"set": lambda key: sorted(member.decode() for member in client.smembers(key)),
         b"zset": lambda key: {name.decode(): int(score) for name, score in client.zrange(key, 0, -1, withscores=True)},
     }
-    keys = sorted([*client.scan_iter("orchestrator:*"), *client.scan_iter("celery-task-meta-*")])
+    keys = sorted(key for one in patterns or ("orchestrator:*", "celery-task-meta-*") for key in client.scan_iter(one))
     return {
         key.decode(): {
             "type": client.type(key).decode(),

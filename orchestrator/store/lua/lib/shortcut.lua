@@ -12,7 +12,7 @@ local ANSWER = '{"now":%d,"result":{"type":"claimed","steps":%d,"lane":{"run":%s
 local function is_plain(request)
   return request.move.outcome == 'done' and not request.move.had_optional_failure
     and request.writes and #ARGV == Context.PAYLOADS - 1 + 2 * request.writes and request.writes < 100
-    and request.steps and request.count and request.ended_steps and request.drops
+    and request.count and request.ended_steps and request.drops
     and not (request.variables or request.undos or request.starts or request.opens or request.reopens)
     and not (request.cancels or request.arrivals or request.staged or request.slots)
 end
@@ -54,7 +54,7 @@ function Shortcut.commit(ctx, request)
 
   local taken = string.format('%s.%d', position, fork.next)
   local running = string.format(RUNNING, taken, now, now, cjson.encode(request.claim))
-  fork.next, fork.done, steps = fork.next + 1, fork.done + 1, (steps or 0) + request.steps
+  fork.next, fork.done, steps = fork.next + 1, fork.done + 1, (steps or 0) + (request.steps or 0)
   for name, number in pairs(counts) do progress[name] = (progress[name] or 0) + number end
   if not lane.count then progress.total = progress.total - 1 end
   redis.call('HSET', key,
