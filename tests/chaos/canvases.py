@@ -5,7 +5,7 @@ from itertools import count
 from celery import chain, chord, signature
 
 from orchestrator.canvas import each, undoable, wait_for, within
-from tests.chaos.tasks import AFTER_JOIN
+from tests.chaos.verdict import AFTER_JOIN
 
 _DEEPEST = 2
 

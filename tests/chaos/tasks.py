@@ -12,7 +12,6 @@ from kombu.transport.redis import Channel
 from tests.support.tasks import log
 
 DROPPED, DOUBLED = 0.02, 0.05  # of all messages
-AFTER_JOIN = "joined"  # begins the key of each step that follows a join
 
 
 @shared_task(name="pay", bind=True)

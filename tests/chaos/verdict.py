@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from tests.chaos.tasks import AFTER_JOIN
+AFTER_JOIN = "joined"  # begins the key of each step that follows a join
 
 
 class Observed(NamedTuple):

@@ -3,7 +3,7 @@
 from itertools import count
 
 from tests.chaos.canvases import CanvasAuthor
-from tests.chaos.tasks import AFTER_JOIN
+from tests.chaos.verdict import AFTER_JOIN
 from tests.support.conductor import defined, fan_out, fork, loop, simple, sub, wait, workflow
 
 _DEEPEST = 2

@@ -9,8 +9,8 @@ local MOST_NAMES = 1000 -- of tasks and workflows in the metrics, where an item 
 
 -- The milliseconds that a duration's bucket goes up to. store/metrics.py has the same.
 local function bucket_of(duration)
-  if duration <= 10 then return '10' end -- spares a quick step the table
-  for _, bound in ipairs({ 50, 250, 1000, 5000, 15000, 60000, 300000, 1800000, 3600000, 21600000, 86400000 }) do
+  if duration <= 10 then return '10' end -- which spares a quick step the table
+  for _, bound in ipairs({ 10, 50, 250, 1000, 5000, 15000, 60000, 300000, 1800000, 3600000, 21600000, 86400000 }) do
     if duration <= bound then return bound end
   end
   return 'inf'
@@ -27,7 +27,7 @@ function Counts.observe(ctx, kind, name, status, duration, times)
   local key = ctx.prefix .. 'metrics'
   local series = kind .. ' ' .. status .. ' ' .. (duration and bucket_of(duration) or '-') .. ' '
   times = times or 1
-  if redis.call('HINCRBY', key, series .. name, times == 1 and '1' or times) == times and not is_named(ctx, name) then
+  if redis.call('HINCRBY', key, series .. name, times) == times and not is_named(ctx, name) then
     redis.call('HDEL', key, series .. name)
     name = '(other)'
     redis.call('HINCRBY', key, series .. name, times)
