@@ -1,5 +1,7 @@
 """The routes that change something. Each answers with a redirect to the page that shows the result."""
 
+from tornado.escape import url_escape
+
 from orchestrator.dashboard.handler import Denied, Handler
 from orchestrator.dialects.files import parse_json
 from orchestrator.engine.client import arguments, control, signals
@@ -78,7 +80,10 @@ class Retry(Action):
             raise Denied(409, refusal) from None  # on which the page offers to force it
 
     def _chosen(self, remedy: Remedy) -> list[str]:
-        return [step for step in self.get_arguments("step", strip=False) if self.field(f"how {step}") == remedy]
+        return [step for step in self.get_arguments("step", strip=False) if self._of(step, "how") == remedy]
 
     def _values(self, remedy: Remedy, what: str) -> dict[str, Json]:
-        return {step: _parsed(self.field(f"{remedy} {step}"), f"the {what} of {step}") for step in self._chosen(remedy)}
+        return {step: _parsed(self._of(step, remedy), f"the {what} of {step}") for step in self._chosen(remedy)}
+
+    def _of(self, step_id: str, part: str) -> str:
+        return self.field(f"{part} {url_escape(step_id)}")  # Tornado reads a field's name as Latin-1

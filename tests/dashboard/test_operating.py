@@ -80,7 +80,8 @@ def test_a_batch_is_repaired_in_one_retry_from_its_failures_which_can_be_downloa
 
 
 def test_a_failed_step_of_a_child_run_shows_its_traceback_and_is_skipped_from_its_details(fleet, page):
-    record = fleet.run(workflow(sub("call", workflow(simple("boom"), name="child")), work("after"), name="parent"))
+    definition = workflow(sub("call", workflow(simple("boom"), name="child")), work("after"), name="parent")
+    record = fleet.finish(fleet.start(definition, task_id="Zoë's 注文"))  # the form's fields are named after it
     page.visit(f"/runs/{latest(record)['call']['subWorkflowId']}")
     line(page, "boom").click()
     expect(page.locator("#traceback")).to_contain_text("raise RuntimeError(message)")
@@ -97,9 +98,9 @@ def test_failures_are_paged_and_an_input_that_is_shown_cut_cannot_be_corrected(f
 
 
 def test_a_download_that_cannot_be_finished_does_not_pass_for_whole(fleet, site):
-    run_id = fleet.run(workflow(fan_out("boom", failFast=False)), {"items": [{}] * 510})["workflowId"]
-    assert len(site.get(f"/runs/{run_id}/failures.csv").text.splitlines()) == 511
-    fleet.client.hset(f"orchestrator:run:{run_id}", "c:0.1.509", "damaged")
+    run_id = fleet.run(workflow(fan_out("boom", failFast=False)), {"items": [{}] * 1010})["workflowId"]
+    assert len(site.get(f"/runs/{run_id}/failures.csv").text.splitlines()) == 1011
+    fleet.client.hset(f"orchestrator:run:{run_id}", "c:0.1.1009", "damaged")
     with pytest.raises(requests.exceptions.ChunkedEncodingError):
         site.get(f"/runs/{run_id}/failures.csv")
     orchestrator.delete(run_id)
