@@ -17,7 +17,7 @@ from orchestrator.engine.records import WIDEST, open_history, progress
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import StoreUnavailable
 from orchestrator.plan import RunStatus
-from orchestrator.record import Cause, RunRecord
+from orchestrator.record import Cause, FailureGroup, Outcome, Progress, RunRecord
 
 _REFRESH_SECONDS = 0.15
 _REPORT_ROWS = 90
@@ -72,13 +72,15 @@ def report(engine: Engine, run_id: str, *, as_json: bool, is_caller: bool = Fals
         terminal.emit(history.output(masked=not is_caller), most_lines=_OUTPUT_LINES)
     record = history.record(WIDEST, values=False)
     terminal.console().print(_picture(engine, record, _REPORT_ROWS))
+    wide = {step.fork.position: step.fork for step in record.steps if step.fork and step.fork.is_folded}.values()
     if (counts := progress(engine, run_id)).total and (not is_caller or counts.completed < counts.total):
-        parts = [f"{number:,} {word}" for word, number in counts._asdict().items() if number and word != "total"]
-        terminal.say(f"{counts.total:,} step{'s' * (counts.total > 1)}: {', '.join(parts)}")
-    for fork in (step.fork for step in record.steps if step.fork and step.fork.is_folded):
+        terminal.say(_progress_line(counts, sum(fork.tolerated for fork in wide)))
+    for fork in wide:
         if fork.failed > _GROUPS_SHOWN or not record.summary.reason:
-            for group in history.failure_groups(fork.position)[:_GROUPS_SHOWN]:
-                terminal.say(f"{len(group.branches):,} x {group.message} ({', '.join(group.steps[:3])})", "red")
+            for group in history.failure_groups(fork.position, [Outcome.FAILED])[:_GROUPS_SHOWN]:
+                terminal.say(_group_line(group), "red")
+        for group in history.failure_groups(fork.position, [Outcome.TOLERATED])[:_GROUPS_SHOWN]:
+            terminal.say(f"{_group_line(group)}, tolerated", "yellow")
     if history.is_live:
         for waiting in history.waiting_for():
             terminal.say(waiting, "cyan")
@@ -86,6 +88,19 @@ def report(engine: Engine, run_id: str, *, as_json: bool, is_caller: bool = Fals
         for line in f"error: {history.summary().reason}".split("\n"):
             terminal.say(line, "red")
     return history.status
+
+
+def _progress_line(counts: Progress, tolerated_branches: int) -> str:
+    """Progress counts a tolerated failure as completed. Each such branch of a wide fork is set apart as one step."""
+    tolerated = min(tolerated_branches, counts.completed)
+    others = {word: number for word, number in counts._asdict().items() if word not in ("total", "completed")}
+    parts = {"completed": counts.completed - tolerated, "tolerated": tolerated, **others}
+    listed = ", ".join(f"{number:,} {word}" for word, number in parts.items() if number)
+    return f"{counts.total:,} step{'s' * (counts.total > 1)}: {listed}"
+
+
+def _group_line(group: FailureGroup) -> str:
+    return f"{len(group.branches):,} x {group.message} ({', '.join(group.steps[:3])})"
 
 
 def exit_with(status: RunStatus) -> None:

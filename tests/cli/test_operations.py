@@ -46,6 +46,15 @@ def test_a_batch_is_shown_and_repaired(fleet, tmp_path):
     assert all(f"({word})" in done.stderr for word in ("skipped", "settled", "corrected"))
 
 
+def test_the_failures_that_a_wide_fork_tolerated_are_shown_with_their_errors(fleet):
+    items = [{"key": f"ORD-{n}", "fail": int(n % 10 == 3)} for n in range(200)]
+    shown = fleet.cli(
+        "show", fleet.run(workflow(fan_out("work", optional=True)), {"items": items})["workflowId"]
+    ).stderr
+    assert "200 steps: 180 completed, 20 tolerated" in shown
+    assert "20 x RuntimeError: … declined (_work_3, _work_13, _work_23), tolerated" in shown
+
+
 def test_the_failures_as_csv_stay_text(fleet):
     names = ["=1+1", "@SUM(A1)", "-2", "+3"]
     tasks = [simple("boom", name, message=f'"a",\n{AWKWARD}') | {"permissive": True} for name in names]

@@ -159,7 +159,7 @@ class History:
         name, fork, _ = self._join(position)
         return ForkRecord(name, counts_of(fork, is_folded=True), self.failure_groups(position, Outcome))
 
-    def failure_groups(self, position: str, outcomes: Iterable[Outcome] = (Outcome.FAILED,)) -> list[FailureGroup]:
+    def failure_groups(self, position: str, outcomes: Iterable[Outcome]) -> list[FailureGroup]:
         """The branches of the fork at a position that had each outcome, by their error, commonest first."""
         reader, fork = self._run.reader, Position(position)
         return [group for outcome in outcomes for group in fork_failures.groups(reader, fork, outcome, self._masker)]
