@@ -1,5 +1,7 @@
 """A value that somebody has edited, having seen it with some parts hidden and with no types."""
 
+import json
+from collections.abc import Iterator
 from contextlib import suppress
 
 from orchestrator.values.json_form import Json, NotJson, dumps
@@ -18,12 +20,34 @@ def edited(real: Json, shown: Json, given: Json) -> Json:
             for key, item in given.items()
         )
     if isinstance(given, list) and isinstance(shown, list) and isinstance(real, list):
-        return [*map(edited, real, shown, given), *given[min(len(real), len(shown)) :]]
+        return list(_edited_items(real, shown, given))
     if isinstance(given, Typed) and not isinstance(real, Typed):
         return given
     if _are_alike(given, shown):
         return real
     return _of_same_type(real, given) if isinstance(real, Typed) and not isinstance(given, Typed) else given
+
+
+def _edited_items(real: list[Json], shown: list[Json], given: list[Json]) -> Iterator[Json]:
+    """What is hidden in an item follows it when it moves. One that has changed as well is not told from a new one."""
+    before, after = list(map(_likeness, shown[: len(real)])), list(map(_likeness, given))
+    places = {likeness: place for place, likeness in enumerate(before)}
+    unclear = {likeness for place, likeness in enumerate(before) if real[place] != real[places[likeness]]}
+    has_moved = len(after) < len(before) or any(
+        new != old and new in places for old, new in zip(before, after, strict=False)
+    )
+    for place, (item, likeness) in enumerate(zip(given, after, strict=True)):
+        if place < len(before) and not has_moved:
+            yield edited(real[place], shown[place], item)
+        elif likeness in places and likeness not in unclear:
+            yield edited(real[places[likeness]], shown[places[likeness]], item)
+        else:  # it takes only the types of what was in its place
+            yield edited(real[place], real[place], item) if place < len(real) else item
+
+
+def _likeness(value: Json) -> str:
+    """The same for values that are equal as plain JSON."""
+    return json.dumps(json.loads(dumps(value), parse_int=float), sort_keys=True)
 
 
 def _are_alike(given: Json, shown: Json) -> bool:

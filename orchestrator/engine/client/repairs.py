@@ -44,7 +44,7 @@ def asked_for(skip: Any, outputs: Any, inputs: Any) -> dict[str, Repair]:
 
 def resolve(run: StoredRun, asked: Mapping[str, Repair]) -> dict[EntryKey, Repair]:
     """The repairs by the attempt that each is for. Raises NotFound or Refused unless all of them can be made."""
-    stops = _find(run, asked) if asked else {}
+    stops = _find(run, asked)
     named: dict[EntryKey, str] = {}
     for name, stop in stops.items():
         if (other := named.setdefault(stop.row.key, name)) != name:
@@ -74,9 +74,10 @@ def _id(run: StoredRun, stop: Stop) -> str:
 
 
 def _find(run: StoredRun, asked: Mapping[str, Repair]) -> dict[str, Stop]:
-    found: dict[str, tuple[tuple[bool, bool], dict[EntryKey, Stop]]] = {}
-    for rank, stop in _candidates(run):
+    found: dict[str, tuple[tuple[bool, ...], dict[EntryKey, Stop]]] = {}
+    for own_rank, stop in _candidates(run):
         for name in asked.keys() & {stop.name, stop.path, _id(run, stop)}:
+            rank = (*own_rank, name != stop.path)  # a step of the root run has no longer name than its own
             if name not in found or rank < found[name][0]:
                 found[name] = rank, {}
             if rank == found[name][0] and len(found[name][1]) < _NAMES_SHOWN:

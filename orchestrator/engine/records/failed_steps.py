@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from io import StringIO
-from itertools import chain
+from itertools import chain, pairwise
 
 from orchestrator.engine.records.history import History
 from orchestrator.engine.records.stops import PAGE, Stop, Stops
@@ -31,16 +31,17 @@ def _failures(run: StoredRun) -> Iterator[StepFailure]:
     for are_cancelled in (False, True):
         stops = chain.from_iterable(Stops(root).pages())
         pages = chunks((stop for stop in stops if stop.was_cancelled == are_cancelled), PAGE)
-        first = next(pages, [])
-        for page in chain([first], pages):
-            yield from _shown(run, page, is_all=page is first and len(page) < PAGE)
-        if first:
+        if first := next(pages, None):
+            paths = Counter(stop.path for stop in first)
+            for page, following in pairwise(chain([first], pages, [[]])):
+                paths.update(stop.path for stop in following)  # since namesakes may lie on both sides of a page's end
+                yield from _shown(run, page, paths, is_all=page is first and not following)
             return
 
 
-def _shown(run: StoredRun, page: list[Stop], *, is_all: bool) -> Iterator[StepFailure]:
-    """Each under the shortest name that no other has. With more pages to come, a step of a child run has its path."""
-    names, paths = Counter(stop.name for stop in page), Counter(stop.path for stop in page)
+def _shown(run: StoredRun, page: list[Stop], paths: Counter[str], *, is_all: bool) -> Iterator[StepFailure]:
+    """Each under the shortest name that no other has. Among several pages, a step of a child run has its path."""
+    names = Counter(stop.name for stop in page)
     own = [stop for stop in page if run.position in (ROOT, *(one.row.entry.position for one in stop.callers))]
     for stop, step in zip(own, History(run).attempts([stop.row for stop in own]) if own else [], strict=True):
         is_plain = not stop.name or (is_all and names[stop.name] == 1)

@@ -138,6 +138,25 @@ def test_what_a_correction_leaves_as_it_was_shown_keeps_its_value_and_type(workf
     assert repr(sorted(bank.others.items())) == repr(sorted(expected.items())) and "s3cr3t" not in str(record)
 
 
+def test_a_masked_value_stays_with_its_item_when_a_correction_moves_or_drops_items(workflows, bank):
+    ann, bob, eve = ({"name": name, "pin": f"secret-of-{name}"} for name in ("ann", "bob", "eve"))
+    definition = workflow(simple("pay", iban="bad", cards="${workflow.input.cards}"), maskedFields=["pin"])
+    record = workflows.run(definition, {"cards": [ann, bob, eve]})
+
+    def paid_with(*cards):
+        workflows.retry(record, inputs={"pay": {"iban": "bad", "cards": [one | {"pin": "***"} for one in cards]}})
+        return bank.others["cards"]
+
+    assert paid_with(bob, ann, eve) == [bob, ann, eve]
+    with pytest.raises(orchestrator.Refused, match="give that part in full"):
+        paid_with(ann | {"name": "anne"}, eve)
+    assert paid_with(ann, eve) == [ann, eve]
+    assert paid_with(ann | {"name": "anne"}, eve) == [ann | {"name": "anne"}, eve]
+    new = {"name": "new", "pin": "in full"}
+    workflows.retry(record, inputs={"pay": {"iban": "bad", "cards": [new, ann | {"name": "anne", "pin": "***"}]}})
+    assert bank.others["cards"] == [new, ann | {"name": "anne"}]
+
+
 def test_a_skipped_step_of_a_serverless_loop_passes_on_what_it_got(workflows, bank):
     body = serverless.tasks(pay=serverless.call("pay", iban="${ $item }"))
     definition = serverless.specification(each={"for": {"in": "${ .ibans }"}, "do": body})
@@ -182,6 +201,21 @@ def test_namesakes_in_one_run_are_told_apart_by_their_ids(workflows, bank):
     definition = serverless.specification(both=serverless.fork(a=branch, b=branch)) | {"timeout": {"after": "PT1H"}}
     record = workflows.run(definition)
     assert failed(record) == sorted(one["taskId"] for one in record["tasks"] if one["referenceTaskName"] == "pay")
+    assert workflows.retry(record, skip=failed(record))["status"] == "COMPLETED"
+
+
+def test_a_step_is_repaired_by_its_listed_name_though_a_child_run_has_a_namesake(workflows, bank):
+    record = workflows.run(workflow(fork(PAY, sub("call", CHILD), failFast=False)))
+    assert failed(record) == ["pay", "call > pay"]
+    assert failed(record := workflows.retry(record, skip=["pay"])) == ["pay"]
+    assert workflows.retry(record, skip=["pay"])["status"] == "COMPLETED"
+
+
+def test_namesakes_on_different_pages_are_told_apart_by_their_ids(workflows, bank, monkeypatch):
+    monkeypatch.setattr(failed_steps, "PAGE", 2)
+    branches = dict.fromkeys("abc", serverless.do(pay=serverless.call("pay", iban="bad")))
+    workflows.task("pay", workflows.HANG)
+    record = workflows.run(serverless.specification(all=serverless.fork(**branches)) | {"timeout": {"after": "PT1H"}})
     assert workflows.retry(record, skip=failed(record))["status"] == "COMPLETED"
 
 
