@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
-from itertools import islice
 from typing import Any, cast
 from uuid import UUID
 
@@ -42,9 +41,9 @@ def list_runs(
     Child runs are found through their parents.
     """
     engine, skipped = current_engine(), arguments.whole_number(offset, "offset")
-    ids = records.run_ids(engine, arguments.filters(engine, workflow, status, correlation_id, since, until))
-    page = islice(ids, skipped, skipped + arguments.whole_number(limit, "limit"))
-    return [cast(ListedRun, conductor_shape.summary(run)) for run in records.summaries(engine, page)]
+    filters = arguments.filters(engine, workflow, status, correlation_id, since, until)
+    found = records.list_runs(engine, filters, arguments.whole_number(limit, "limit"), skipped)
+    return [cast(ListedRun, conductor_shape.summary(run)) for run in found]
 
 
 def progress(run_id: RunId) -> Progress:

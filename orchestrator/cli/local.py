@@ -88,7 +88,7 @@ def run(
         status = following.report(engine, run_id, as_json=as_json, is_caller=True)
         if hint := _HINTS.get(records.open_history(engine, run_id).summary().failure_kind):
             terminal.say(hint, "yellow")
-        while started := records.list_runs(engine, None, "RUNNING", 1, 0):
+        while started := records.list_runs(engine, records.Filters(status="RUNNING"), 1):
             terminal.say(f"waiting for {started[0].name}, which it started; Ctrl-C ends that", "dim")
             following.follow(engine, started[0].id, worker.keep_alive)
     following.exit_with(status)

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
-from itertools import islice
 from typing import Annotated, NamedTuple
 
 import typer
@@ -41,8 +40,7 @@ class Filters(NamedTuple):
         from orchestrator.engine.client import arguments
 
         engine = current_engine()
-        ids = records.run_ids(engine, arguments.filters(engine, *self))
-        return list(records.summaries(engine, islice(ids, offset, limit and offset + limit)))
+        return records.list_runs(engine, arguments.filters(engine, *self), limit, offset)
 
 
 def print_runs(runs: Sequence[RunSummary], *, as_json: bool = False, stderr: bool = False) -> None:

@@ -26,11 +26,8 @@ def runs(engine: Engine, search: Search, page: int) -> View:
     filters = arguments.filters(
         engine, search.workflow, search.status, None, search.since or None, search.until or None
     )
-    wanted = search.workflow, search.status, _RUNS_A_PAGE + 1, (page - 1) * _RUNS_A_PAGE
+    wanted = filters, _RUNS_A_PAGE + 1, (page - 1) * _RUNS_A_PAGE
+    found = records.search_runs(engine, search.id, *wanted) if search.id else records.list_runs(engine, *wanted)
     times = {"since": filters.since, "until": filters.until}
-    if search.id:
-        found = records.search_runs(engine, search.id, *wanted, since=filters.since, until=filters.until)
-    else:
-        found = records.list_runs(engine, *wanted, since=filters.since, until=filters.until)
     view = {"runs": found[:_RUNS_A_PAGE], "has_more": len(found) > _RUNS_A_PAGE, "names": names, "times": times}
     return view | {"now": engine.connection.now()}

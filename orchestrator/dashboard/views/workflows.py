@@ -34,7 +34,7 @@ def workflows(engine: Engine, search: str, page: int) -> View:
         if all(word in f"{one.name} {one.description}".casefold() for word in words)
     ]
     shown = Page("workflows", page, _WORKFLOWS_A_PAGE, len(found))
-    latest = {one.name: records.list_runs(engine, one.name, None, 1, 0) for one in found[shown.items]}
+    latest = {one.name: records.list_runs(engine, records.Filters(one.name), 1) for one in found[shown.items]}
     return {"workflows": found[shown.items], "latest": latest, "pages": [shown]}
 
 
@@ -49,7 +49,7 @@ def workflow(engine: Engine, name: str, version: str | None) -> View:
         "inputs": inputs,
         "first_input": showing.whole(first) if first else "",
         "boxes": diagram.boxes_of(plan),
-        "runs": records.list_runs(engine, about.name, None, _LATEST_RUNS, 0),
+        "runs": records.list_runs(engine, records.Filters(about.name), _LATEST_RUNS),
         "now": engine.connection.now(),
     }
 

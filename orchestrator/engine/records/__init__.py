@@ -3,7 +3,7 @@
 from orchestrator.engine.records.counts import progress
 from orchestrator.engine.records.failed_steps import failures, failures_csv
 from orchestrator.engine.records.history import History, masked_reason, open_history, record_so_far
-from orchestrator.engine.records.listing import is_run, list_runs, run_ids, search_runs, summaries
+from orchestrator.engine.records.listing import is_run, list_runs, search_runs
 from orchestrator.engine.records.measuring import measure
 from orchestrator.engine.records.stored import UNREADABLE, WIDEST
 from orchestrator.engine.records.workflows import describe_workflow, list_workflows, workflow_versions
@@ -27,8 +27,6 @@ __all__ = [
     "open_history",
     "progress",
     "record_so_far",
-    "run_ids",
     "search_runs",
-    "summaries",
     "workflow_versions",
 ]

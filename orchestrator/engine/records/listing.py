@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 _RUNS_SEARCHED = 100_000
 
 
-def run_ids(engine: Engine, filters: Filters) -> Iterator[str]:
+def _run_ids(engine: Engine, filters: Filters) -> Iterator[str]:
     """Those of the root runs that pass some filters, newest first."""
     status = filters.status and filters.status.upper()
     if status and status not in RunStatus.__members__:
@@ -34,7 +34,7 @@ def run_ids(engine: Engine, filters: Filters) -> Iterator[str]:
     return listing.run_ids(engine.connection, filters._replace(status=status))
 
 
-def summaries(engine: Engine, ids: Iterable[str]) -> Iterator[RunSummary]:
+def _summaries(engine: Engine, ids: Iterable[str]) -> Iterator[RunSummary]:
     """Of those of some root runs that can still be read."""
     for run_id in ids:
         try:
@@ -45,46 +45,26 @@ def summaries(engine: Engine, ids: Iterable[str]) -> Iterator[RunSummary]:
             logger.error("Run %s cannot be read, and is left out of the list: %s", run_id, error)
 
 
-def list_runs(
-    engine: Engine,
-    workflow: str | None,
-    status: str | None,
-    limit: int,
-    offset: int,
-    *,
-    correlation_id: str | None = None,
-    since: int | None = None,
-    until: int | None = None,
-) -> list[RunSummary]:
+def list_runs(engine: Engine, filters: Filters, limit: int | None = None, offset: int = 0) -> list[RunSummary]:
     """Root runs, newest first."""
-    ids = run_ids(engine, Filters(workflow, status, correlation_id, since, until))
-    return list(summaries(engine, islice(ids, offset, offset + limit)))
+    ids = islice(_run_ids(engine, filters), offset, None if limit is None else offset + limit)
+    return list(_summaries(engine, ids))
 
 
-def search_runs(
-    engine: Engine,
-    text: str,
-    workflow: str,
-    status: str,
-    limit: int,
-    offset: int,
-    *,
-    since: int | None = None,
-    until: int | None = None,
-) -> list[RunSummary]:
+def search_runs(engine: Engine, text: str, filters: Filters, limit: int, offset: int) -> list[RunSummary]:
     """The runs with some text as their correlation id, and then recent ones whose ids contain it in any case.
 
     A whole id also finds an older run and a child run.
     """
-    filters, folded = Filters(workflow, status, None, since, until), text.casefold()
-    correlated = dict.fromkeys(islice(run_ids(engine, filters._replace(correlation_id=text)), offset + limit))
-    recent = islice(run_ids(engine, filters), _RUNS_SEARCHED)
+    folded = text.casefold()
+    correlated = dict.fromkeys(islice(_run_ids(engine, filters._replace(correlation_id=text)), offset + limit))
+    recent = islice(_run_ids(engine, filters), _RUNS_SEARCHED)
     similar = (id for id in recent if folded in id.casefold() and id not in correlated)
     ids = list(islice(chain(correlated, similar), offset, offset + limit))
     if not (ids or offset or any(filters)):
         with suppress(NotFound, msgspec.DecodeError):
             return [open_history(engine, text).summary()]
-    return list(summaries(engine, ids))
+    return list(_summaries(engine, ids))
 
 
 def is_run(engine: Engine, task_id: str) -> bool:

@@ -50,7 +50,7 @@ def test_a_search_takes_a_correlation_id_or_a_part_of_an_id_in_any_case(workflow
     start("Payout-7", "payout-7")
     start("other", "payout-7")
     start("PAYOUT-77")
-    ids = [run.id for run in records.search_runs(current_engine(), "payout-7", "", "", 10, 0)]
+    ids = [run.id for run in records.search_runs(current_engine(), "payout-7", records.Filters(), 10, 0)]
     assert (sorted(ids[:2]), ids[2:]) == (["Payout-7", "other"], ["PAYOUT-77"])
 
 
