@@ -25,6 +25,7 @@ def test_a_run_is_found_paused_resumed_and_deleted(fleet):
     assert json.loads(fleet.cli("pause", run.id, "--json").stdout)["status"] == "PAUSED"
     assert fleet.cli("resume", run.id).stderr == "resumed\n"
     orchestrator.cancel(run)
+    fleet.finish(run)
     assert fleet.cli("delete", run.id, "--dry-run").stderr == "would delete 1 run\n"
     assert fleet.cli("delete", run.id).stderr == "deleted\n"
     assert orchestrator.list_runs(correlation_id="CLI-1") == []

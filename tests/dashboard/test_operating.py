@@ -106,7 +106,7 @@ def test_a_download_that_cannot_be_finished_does_not_pass_for_whole(fleet, site)
     orchestrator.delete(run_id)
 
 
-def test_flowers_rows_lead_to_their_runs_and_its_terminate_cancels_one(fleet, site, page):
+def test_flowers_rows_lead_to_their_runs_and_its_terminate_cancels_one(fleet, site, page, open_tab):
     site.await_events()
     run = fleet.start(workflow(fork(work("held", hold="terminated")), name="linked"), task_id="linked run")
     [row] = until(lambda: site.tasks("name:linked.held state:STARTED"))
@@ -118,6 +118,7 @@ def test_flowers_rows_lead_to_their_runs_and_its_terminate_cancels_one(fleet, si
     page.get_by_role("button", name="Terminate").click()
     assert fleet.finish(run)["status"] == "TERMINATED"
     fleet.release("terminated")
+    page = open_tab(site.url)  # since Flower reloads the first some seconds after that button
     page.visit(f"/task/{run.id}")
     page.get_by_role("link", name="Open run").click()
     expect(page.locator("h1")).to_have_text("linked terminated")

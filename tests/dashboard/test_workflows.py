@@ -35,6 +35,7 @@ def test_a_workflows_page_has_its_description_inputs_versions_and_structure(flee
     assert json.loads(page.get_by_label("Input").input_value()) == {"order": "", "currency": "EUR"}
     assert "p1n-c0de" not in page.content() and "t0ken" not in page.content()
     expect(page.locator(".box b")).to_have_text(["fork", "a", "b", "fork_join"])
+    page.wait_for_load_state()  # for its styles
     a, b = (page.locator(".paths .box").nth(n).bounding_box() for n in (0, 1))
     assert a["y"] == b["y"] and a["x"] + a["width"] < b["x"]
 

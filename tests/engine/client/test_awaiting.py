@@ -23,12 +23,12 @@ async def subscribed(fleet, count):
 
 def test_many_waits_share_one_thread_and_one_connection_and_leave_neither(fleet):
     runs = [fleet.start(APPROVAL, {"n": Decimal(n)}, task_id=f"awaited-{n}") for n in range(30)]
-    before = len(fleet.client.client_list("pubsub"))
 
     async def serve():
         waits = asyncio.gather(*runs)
         await subscribed(fleet, 30)
-        assert len(watchers()) == 1 and len(fleet.client.client_list("pubsub")) <= before + 1
+        until(lambda: len(watchers()) == 1)  # that of an earlier test may yet have to end
+        assert "30" in [client["sub"] for client in fleet.client.client_list("pubsub")]
         for run in runs:
             orchestrator.signal(run, "approve")
         return await waits, await runs[0]

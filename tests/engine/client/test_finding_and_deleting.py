@@ -128,6 +128,7 @@ def test_a_task_that_ends_after_its_run_was_deleted_brings_nothing_back(fleet):
     run = fleet.start(workflow(work("pay", hold="go")))
     fleet.await_starts("pay")
     orchestrator.cancel(run)
+    fleet.finish(run)
     orchestrator.delete(run)
     fleet.release("go")
     fleet.assert_no_leaks()

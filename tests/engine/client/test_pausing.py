@@ -119,7 +119,11 @@ def test_a_paused_run_makes_way_at_a_limiter_and_keeps_to_it_afterwards(fleet):
 
 
 def test_a_branch_that_fails_during_a_pause_still_fails_the_run(fleet):
-    run = paused_at(fleet, "pay", workflow(fork(work("pay", hold="go", fail=1), wait("approve"))))
+    run = fleet.start(workflow(fork(work("pay", hold="go", fail=1), wait("approve"))))
+    fleet.await_starts("pay")
+    fleet.await_status(run, "approve", "IN_PROGRESS")
+    assert orchestrator.pause(run)
+    fleet.release("go")
     assert statuses(fleet.finish(run))["approve"] == "CANCELED"
     orchestrator.retry(run)
     orchestrator.signal(run, "approve")
