@@ -4,11 +4,10 @@ import logging
 
 from msgspec.structs import replace
 
-from orchestrator.engine.interpreter import counting, runs
+from orchestrator.engine.interpreter import counting, runs, undoing
 from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.errors import InvalidDefinition, NotFound, WrongArguments, shortened
 from orchestrator.plan import Call, Failure, Fault, Node, OnTimeout, Rules, RunStatus, Step, StepStatus, Tolerance, Try
-from orchestrator.plan.undo import UNDO, UNDO_PLAN
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import (
     Attempt,
@@ -18,7 +17,6 @@ from orchestrator.store.format.cursor import (
     ForkFrame,
     Passing,
     Phase,
-    ProgramCounter,
     RunFrame,
     StepFrame,
     TryFrame,
@@ -77,7 +75,7 @@ def fail(lane: ActiveLane, failure: Failure, *, depth: int | None = None, retry_
             case DetourFrame() as frame:
                 _abandon(lane, passing)
                 if isinstance(frame, UndoFrame):
-                    passing = _end_undo(lane, frame.passing.failure, passing)
+                    passing = undoing.end(lane, frame, passing)
             case None:
                 lane.pending.cancel_forks(fork.position for fork in cursor.unfinished_forks)
                 lane.pending.put(fields.FAILURE, lane.id, passing)
@@ -107,11 +105,9 @@ def _close(lane: ActiveLane, status: StepStatus, output: Json = None, reason: st
 
 def _fail_run(lane: ActiveLane, frame: RunFrame, failure: Failure, retry_point: bytes) -> Failure | Ended | None:
     """End the run. Of a child run, return the failure of the step that started it, if it has one."""
-    listed = 0 if frame.caller else lane.reader.get(fields.UNDOS_LISTED) or 0
-    if not frame.caller and (
-        lane.pending.request.undos or (listed and listed > (lane.reader.get(fields.UNDOS_TAKEN) or 0))
-    ):
-        _begin_undo(lane, Passing(failure, fields.CURSOR.decode(retry_point)))
+    listed = 0 if frame.caller else undoing.count_listed(lane)
+    if not frame.caller and undoing.is_due(lane, listed):
+        undoing.begin(lane, failure, retry_point)
         return None
     status, ending = failure.run_status, failure.ending
     reason = ending.reason if ending else failure.reason
@@ -131,23 +127,6 @@ def _fail_run(lane: ActiveLane, frame: RunFrame, failure: Failure, retry_point: 
         return None
     except Fault as fault:
         return fault.failure
-
-
-def _begin_undo(lane: ActiveLane, passing: Passing) -> None:
-    cursor = lane.cursor
-    lane.pending.request.resumes = True  # or a paused run could be neither cancelled nor timed out
-    cursor.frames.append(UndoFrame(cursor.pc, passing))
-    cursor.pc = ProgramCounter(cursor.pc.run, UNDO, f"{lane.id}.u{cursor.manual_retries}_", UNDO_PLAN.body.id)
-
-
-def _end_undo(lane: ActiveLane, first: Failure, last: Failure) -> Failure:
-    """The run ends for the reason that it had, and that of any undo that failed."""
-    lane.pending.put(fields.UNDOS_TAKEN, "", lane.reader.get(fields.UNDOS_LISTED) or 0)
-    return (
-        first
-        if last.reason == first.reason
-        else replace(first, message=f"{first.message}; an undo failed too: {last.reason}")
-    )
 
 
 def _fail_step(lane: ActiveLane, frame: StepFrame, failure: Failure, retry_point: bytes) -> Failure | None:

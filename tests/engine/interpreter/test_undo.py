@@ -135,6 +135,13 @@ def test_a_do_that_was_stopped_with_no_outcome_is_named_in_the_reason(workflows,
     assert (failure.reason.partition("; ")[2], noted) == ("stopped partway, and so not undone: group", [])
 
 
+def test_a_long_reason_is_not_taken_for_that_of_a_failed_undo(workflows):
+    workflows.task(add, Declined("long " * 1000))
+    stopped = undoable(group(same.s(), wait_for("never")), note.s())
+    reason = failure_of(group(stopped, add.s(1, 1).set(countdown=60)).set(fail_fast=True)).reason
+    assert reason.endswith("and so not undone: group_2") and "an undo failed" not in reason
+
+
 def test_a_task_that_replaced_itself_late_is_not_undone_and_a_retry_does_not_repeat_it(fleet):
     do = signature("work_and_become", (work("card"),), {"key": "decide", "hold": "decide"})
     run = start_workflow.delay(undoable(do, work("undo")))

@@ -1,0 +1,36 @@
+"""How a run that has failed turns to its undos, and back to its failure. nodes/undos.py does what lies between."""
+
+from msgspec.structs import replace
+
+from orchestrator.engine.interpreter.lane import ActiveLane
+from orchestrator.errors import shortened
+from orchestrator.plan import Failure
+from orchestrator.plan.undo import UNDO, UNDO_PLAN
+from orchestrator.store.format import fields
+from orchestrator.store.format.cursor import Passing, ProgramCounter, UndoFrame
+
+
+def count_listed(lane: ActiveLane) -> int:
+    return lane.reader.get(fields.UNDOS_LISTED) or 0
+
+
+def is_due(lane: ActiveLane, listed: int) -> bool:
+    """Whether there are undoable steps that no earlier failure has dealt with."""
+    return bool(lane.pending.request.undos or (listed and listed > (lane.reader.get(fields.UNDOS_TAKEN) or 0)))
+
+
+def begin(lane: ActiveLane, failure: Failure, retry_point: bytes) -> None:
+    cursor = lane.cursor
+    lane.pending.request.resumes = True  # or a paused run could be neither cancelled nor timed out
+    cursor.frames.append(UndoFrame(cursor.pc, Passing(failure, fields.CURSOR.decode(retry_point))))
+    cursor.pc = ProgramCounter(cursor.pc.run, UNDO, f"{lane.id}.u{cursor.manual_retries}_", UNDO_PLAN.body.id)
+
+
+def end(lane: ActiveLane, frame: UndoFrame, last: Failure) -> Failure:
+    """The run ends for the reason that it had, and that of any undo that failed. If none did, `last` is the run's own
+    failure again, as `failures.fail` has cut it."""
+    lane.pending.put(fields.UNDOS_TAKEN, "", count_listed(lane))
+    first = frame.passing.failure
+    if (last.trail, last.message) == (first.trail, shortened(first.message)):
+        return first
+    return replace(first, message=f"{first.message}; an undo failed too: {last.reason}")
