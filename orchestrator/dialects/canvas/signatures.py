@@ -1,6 +1,7 @@
 """How what is set on a chain, a group or a chord reaches the signatures in it. These are Celery's rules."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from celery import Signature, Task, group
@@ -96,9 +97,9 @@ def parts_of(one: Any, outer: Given, later: tuple[int, ...]) -> Iterator[Part]:
         yield Part(one, outer)
 
 
-def _chain_parts(chain: Any, given: Given, later: tuple[int, ...]) -> Iterator[Part]:
+def _chain_parts(whole: Any, given: Given, later: tuple[int, ...]) -> Iterator[Part]:
     """Its arguments and options are for its first part, its id and links for its last, and its errbacks for all."""
-    written = [_unrolled(as_signature(one)) for one in chain["kwargs"]["tasks"]]
+    written = [_unrolled(as_signature(one)) for one in whole["kwargs"]["tasks"]]
     steps = [one for one in written if not _is_empty(one)] or written[-1:]
     for index, step in enumerate(steps):
         own = Given(errbacks=given.errbacks, passed=later)
@@ -145,6 +146,16 @@ def body_of(parts: list[Part]) -> tuple[Any, Given]:
     one, outer, _ = next(part for part in parts if not part.is_header)
     given = merged(one, outer, {})
     if kind_of(one) == "group":
-        for member in map(as_signature, one["kwargs"]["tasks"]):
-            given = given._replace(errbacks=_added(given.errbacks, merged(member, Given(), {}).errbacks))
+        of_members = (merged(as_signature(member), Given(), {}).errbacks for member in one["kwargs"]["tasks"])
+        given = given._replace(errbacks=tuple(_distinct(chain(given.errbacks, *of_members))))
     return one, given
+
+
+def _distinct(signatures: Iterable[Any]) -> Iterator[Any]:
+    """They have no hash, and every member of a wide group may bring its own, so only those that print alike are
+    compared."""
+    by_text: dict[str, list[Any]] = {}
+    for one in map(as_signature, signatures):
+        if one not in (alike := by_text.setdefault(repr(sorted(one.items())), [])):
+            alike.append(one)
+            yield one

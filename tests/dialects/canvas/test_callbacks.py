@@ -5,6 +5,7 @@ from celery import chain, chord, group, shared_task
 from celery.exceptions import ChordError, TimeLimitExceeded
 
 from orchestrator.canvas import each, within
+from orchestrator.dialects.canvas import for_one_run
 from tests.support import canvas
 from tests.support.canvas import Declined, add, decline, failure_of, note, result_of, same
 from tests.support.conductor import statuses
@@ -65,6 +66,27 @@ def test_an_errback_can_look_up_the_failure_of_a_task_that_was_given_no_id(noted
 def test_a_failed_header_is_told_once_to_the_errbacks_of_the_body(noted):
     failure_of(chord([decline.s(), decline.s(), same.s()], note.s("body").on_error(told.s())))
     assert [call[:1] + call[2:4] for call in noted] == [("note", ChordError, Declined)]
+
+
+def test_a_failed_header_is_told_to_each_distinct_errback_of_a_group_that_is_its_body(noted):
+    body = group(same.s().on_error(note.si(name)) for name in "aba")
+    failure_of(chord([decline.s(), same.s()], body))
+    assert sorted(noted) == [("a",), ("b",)]
+
+
+def test_the_errbacks_of_a_wide_body_are_not_all_compared_with_each_other():
+    compared = []
+
+    class Name(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            compared.append(other)
+            return super().__eq__(other)
+
+    body = group([same.s().on_error(note.si(Name(number))) for number in range(200)])
+    for_one_run(chord([same.s(), same.s()], body), has_input=False)
+    assert len(compared) < 1000
 
 
 def test_a_chains_errback_is_called_once_whichever_group_fails(noted):
