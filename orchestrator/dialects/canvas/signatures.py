@@ -65,9 +65,8 @@ def merged(one: Any, outer: Given, keywords: Mapping[str, Any]) -> Given:
     kwargs = keywords if is_immutable or not outer.kwargs else {**keywords, **outer.kwargs}
     options, links, errbacks = outer.options, outer.links, outer.errbacks
     if own:
-        kept = {
-            name: own[name] for name in ("task_id", "stamped_headers", *own.get("stamped_headers", ())) if name in own
-        }
+        stamps = own.get("stamped_headers") or ()
+        kept = {name: own[name] for name in ("task_id", "stamped_headers", *stamps) if name in own}
         options = without({**own, **options, **kept}, *_CALLBACKS)
         links, errbacks = _added(own.get("link"), links), _added(own.get("link_error"), errbacks)
     return Given(args, kwargs, options, links, errbacks, is_immutable or outer.immutable, outer.passed)

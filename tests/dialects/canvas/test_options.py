@@ -67,6 +67,10 @@ def test_headers_and_stamps_go_over_the_runs(workflows):
     assert run.get() == ["b", "a", {"batch": 7}]
 
 
+def test_an_option_that_is_none_is_not_set(workflows):
+    assert result_of(same.s(1).set(stamped_headers=None, queue=None, expires=None)) == 1
+
+
 def test_stamps_reach_the_tasks_inside_each(workflows):
     canvas = same.s([1]) | each(request_field.s("stamps"))
     canvas.stamp(batch=7)
