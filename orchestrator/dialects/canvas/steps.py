@@ -37,7 +37,9 @@ def task(
         call = own.get(HIDDEN, own)
         given = {"args": call.get("args", []), "kwargs": call.get("kwargs", {})}
         if isinstance(before, dict):
-            given["failed"] = before
+            given["failed"] = before.get(HIDDEN, before)
+            if HIDDEN in before:
+                return {HIDDEN: given}
         elif before:
             given["args"] = [before[0], *given["args"]]
         return {HIDDEN: given} if HIDDEN in own else given
@@ -94,17 +96,20 @@ def wait_for(name: str, values: Expr[Json]) -> plan.Wait:
 
 
 def told_to_errbacks(scope: Scope, failure: plan.Failure, request: Json, *, is_header: bool) -> Json:
-    """A failure as `actions/exceptions.py` hands it to an errback."""
+    """A failure as `actions/exceptions.py` hands it to an errback. Arguments that were hidden stay so."""
     step = scope.failed_step(failure)
     record, given = step and step.record(), step.input if step and not is_header else {}
     known = {"id": record.id, "task": record.kind, "retries": record.retries} if record else {"id": scope.run.id}
+    call: Json = given.get(HIDDEN, given)
+    arguments = {key: call[key] for key in ("args", "kwargs") if key in call}
     told = {
-        "request": known | {key: given[key] for key in ("args", "kwargs") if key in given} | request,
+        "request": known | arguments | request | {"root_id": scope.run.root_id},
         "exception": failure.exception or _stand_in(failure),
         "traceback": step.traceback if step else "",
     }
-    told["request"]["root_id"] = scope.run.root_id
-    return told | {"member": known["id"]} if is_header else told
+    if is_header:
+        told["member"] = known["id"]
+    return {HIDDEN: told} if HIDDEN in given else told
 
 
 def _stand_in(failure: plan.Failure) -> Json:

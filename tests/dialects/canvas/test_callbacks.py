@@ -58,6 +58,11 @@ def test_an_errback_is_called_in_the_form_that_it_is_written_in(noted, errback, 
     assert (noted, failure.reason) == ([wanted], "decline: Declined: ('no funds', 402)")
 
 
+def test_an_errback_gets_arguments_that_the_record_hides(workflows, noted):
+    record = workflows.run(decline.s("correct horse").set(argsrepr="(hidden)").on_error(told.s()))
+    assert [call[1] for call in noted] == [["correct horse"]] and "correct horse" not in repr(record)
+
+
 def test_an_errback_can_look_up_the_failure_of_a_task_that_was_given_no_id(noted):
     failure_of(decline.s().on_error(looks_up.s()))
     assert [call[1] for call in noted] == ["FAILURE"]
