@@ -21,6 +21,13 @@ def told(request, exc, traceback, *own):
     )
 
 
+@shared_task(name="told_at_second_try", autoretry_for=(OSError,))
+def told_at_second_try(request, exc, traceback, own):
+    canvas.noted.append((type(exc), own))
+    if len(canvas.noted) < 2:
+        raise OSError("the pager is down")
+
+
 @shared_task(name="looks_up", bind=True)
 def looks_up(self, task_id):
     result = self.app.AsyncResult(task_id)
@@ -61,6 +68,11 @@ def test_an_errback_is_called_in_the_form_that_it_is_written_in(noted, errback, 
 def test_an_errback_gets_arguments_that_the_record_hides(workflows, noted):
     record = workflows.run(decline.s("correct horse").set(argsrepr="(hidden)").on_error(told.s()))
     assert [call[1] for call in noted] == [["correct horse"]] and "correct horse" not in repr(record)
+
+
+def test_an_errback_that_retries_is_told_the_same_again(noted):
+    failure_of(decline.s().on_error(told_at_second_try.s("own")))
+    assert noted == [(Declined, "own")] * 2
 
 
 def test_an_errback_can_look_up_the_failure_of_a_task_that_was_given_no_id(noted):
