@@ -124,8 +124,9 @@ class Call(Step):
     task: str | None = None  # the Celery task, where it is known at load, so that chains can be routed ahead
     routing: Routing = ()  # likewise
     timing: Callable[[Scope, float], Timing] | None = None  # gets the time when the step became due
-    # Gets what its task gave to `self.replace()`, or else its result and what it gave to `self.add_to_chord()`.
-    replace: Callable[[Scope, Any, Json, list[Any]], Replacement] | None = None
+    replace: Callable[[Scope, Any], Replacement] | None = None  # gets what its task gave to `self.replace()`
+    # Gets its task's result, and all that it gave to `self.add_to_chord()`.
+    add_members: Callable[[Json, list[Any]], Replacement] | None = None
     input_is_static: bool = False  # it depends only on constants, the run's input and the branch's item
     awaits_signal: bool = False  # after the work, the step stays open until a signal completes it
     # For polling. Gets the input, an output and how many there have been, and gives the seconds until the work is

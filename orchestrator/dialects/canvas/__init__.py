@@ -15,14 +15,14 @@ from orchestrator.dialects.canvas import engine_only, shapes
 from orchestrator.dialects.canvas.builder import Builder, walk
 from orchestrator.dialects.canvas.options import resembles_policy
 from orchestrator.dialects.canvas.reading import Reader
-from orchestrator.dialects.canvas.replacing import NAME, source_of
+from orchestrator.dialects.canvas.shapes import DIALECT, source_of
 from orchestrator.dialects.canvas.signatures import Given
 from orchestrator.dialects.refusals import refusal
 from orchestrator.errors import WrongArguments
 from orchestrator.plan import Launch, Scope, Source, Workflow
 from orchestrator.values import NOTHING, Json
 
-NAMES = (NAME,)
+NAMES = (DIALECT,)
 
 _TASKS_IN_A_NAME = 3
 
@@ -42,7 +42,7 @@ def for_many_runs(canvas: Any, name: str, version: str) -> Source:
         shape, values = Reader(for_many_runs=True).whole(canvas, Given(passed=(0, 1)))
     except WrongArguments as error:
         raise refusal(str(error)) from None
-    return Source(NAME, {"name": name, "version": version, **source_of(shape).document, "values": values})
+    return Source(DIALECT, {"name": name, "version": version, **source_of(shape).document, "values": values})
 
 
 def recognise(document: Json) -> str | None:
@@ -78,4 +78,4 @@ def _begin(launch: Launch) -> Launch:
 def _name_of(shape: shapes.Shape) -> str:
     """After its first few tasks, without their modules."""
     named = (one for one in walk(shape) if isinstance(one, shapes.Task | shapes.WaitFor))
-    return "+".join(list(dict.fromkeys(one.name.rpartition(".")[2] for one in named))[:_TASKS_IN_A_NAME]) or NAME
+    return "+".join(list(dict.fromkeys(one.name.rpartition(".")[2] for one in named))[:_TASKS_IN_A_NAME]) or DIALECT

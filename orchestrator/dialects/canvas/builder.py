@@ -117,10 +117,13 @@ class Builder:
 
     def _task(self, shape: shapes.Task, place: Place) -> plan.Call:
         name = self._name(shape.name)
-        replace = partial(replacing.replacement, name.removesuffix(self._origin), place.values)
-        return steps.task(
-            shape, name, place.values, place.results, replace, may_add=place.ends_member, is_followed=place.is_followed
+        call = steps.task(
+            shape, name, place.values, place.results, may_add=place.ends_member, is_followed=place.is_followed
         )
+        short_name = name.removesuffix(self._origin)  # so that names do not grow with each replacement
+        call.replace = partial(replacing.replace, short_name, place.values)
+        call.add_members = partial(replacing.add_members, short_name)
+        return call
 
     def _map(self, task: shapes.Task, place: Place) -> plan.Loop:
         """Celery calls the task for one item after another. Here each call is a step, so none is repeated."""

@@ -5,10 +5,11 @@ Its values are a tree beside it. Each shape says what its own part of that tree 
 
 from __future__ import annotations
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
-from orchestrator.plan import Routing
+from orchestrator.plan import Routing, Source
 
+DIALECT = "canvas"
 HIDDEN = "_masked"  # the key around a task's arguments, if its signature hides them; no record shows its value
 
 
@@ -91,3 +92,8 @@ class Value(_Shape, frozen=True, tag="value"):
 
 
 Shape = Task | Chain | Group | Each | Map | Within | WaitFor | Undoable | Link | LinkError | Value
+
+
+def source_of(shape: Shape, replaced: str = "") -> Source:
+    """`replaced` is the name of the step that it runs in place of, if any."""
+    return Source(DIALECT, {"canvas": to_builtins(shape)}, replaced)

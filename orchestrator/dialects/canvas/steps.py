@@ -4,16 +4,11 @@
 None where they have yet to be taken from the run's input or the member's item, and a dict on the way to an errback.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 from orchestrator import plan
 from orchestrator.dialects.canvas import shapes
 from orchestrator.dialects.canvas.shapes import HIDDEN
 from orchestrator.plan import Expr, Fault, Scope, StepStatus
 from orchestrator.values import Json
-
-Replace = Callable[[Scope, Any, Json, list[Any]], plan.Replacement]
 
 _KEYS = frozenset({"args", "kwargs", "failed"})
 
@@ -23,14 +18,7 @@ def pass_on(scope: Scope, output: Json) -> None:
 
 
 def task(
-    shape: shapes.Task,
-    name: str,
-    values: Expr[Json],
-    results: Expr[Json],
-    replace: Replace,
-    *,
-    may_add: bool,
-    is_followed: bool,
+    shape: shapes.Task, name: str, values: Expr[Json], results: Expr[Json], *, may_add: bool, is_followed: bool
 ) -> plan.Call:
     def read_input(scope: Scope) -> Json:
         own, before = values(scope), () if shape.immutable else results(scope)
@@ -48,8 +36,17 @@ def task(
         if isinstance(given, dict) and isinstance(call := given.get(HIDDEN, given), dict) and call.keys() <= _KEYS:
             args, kwargs = call.get("args", []), call.get("kwargs", {})
             if isinstance(args, list) and isinstance(kwargs, dict):
-                own = shape.routing, values(scope).get("request", {}), may_add, is_followed, call.get("failed")
-                return plan.Task(shape.name, kwargs, tuple(args), "", (), True, *own)
+                return plan.Task(
+                    shape.name,
+                    kwargs,
+                    tuple(args),
+                    is_exact=True,
+                    routing=shape.routing,
+                    request=values(scope).get("request", {}),
+                    may_add=may_add,
+                    is_followed=is_followed,
+                    failed=call.get("failed"),
+                )
         # Only an operator's correction can get here.
         cause = 'the input of a task in a canvas should be {"args": [...], "kwargs": {...}}'
         raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
@@ -65,7 +62,6 @@ def task(
         work=work,
         timing=(lambda scope, due: timing(values(scope)["timing"], due)) if shape.is_timed else None,
         after=pass_on,
-        replace=replace,
     )
 
 

@@ -98,16 +98,16 @@ def _with_secrets(lane: ActiveLane, call: RunCall, secrets: list[str]) -> Json:
 
 
 def _run_task(lane: ActiveLane, call: RunCall, runner: Runner, task: Task, message: Any) -> Json | Replacement:
-    request, make_replacement = _task_request(lane, call, task, message), call.node.replace
+    request, node = _task_request(lane, call, task, message), call.node
     try:
         result = runner.run(task, request)
     except Replaced as replaced:
-        if not make_replacement:
+        if not node.replace:
             cause = "self.replace() works in a canvas, and not in a file's step; put the fork in the workflow"
             raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR) from None
-        return make_replacement(lane.scope, replaced.canvas, None, [])
+        return node.replace(lane.scope, replaced.canvas)
     added = request.get("workflow_added")
-    return make_replacement(lane.scope, None, result, added) if added and make_replacement else result
+    return node.add_members(result, added) if added and node.add_members else result
 
 
 def _masked(failure: Failure, secrets: list[str], hidden: list[str]) -> Failure:
