@@ -1,6 +1,7 @@
 """Every place where we reach past Celery's and kombu's public interfaces. tests/test_celery_internals.py pins each."""
 
 from orchestrator.celery_internals.canvas import (
+    ACCUMULATE_TASK,
     argument_check,
     exception_from,
     keep_options_of_groups,
@@ -40,6 +41,7 @@ from orchestrator.celery_internals.workers import (
 )
 
 __all__ = [
+    "ACCUMULATE_TASK",
     "LONGEST_REPR",
     "ROUTING_OPTIONS",
     "ChainCleared",

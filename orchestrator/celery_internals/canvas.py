@@ -9,6 +9,8 @@ from celery.app.task import Context
 from celery.backends.base import Backend
 from celery.utils.functional import arity_greater
 
+ACCUMULATE_TASK = "celery.accumulate"  # every app has it; with `index=0` it returns its first argument
+
 
 def keep_options_of_groups(is_kept: Callable[[str], bool]) -> None:
     """A chord takes the members of its header and drops that group, options and all, and so does a group of one group.

@@ -87,8 +87,7 @@ class Reader:
         if given.errbacks:
             read = self._with_errbacks(read, given.errbacks, _id_in(given))
         if given.links:
-            callbacks = _together(self._read(link, Given(passed=self._later)) for link in given.links)
-            read = Read(shapes.Link(read.shape, callbacks.shape), {"body": read.values, "callbacks": callbacks.values})
+            read = with_callbacks(read, (self._read(link, Given(passed=self._later)) for link in given.links))
         return read
 
     def _with_errbacks(
@@ -223,6 +222,11 @@ class Reader:
         parts = iter(lambda: list(islice(items, written["n"])), [])
         shape, values = _together(self._map(written["task"], map(list, part), given) for part in parts)
         return Read(shape, values | {"policy": policy})
+
+
+def with_callbacks(body: Read[shapes.Shape], callbacks: Iterable[Read[shapes.Shape]]) -> Read[shapes.Shape]:
+    shape, values = _together(callbacks)
+    return Read(shapes.Link(body.shape, shape), {"body": body.values, "callbacks": values})
 
 
 def _id_in(given: Given) -> dict[str, str]:

@@ -5,15 +5,17 @@ from typing import Any
 import msgspec
 from celery import group
 
+from orchestrator.celery_internals import ACCUMULATE_TASK
 from orchestrator.dialects.canvas import shapes
-from orchestrator.dialects.canvas.reading import Read, Reader
+from orchestrator.dialects.canvas.options import of_task
+from orchestrator.dialects.canvas.reading import Read, Reader, with_callbacks
 from orchestrator.dialects.canvas.signatures import Given, as_signature, kind_of, parts_of
 from orchestrator.plan import Expr, Replacement, Scope
 from orchestrator.values import Json
 
 
 def replace(step: str, values: Expr[Json], scope: Scope, canvas: Any) -> Replacement:
-    read = _in_place_of(values(scope).get("request", {}).get("id"), canvas)
+    read = _in_place_of(values(scope).get("request", {}), canvas)
     return _replacement(step, read, note={"replacedBy": canvas["task"]})
 
 
@@ -28,7 +30,16 @@ def _replacement(step: str, read: Read[shapes.Shape], note: Json) -> Replacement
     return Replacement(shapes.source_of(read.shape, step), arguments=[read.values], data=[], note=note)
 
 
-def _in_place_of(task_id: str | None, canvas: Any) -> Read[shapes.Shape]:
-    """As in Celery, its last task takes over the id that the replaced one was given."""
-    ends_in_task = task_id and not kind_of([*parts_of(as_signature(canvas), Given(), ())][-1].signature)
-    return Reader().whole(canvas, Given(options={"task_id": task_id} if ends_in_task else {}, passed=(0,)))
+def _in_place_of(request: Json, canvas: Any) -> Read[shapes.Shape]:
+    """As in Celery, its last task takes over the id that the replaced one was given. If it ends in anything else,
+    Celery's own task for that stores the result under the id."""
+    if "id" not in request:
+        return Reader().whole(canvas, Given(passed=(0,)))
+    inherited = {"task_id": request["id"]}
+    if not kind_of([*parts_of(as_signature(canvas), Given(), ())][-1].signature):
+        return Reader().whole(canvas, Given(options=inherited, passed=(0,)))
+    body = Reader().whole(canvas, Given(passed=(0,)))
+    if request["ignore_result"]:
+        return body
+    storing = Read(shapes.Task(ACCUMULATE_TASK), {"kwargs": {"index": 0}, "request": of_task(inherited).request})
+    return with_callbacks(body, [storing])

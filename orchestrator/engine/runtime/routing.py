@@ -56,7 +56,7 @@ def bindings_of(queues: Iterable[Any]) -> Iterator[tuple[str, str]]:
 
 
 def is_workers_own(task: str) -> bool:
-    """Whether a task is Celery's or the engine's, which no step may call."""
+    """Whether a task is Celery's or the engine's, which no workflow may name."""
     return task.startswith((TASK_PREFIX, "celery."))
 
 
@@ -75,7 +75,8 @@ class Router:
 
     def task(self, name: str) -> Any:
         """The task of that name, if this process has it."""
-        return standins.tasks.get(name) or (None if is_workers_own(name) else self._tasks.get(name))
+        may_run = not is_workers_own(name) or name == celery_internals.ACCUMULATE_TASK  # which ends some replacements
+        return standins.tasks.get(name) or (self._tasks.get(name) if may_run else None)
 
     def route(self, name: str | None = None) -> str:
         """A task's route as far as its name tells, or with no name that of the engine's own work."""

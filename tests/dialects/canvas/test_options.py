@@ -106,6 +106,13 @@ def test_a_frozen_canvas_answers_the_handle_that_freezing_gave(fleet):
     assert result_of(canvas) == handle.get(timeout=60) == 5
 
 
+def test_a_frozen_task_that_is_replaced_with_a_group_answers_its_handle(fleet):
+    task = fleet.app.signature
+    canvas = task("become", (group(task("same", (1,)), task("same", (2,))),))
+    handle = canvas.freeze()
+    assert result_of(canvas) == handle.get(timeout=60) == [1, 2]
+
+
 def test_a_signatures_priority_wins_over_the_runs(fleet):
     canvas = group(request_field.s("delivery_info").set(priority=3), request_field.s("delivery_info"))
     infos = start_workflow.apply_async((canvas,), priority=6).get(timeout=60)

@@ -84,6 +84,14 @@ def test_the_replacement_takes_over_a_given_id():
     assert result_of(become.s(same.s() | request_field.s("id")).set(task_id="mine")) == "mine"
 
 
+@pytest.mark.parametrize(
+    ("canvas", "wanted"), [(group(same.s(1), same.s(2)), [1, 2]), (wait_for("approval", timeout=1, default="no"), "no")]
+)
+def test_a_replacement_that_ends_in_no_task_has_its_result_stored_under_that_id(canvas, wanted):
+    assert result_of(become.s(canvas).set(task_id="mine") | same.s()) == wanted
+    assert orchestrator.start_workflow.app.AsyncResult("mine").result == wanted
+
+
 def test_a_wait_in_a_replacement_keeps_its_name(workflows):
     review = become.s(wait_for("approval", timeout=60, default="no"))
     assert workflows.run(review, signals={"approval": "yes"})["output"] == "yes"
