@@ -18,7 +18,7 @@ _PLACE = re.compile(r"(?P<module>[\w./-]+?)(\.py)?:(?P<attribute>\w+(\.\w+)*)")
 def module_of(place: str) -> str | None:
     """None unless the text is `module:attribute`. The module may be written as its file."""
     found = _PLACE.fullmatch(place)
-    return found and found["module"].strip("./").replace("/", ".")
+    return found and found["module"].removeprefix("./").replace("/", ".")
 
 
 def is_python(path: Path) -> bool:
@@ -31,8 +31,11 @@ def is_python(path: Path) -> bool:
 
 
 def imported(place: str) -> Any:
+    module = module_of(place) or ""
+    if module.startswith("."):
+        raise refusal("a module is named from the current folder down; go to its folder, or put that in PYTHONPATH")
     try:
-        found = import_from_cwd(module_of(place))
+        found = import_from_cwd(module)
     except Exception as error:  # whatever the module raises as it runs
         where = traceback.extract_tb(error.__traceback__)[-1]
         line = "" if where.filename.startswith("<") else f" ({where.filename}, line {where.lineno})"

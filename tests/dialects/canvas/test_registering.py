@@ -94,6 +94,12 @@ def test_check_and_explain_take_one_too(command):
     )
 
 
+def test_a_module_in_another_folder_is_not_taken_for_its_namesake_in_this_one(command):
+    report = command("check", "../flows.py:doubles", "/flows.py:doubles").stderr
+    assert report.count("from the current folder down") == 2
+    assert "ok: workflow doubles" in command("check", "./flows.py:doubles").stderr
+
+
 def test_mypy_knows_the_arguments_of_a_start(tmp_path):
     lines = [
         "from celery import chord  # type: ignore[import-untyped]",
