@@ -30,9 +30,8 @@ class EngineOnly(Signature):
     def stamp(self, visitor: Any = None, append_stamps: bool = False, **headers: Any) -> Self:
         self.stamp_links(visitor, append_stamps, **headers)
         written = self.kwargs[WRITTEN]
-        for canvas in [written[key] for key in ("canvas", "do", "undo") if key in written] + written.get(
-            "canvases", []
-        ):
+        inner = written.get("canvases") or [written[key] for key in ("canvas", "do", "undo") if key in written]
+        for canvas in inner:
             as_signature(canvas).stamp(visitor, append_stamps, **headers)
         return self
 

@@ -12,7 +12,9 @@ def _policy(written: Json) -> ForkPolicy:
     """By default the other members finish when one fails, as in Celery."""
     most = FailureLimit.read(written["max_failures"]) if "max_failures" in written else None
     return ForkPolicy(
-        written.get("max_parallelism", 0), False, "cancel" if written.get("fail_fast") else "finish", most
+        limit=written.get("max_parallelism", 0),
+        on_failure="cancel" if written.get("fail_fast") else "finish",
+        max_failures=most,
     )
 
 

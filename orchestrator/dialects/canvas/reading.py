@@ -79,11 +79,8 @@ class Reader:
         if kind == "group":
             return self._group(one, given)
         self._place = kind.rpartition(".")[2] if kind else one["task"]
-        read = (
-            self._other(self._place, one["kwargs"].get(WRITTEN, one["kwargs"]), given)
-            if kind
-            else self._task(one, given)
-        )
+        written = one["kwargs"].get(WRITTEN, one["kwargs"]) if kind else None
+        read = self._other(self._place, written, given) if kind else self._task(one, given)
         if given.errbacks:
             read = self._with_errbacks(read, given.errbacks, _id_in(given))
         if given.links:
@@ -110,10 +107,8 @@ class Reader:
         if given.passed:
             self._check(task, given)
         own = options.of_task(given.options) if given.options else _NO_OPTIONS
-        if self._repeats and own.request and "id" in own.request:
-            raise ValueError(f"the option 'task_id' does not apply in {self._repeats}, where every call would share it")
-        if own.request and "id" in own.request and not own.request["ignore_result"]:
-            self.task_ids.append(own.request["id"])
+        if own.request and "id" in own.request:
+            self._note_id(own.request)
         values = {}
         if given.args:
             values["args"] = from_python(given.args, "an argument")
@@ -123,6 +118,12 @@ class Reader:
             values = {shapes.HIDDEN: values} if own.hides_arguments else values
             values |= {key: value for key, value in (("request", own.request), ("timing", own.timing)) if value}
         return Read(shapes.Task(name, given.immutable, own.routing, bool(own.timing)), values)
+
+    def _note_id(self, request: Json) -> None:
+        if self._repeats:
+            raise ValueError(f"the option 'task_id' does not apply in {self._repeats}, where every call would share it")
+        if not request["ignore_result"]:
+            self.task_ids.append(request["id"])
 
     def _check(self, task: Any, given: Given) -> None:
         if task["task"] not in self._checks:
@@ -163,9 +164,8 @@ class Reader:
         inner = given._replace(links=(), errbacks=())
         match kind:
             case "map" | "starmap":
-                return self._map(
-                    written["task"], ([one] if kind == "map" else list(one) for one in written["it"]), inner
-                )
+                items = ([one] if kind == "map" else list(one) for one in written["it"])
+                return self._map(written["task"], items, inner)
             case "chunks":
                 return self._chunks(written, inner)
             case "each":
@@ -188,10 +188,8 @@ class Reader:
                 return _wait_for(written, inner)
             case "undoable":
                 shared = without(given.options, "task_id", *options.TIMING)
-                do, undo = (
-                    self._read(written["do"], inner),
-                    self._read(written["undo"], Given(options=shared, passed=(1,))),
-                )
+                do = self._read(written["do"], inner)
+                undo = self._read(written["undo"], Given(options=shared, passed=(1,)))
                 return Read(shapes.Undoable(do.shape, undo.shape), {"do": do.values, "undo": undo.values})
         raise ValueError("this kind of signature is not one that we run")
 

@@ -131,7 +131,8 @@ def _chord_parts(chord: Any, given: Given, later: tuple[int, ...]) -> Iterator[P
     header = as_signature(members) if isinstance(members, dict) else group(members, app=chord.app)
     yield _header(header, given._replace(options=without(given.options, "task_id"), links=()))
     options = without(given.options, *POLICIES, "countdown", "eta")
-    yield from parts_of(as_signature(body), Given((), {}, options, given.links, given.errbacks, passed=later), later)
+    for_body = Given(options=options, links=given.links, errbacks=given.errbacks, passed=later)
+    yield from parts_of(as_signature(body), for_body, later)
 
 
 def _header(header: Any, given: Given) -> Part:

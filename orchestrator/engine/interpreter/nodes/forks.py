@@ -35,7 +35,9 @@ def begin(lane: ActiveLane, node: Fork, opened: StepFrame, fanout: Fanout) -> Fo
     template = _template(lane, node, position, awaited or [], width)
     if members is not None:
         pending.put_items(position, ((f"{one.plan}:{one.node.id}", one.number, one.item) for one in members))
-        template.pc.data, lane.cursor.pc.data = data, lane.cursor.pc.data if node.is_aside else None
+        template.pc.data = data
+        if not node.is_aside:  # the join's result will take its place
+            lane.cursor.pc.data = None
     pending.put(fields.BRANCH_TEMPLATE, position, template)
     if generated is None:
         starts = node.branches if members is None else [member.node for member in members]
@@ -76,12 +78,8 @@ def _template(lane: ActiveLane, node: Fork, position: Position, awaited: list[st
     """The cursor that every branch starts from."""
     pc = lane.cursor.pc
     start = ProgramCounter(pc.run, pc.plan, "", node.id, depth=lane.deeper(), data=pc.data, last_entry=pc.last_entry)
-    start.suffix, start.iteration, start.number, start.replacements = (
-        pc.suffix,
-        pc.iteration,
-        pc.number,
-        pc.replacements,
-    )
+    start.suffix, start.iteration = pc.suffix, pc.iteration
+    start.number, start.replacements = pc.number, pc.replacements
     start.watched = pc.watched | {name: [*pc.watched.get(name, ()), position] for name in awaited}
     return Cursor(start, is_wide=width > WIDE or lane.cursor.is_wide)
 

@@ -20,15 +20,14 @@ def begin(lane: ActiveLane, node: Call, replacement: Replacement) -> None:
     found = lane.engine.plans.find(replacement.source, None, 0)
     arguments = lane.scope.keep(serialize(replacement.arguments))
     # The last step of a replacement takes over its frame, so that recursion costs the same however long it goes on.
-    outer = next(iter(cursor.frames[-2:-1]), None)
-    is_in_place = isinstance(outer, ReplacementFrame) and is_last(node)
-    depth = pc.depth if is_in_place else lane.deeper()
+    outer = cursor.frames[-2] if len(cursor.frames) > 1 else None
+    reused = outer if isinstance(outer, ReplacementFrame) and is_last(node) else None
+    caller, depth = (reused.caller, pc.depth) if reused else (pc, lane.deeper())
     lane.pending.put_source(found.digest, found.inline or b"")
     lane.go_past(node, lane.close(StepStatus.COMPLETED, serialize(replacement.note)))
     lane.decide_undos(node, NO_ENTRY)
-    if not is_in_place:
+    if not reused:
         cursor.frames.append(ReplacementFrame(pc))
-    caller = outer.caller if isinstance(outer, ReplacementFrame) and is_in_place else pc
     prefix = f"{caller.position_of(caller.node)}_{count}_"
     cursor.pc = replace(pc, plan=found.digest, prefix=prefix, node=found.plan.body.id, phase=Phase.ENTER, depth=depth)
     cursor.pc.arguments, cursor.pc.data, cursor.pc.replacements = arguments, replacement.data, count
