@@ -63,7 +63,7 @@ def build(name: str, document: Json, entry: str) -> Workflow:
     return Workflow(
         name=document.get("name") or _name_of(shape),
         version=document.get("version", "1"),
-        body=Builder(shape, values, entry).body,
+        body=Builder(shape, values, entry, is_followed="is_followed" in document).body,
         output=lambda scope: scope.data[0],
         begin=_begin,
         task_ids=None if is_registered else lambda scope: scope.arguments[1],

@@ -60,13 +60,13 @@ def walk(shape: Any) -> Iterator[shapes.Shape]:
 class Builder:
     """`replaced` is the name of the step that the canvas runs in place of, if any."""
 
-    def __init__(self, shape: shapes.Shape, values: Expr[Json], replaced: str) -> None:
+    def __init__(self, shape: shapes.Shape, values: Expr[Json], replaced: str, *, is_followed: bool) -> None:
         self._origin = f"@{replaced}" if replaced else ""
         waits = Counter(one.name for one in walk(shape) if isinstance(one, shapes.WaitFor))
         if twice := next((name for name, count in waits.items() if count > 1), None):
             raise refusal(steps.waited_twice(twice), "wait_for")
         self._names = Counter(waits)
-        self.body = self._node(shape, Place(values, _results_of_run))
+        self.body = self._node(shape, Place(values, _results_of_run, is_followed=is_followed))
 
     def _name(self, wanted: str) -> str:
         name = wanted
@@ -121,7 +121,7 @@ class Builder:
             shape, name, place.values, place.results, may_add=place.ends_member, is_followed=place.is_followed
         )
         short_name = name.removesuffix(self._origin)  # so that names do not grow with each replacement
-        call.replace = partial(replacing.replace, short_name, place.values)
+        call.replace = partial(replacing.replace, short_name, place.values, is_followed=place.is_followed)
         call.add_members = partial(replacing.add_members, short_name)
         return call
 

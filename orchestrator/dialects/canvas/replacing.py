@@ -14,9 +14,9 @@ from orchestrator.plan import Expr, Replacement, Scope
 from orchestrator.values import Json
 
 
-def replace(step: str, values: Expr[Json], scope: Scope, canvas: Any) -> Replacement:
+def replace(step: str, values: Expr[Json], scope: Scope, canvas: Any, *, is_followed: bool) -> Replacement:
     read = _in_place_of(values(scope).get("request", {}), canvas)
-    return _replacement(step, read, note={"replacedBy": canvas["task"]})
+    return _replacement(step, read, note={"replacedBy": canvas["task"]}, is_followed=is_followed)
 
 
 def add_members(step: str, result: Json, added: list[Any]) -> Replacement:
@@ -26,8 +26,9 @@ def add_members(step: str, result: Json, added: list[Any]) -> Replacement:
     return _replacement(step, Read(both, {"members": [[0, result], [1, members.values]]}), note=result)
 
 
-def _replacement(step: str, read: Read[shapes.Shape], note: Json) -> Replacement:
-    return Replacement(shapes.source_of(read.shape, step), arguments=[read.values], data=[], note=note)
+def _replacement(step: str, read: Read[shapes.Shape], note: Json, *, is_followed: bool = False) -> Replacement:
+    source = shapes.source_of(read.shape, step, is_followed=is_followed)
+    return Replacement(source, arguments=[read.values], data=[], note=note)
 
 
 def _in_place_of(request: Json, canvas: Any) -> Read[shapes.Shape]:
@@ -36,7 +37,8 @@ def _in_place_of(request: Json, canvas: Any) -> Read[shapes.Shape]:
     if "id" not in request:
         return Reader().whole(canvas, Given(passed=(0,)))
     inherited = {"task_id": request["id"]}
-    if not kind_of([*parts_of(as_signature(canvas), Given(), ())][-1].signature):
+    parts = list(parts_of(as_signature(canvas), Given(), ()))
+    if parts and not kind_of(parts[-1].signature):
         return Reader().whole(canvas, Given(options=inherited, passed=(0,)))
     body = Reader().whole(canvas, Given(passed=(0,)))
     if request["ignore_result"]:

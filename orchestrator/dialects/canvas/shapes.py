@@ -94,6 +94,6 @@ class Value(_Shape, frozen=True, tag="value"):
 Shape = Task | Chain | Group | Each | Map | Within | WaitFor | Undoable | Link | LinkError | Value
 
 
-def source_of(shape: Shape, replaced: str = "") -> Source:
-    """`replaced` is the name of the step that it runs in place of, if any."""
-    return Source(DIALECT, {"canvas": to_builtins(shape)}, replaced)
+def source_of(shape: Shape, replaced: str = "", *, is_followed: bool = False) -> Source:
+    """`replaced` is the name of the step that it runs in place of, and `is_followed` is true of that step."""
+    return Source(DIALECT, {"canvas": to_builtins(shape)} | ({"is_followed": True} if is_followed else {}), replaced)

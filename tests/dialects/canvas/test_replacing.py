@@ -112,6 +112,15 @@ def test_clearing_the_chain_never_lets_the_rest_run(noted, options):
     assert noted == [("went on",)]
 
 
+def test_nor_does_clearing_it_in_the_last_task_of_a_replacement(noted):
+    assert "use self.replace()" in failure_of(become.s(become.s(stops_chain.s(True))) | note.s()).reason
+    assert (result_of(become.s(stops_chain.s(True))), noted) == ("went on", [])
+
+
+def test_an_empty_chain_is_refused_in_place_of_a_task_with_an_id_too():
+    assert "the chain is empty" in failure_of(become.s(chain(chain())).set(task_id="mine")).reason
+
+
 def test_a_tasks_own_on_replace_still_runs():
     assert result_of(stamps_its_replacement.s()) == {"by": "base"}
 
