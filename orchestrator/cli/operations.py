@@ -99,9 +99,21 @@ def retry(
     if (run_id := chosen.single()) is not None:
         runs.conclude(act(run_id).id, wait=wait, as_json=chosen.as_json)
         return
-    applied = chosen.apply("retry", [status for status in _ENDED if status is not RunStatus.COMPLETED], act)
+    applied = chosen.apply(
+        "retry",
+        [status for status in _ENDED if status is not RunStatus.COMPLETED],
+        act,
+        partial(_check_retry, **act.keywords),
+    )
     has_failures = wait and not _all_complete(applied.run_ids)
     raise typer.Exit(applied.has_refusals or has_failures)
+
+
+def _check_retry(run_id: str, **asked: Any) -> None:
+    from orchestrator.api import current_engine
+    from orchestrator.engine.client import control
+
+    control.retry(current_engine(), run_id, is_dry_run=True, **asked)
 
 
 def _by_step(given: list[str], option: str) -> dict[str, Json]:

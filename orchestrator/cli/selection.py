@@ -9,12 +9,13 @@ import typer
 
 from orchestrator import conductor_shape
 from orchestrator.cli import terminal
-from orchestrator.errors import NotFound, Refused
+from orchestrator.errors import NotFound, Refused, shortened
 from orchestrator.record import RunStatus, RunSummary
 
 _TIME = "TIME|AGE"
 _SHOWN_BEFORE_ASKING = 10
 
+Action = Callable[[str], object]  # on a run's id
 OneRun = Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or else filters.")]
 Workflow = Annotated[str | None, typer.Option(help="A workflow's name, or a Twinit _userType.")]
 Status = Annotated[str | None, typer.Option(help=f"One of {', '.join(RunStatus)}.")]
@@ -53,7 +54,7 @@ def print_runs(runs: Sequence[RunSummary], *, as_json: bool = False, stderr: boo
         started = f"{datetime.fromtimestamp(run.started / 1000):%Y-%m-%d %H:%M:%S}"
         took = terminal.duration(run.ended - run.started) if run.ended else ""
         row = [run.id, run.name, terminal.status(run.status), started, took]
-        rows.append([*row, run.correlation_id or ""] if has_correlation else row)
+        rows.append([*row, shortened(run.correlation_id or "", 80)] if has_correlation else row)
     columns = ["RUN", "WORKFLOW", "STATUS", "STARTED", "TOOK", *["CORRELATION ID"] * has_correlation]
     terminal.table(columns, rows, stderr=stderr)
 
@@ -74,25 +75,25 @@ class Selection(NamedTuple):
             raise Refused("give a run's id, or else filters: --workflow, --status, --correlation-id, --since, --until")
         return None if self.is_dry_run else self.run_id
 
-    def apply(self, verb: str, statuses: Collection[RunStatus], act: Callable[[str], object]) -> "Applied":
-        """Act on each run that passes the filters and has one of the statuses. One refusal does not stop the rest."""
+    def apply(self, verb: str, statuses: Collection[RunStatus], act: Action, check: Action | None = None) -> "Applied":
+        """Act on each run that passes the filters and has one of the statuses. One refusal does not stop the rest.
+        A dry run calls `check` instead, which raises what `act` would."""
         runs = [run for run in self._runs() if run.status in statuses]
         if self.is_dry_run:
-            print_runs(runs, as_json=self.as_json)
-            terminal.say(f"would {verb} {_count(len(runs))}")
-            raise typer.Exit
+            accepted = [run for run in runs if not check or _attempt(check, run.id) is not None]
+            print_runs(accepted, as_json=self.as_json)
+            terminal.say(f"would {verb} {_count(len(accepted))}")
+            raise typer.Exit(len(accepted) < len(runs))
         if runs and not self.is_confirmed:
             _confirm(verb, runs)
         done, refused = [], 0
         for run in reversed(runs):  # so that they keep the order in which they started
-            try:
-                if act(run.id) is not False:
-                    done.append(run.id)
-                    if not self.as_json:
-                        print(run.id, flush=True)
-            except (Refused, NotFound) as refusal:
-                refused += 1
-                terminal.say(f"error: {refusal}", "red")
+            has_acted = _attempt(act, run.id)
+            refused += has_acted is None
+            if has_acted:
+                done.append(run.id)
+                if not self.as_json:
+                    print(run.id, flush=True)
         if self.as_json:
             terminal.emit(done)
         terminal.say(
@@ -110,6 +111,15 @@ class Selection(NamedTuple):
 class Applied(NamedTuple):
     run_ids: list[str]
     has_refusals: bool
+
+
+def _attempt(act: Action, run_id: str) -> bool | None:
+    """Whether there was anything to do, or None if it was refused."""
+    try:
+        return act(run_id) is not False
+    except (Refused, NotFound) as refusal:
+        terminal.say(f"error: {refusal}", "red")
+        return None
 
 
 def _count(runs: int) -> str:

@@ -140,7 +140,7 @@ class Workflows:
 
     def retry(self, record: Mapping[str, Json], *, timeout: float = _PATIENCE_SECONDS, **options: Any) -> Run:
         """Retry a run that did not complete, with any options of `orchestrator.retry`, and return its new record."""
-        self._pump.hangs.give_up()  # or the retry would wait for them
+        self._pump.end_hangs(timeout)  # or the retry would wait for them
         run_id = operations.retry(record["workflowId"], **options).id
         return self._record(run_id, self._work(run_id, timeout, self._pump.has_runs_under_way))
 

@@ -33,13 +33,13 @@ class Pump:
         engine.router = _OneQueue(engine.app, engine.workers)
         engine.claims = LocalClaims("test/0", os.getpid(), SharedFile.create())
         engine.claims.file.remove()  # no other process needs to find it
-        self.hangs = Hangs()
+        self.hangs, self._is_idle = Hangs(), False
         self._threads = ThreadPoolExecutor(SLOTS, "workflow-test")
         self._broker = engine.app.connection_for_read()
 
     def turn(self) -> bool:
         """Do what can be done now. Returns False if nothing can ever happen again."""
-        engine = self._engine
+        engine, was_idle, self._is_idle = self._engine, self._is_idle, False
         route = engine.router.route()
         if message := self._broker.default_channel.basic_get(queue_of(route), no_ack=True):
             self._threads.submit(celery_internals.run_message, engine.app, message)
@@ -53,9 +53,19 @@ class Pump:
         is_busy = is_queued or running > hanging
         if is_busy:
             time.sleep(0.001)
-        elif next_timer:
+        elif next_timer and was_idle:  # so that the caller has had one turn in which nothing moved, to send a signal
             engine.connection.skew += max(0, next_timer - reply.now)
-        return is_busy or bool(next_timer)
+        self._is_idle = not is_busy
+        return is_busy or bool(next_timer) or not was_idle
+
+    def end_hangs(self, timeout: float) -> None:
+        """Give up the stand-ins that hang, and wait until no task is running."""
+        self.hangs.give_up()
+        engine, deadline = self._engine, time.monotonic() + timeout
+        while (
+            engine.workers.activity(engine.claims.worker_id, engine.router.route())[1] and time.monotonic() < deadline
+        ):
+            time.sleep(0.001)
 
     def has_runs_under_way(self) -> bool:
         lists = (listing.Filters(status=status) for status in ("RUNNING", "PAUSED"))

@@ -1,6 +1,7 @@
 """A value that somebody has edited, having seen it with some parts hidden and with no types."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -8,17 +9,13 @@ from orchestrator.values.json_form import Json, NotJson, dumps
 from orchestrator.values.python import to_python
 from orchestrator.values.typed import DECIMAL, Typed, TypedText, typed
 
+_NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
 
 def edited(real: Json, shown: Json, given: Json) -> Json:
     """What is given, with the real part wherever that is still as it was shown. A Decimal or a date stays one."""
     if isinstance(given, dict) and isinstance(shown, dict) and isinstance(real, dict):
-        own_keys = {key: key for key in real}  # which may be marked as standing for nothing
-        return dict(
-            (own_keys[key] if item == shown[key] else key, edited(real[key], shown[key], item))
-            if key in real and key in shown
-            else (key, item)
-            for key, item in given.items()
-        )
+        return dict(_edited_fields(real, shown, given))
     if isinstance(given, list) and isinstance(shown, list) and isinstance(real, list):
         return list(_edited_items(real, shown, given))
     if isinstance(given, Typed) and not isinstance(real, Typed):
@@ -26,6 +23,20 @@ def edited(real: Json, shown: Json, given: Json) -> Json:
     if _are_alike(given, shown):
         return real
     return _of_same_type(real, given) if isinstance(real, Typed) and not isinstance(given, Typed) else given
+
+
+def _edited_fields(real: dict[str, Json], shown: dict[str, Json], given: dict[str, Json]) -> Iterator[tuple[str, Json]]:
+    """An object that has moved to another key, as when two are swapped, takes nothing hidden from that key."""
+    own_keys = {key: key for key in real}  # which may be marked as standing for nothing
+    objects = {_likeness(item) for item in shown.values() if isinstance(item, dict | list)}
+    for key, item in given.items():
+        if key not in real or key not in shown:
+            yield key, item
+        elif item == shown[key]:
+            yield own_keys[key], edited(real[key], shown[key], item)
+        else:
+            has_moved = isinstance(item, dict | list) and _likeness(item) in objects - {_likeness(shown[key])}
+            yield key, edited(real[key], (real if has_moved else shown)[key], item)
 
 
 def _edited_items(real: list[Json], shown: list[Json], given: list[Json]) -> Iterator[Json]:
@@ -42,7 +53,8 @@ def _edited_items(real: list[Json], shown: list[Json], given: list[Json]) -> Ite
         elif likeness in places and likeness not in unclear:
             yield edited(real[places[likeness]], shown[places[likeness]], item)
         else:  # it takes only the types of what was in its place
-            yield edited(real[place], real[place], item) if place < len(real) else item
+            example = real[min(place, len(real) - 1)] if real else None
+            yield edited(example, example, item)
 
 
 def _likeness(value: Json) -> str:
@@ -59,6 +71,8 @@ def _are_alike(given: Json, shown: Json) -> bool:
 def _of_same_type(real: Typed, given: Json) -> Json:
     if real.kind == DECIMAL and isinstance(given, int | float) and not isinstance(given, bool):
         return typed(DECIMAL, repr(given))
+    if real.kind == DECIMAL and isinstance(given, str) and _NUMERAL.fullmatch(given):
+        return typed(DECIMAL, given)
     if isinstance(real, TypedText) and isinstance(given, str) and real.kind not in (DECIMAL, "bytes"):
         with suppress(ValueError, NotJson):
             to_python(changed := typed(real.kind, given))

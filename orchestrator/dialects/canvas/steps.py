@@ -83,7 +83,9 @@ def wait_for(name: str, values: Expr[Json]) -> plan.Wait:
             return own["default"]
         raise Fault(f"no signal came in {own['seconds']:g} s", kind="timeout", status=StepStatus.TIMED_OUT)
 
-    def pause(scope: Scope, _: Json) -> plan.Pause:
+    def pause(scope: Scope, given: Json) -> plan.Pause:
+        if given != values(scope):  # an operator's correction
+            raise Fault("its timeout and default are part of its canvas; settle it, or retry it as it is")
         if scope.reserve([name + scope.suffix]):  # as a replacement can bring about
             raise Fault(waited_twice(name + scope.suffix), status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
         return plan.Pause(scope.now + own["seconds"] if "seconds" in (own := values(scope)) else None)

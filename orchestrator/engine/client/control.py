@@ -51,6 +51,7 @@ def retry(
     skip: Iterable[str] = (),
     outputs: Mapping[str, Json] = _NONE,
     inputs: Mapping[str, Json] = _NONE,
+    is_dry_run: bool = False,
 ) -> None:
     """Put a run that did not complete under way again; interpreter/manual_retry.py takes it from there."""
     asked, run = repairs.asked_for(skip, outputs, inputs), open_run(engine, run_id)
@@ -63,27 +64,33 @@ def retry(
     migration.mark_handled_failure(engine.connection, root)
     cursor = run.reader.get(fields.CURSOR, MAIN_LANE)
     route = with_priority(engine.router.route(), cursor.pc.run.priority if cursor else None)
-    resolved = _resolved(run, run.lane.turn, asked) if asked else None
+    resolved = _resolved(run, run.lane.turn, asked, force) if asked else None
+    if is_dry_run:
+        return _refuse_if_handled(run_id, None if force else run.reader.get(fields.HANDLED))
     reply = engine.store.retry(root, route, run.header.name, force, resolved)
-    if reply.result == fields.BY_UNDO:
+    _refuse_if_handled(run_id, reply.result)
+    if not reply.result:
+        raise _overtaken(run_id)
+    return dispatch(engine, reply.sends)
+
+
+def _refuse_if_handled(run_id: str, handler: object) -> None:
+    if handler == fields.BY_UNDO:
         raise AlreadyHandled(
             f"run {run_id} has undone steps, which a retry would not repeat; start it anew, or force the retry"
         )
-    if isinstance(reply.result, str):
+    if isinstance(handler, str):
         raise AlreadyHandled(
-            f"the failure workflow {reply.result!r} has started for run {run_id}, and may have undone "
+            f"the failure workflow {handler!r} has started for run {run_id}, and may have undone "
             "steps that a retry would not repeat; to retry all the same, force it, and if the run then fails again, "
             "that workflow starts again"
         )
-    if not reply.result:
-        raise _overtaken(run_id)
-    dispatch(engine, reply.sends)
 
 
-def _resolved(run: StoredRun, turn: int, asked: Mapping[str, Repair]) -> Repairs:
+def _resolved(run: StoredRun, turn: int, asked: Mapping[str, Repair], force: bool) -> Repairs:
     run.engine.store.finish_cancelling(run.id)  # so that every step that is named is where a retry finds it
     try:
-        return Repairs(turn, repairs.resolve(run, asked))
+        return Repairs(turn, repairs.resolve(run, asked, force))
     except (NotFound, Refused, MissingState):
         main = run.reader.get(fields.LANE, MAIN_LANE)
         if main is None or main.turn != turn:

@@ -1,29 +1,24 @@
-"""Finding the steps that a retry's `skip`, `outputs` and `inputs` name, and checking what is asked for each."""
+"""Finding the steps that a retry's `skip`, `outputs` and `inputs` name."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
-from orchestrator.engine.client import arguments
+from orchestrator.engine.client import arguments, remedies
 from orchestrator.engine.records.history import History
-from orchestrator.engine.records.steps import input_of
 from orchestrator.engine.records.stops import PAGE, Stop, Stops
 from orchestrator.engine.records.stored import StoredRun
-from orchestrator.engine.state.scope import RunScope
 from orchestrator.errors import NotFound, Refused, did_you_mean
-from orchestrator.masking import MASK
-from orchestrator.plan import Call, Child, Compute, Fault, Node, Wait
-from orchestrator.plan import Stop as StopNode
 from orchestrator.record import Remedy
 from orchestrator.store.format import ids
-from orchestrator.store.format.cursor import StepFrame
 from orchestrator.store.format.ids import EntryKey
 from orchestrator.store.format.records import Repair
 from orchestrator.store.transitions import chunks
-from orchestrator.values import Json, dumps, edited, serialize
 
 _NAMES_COMPARED = 2000  # for a suggestion
 _NAMES_SHOWN = 3
+_NUMBER = re.compile(r"\d+")
 
 
 def asked_for(skip: Any, outputs: Any, inputs: Any) -> dict[str, Repair]:
@@ -42,7 +37,7 @@ def asked_for(skip: Any, outputs: Any, inputs: Any) -> dict[str, Repair]:
     return asked
 
 
-def resolve(run: StoredRun, asked: Mapping[str, Repair]) -> dict[EntryKey, Repair]:
+def resolve(run: StoredRun, asked: Mapping[str, Repair], force: bool) -> dict[EntryKey, Repair]:
     """The repairs by the attempt that each is for. Raises NotFound or Refused unless all of them can be made."""
     stops = _find(run, asked)
     named: dict[EntryKey, str] = {}
@@ -52,12 +47,18 @@ def resolve(run: StoredRun, asked: Mapping[str, Repair]) -> dict[EntryKey, Repai
     for name, stop in stops.items():
         if outer := next((named[one.row.key] for one in stop.callers if one.row.key in named), None):
             raise Refused(f"the step {name!r} is inside {outer!r}; repair one or the other")
-        _check_kind(name, _node(run, stop), asked[name].remedy)
-    repairs = {stop.row.key: asked[name] for name, stop in stops.items()}
+        remedies.check_kind(run, name, stop, asked[name].remedy)
+    remedies.check_outcomes(run, stops)
+    repairs, settlements = {}, remedies.Settlements(run)
+    for name, stop in stops.items():
+        is_settled = asked[name].remedy is Remedy.SETTLED
+        repairs[stop.row.key] = settlements.typed(stop, asked[name].value) if is_settled else asked[name]
     for page in chunks((name for name in stops if asked[name].remedy is Remedy.CORRECTED), PAGE):
         for name, shown in zip(page, History(run).attempts([stops[name].row for name in page]), strict=True):
             key = stops[name].row.key
-            repairs[key] = _correction(run, name, stops[name], shown.input, asked[name].value)
+            repairs[key] = remedies.correction(run, name, stops[name], shown.input, asked[name].value)
+            if repairs[key].remedy and not force:
+                remedies.check_child(run, name, stops[name])
     return repairs
 
 
@@ -99,48 +100,8 @@ def _hint(run: StoredRun, name: str) -> str:
     if meant := next(passes, None):
         return f"; did you mean {meant!r}?"
     some = ", ".join(map(repr, paths[:_NAMES_SHOWN])) + (", ..." if paths[_NAMES_SHOWN:] else "")
-    return did_you_mean(name, [*paths, *(stop.name for _, stop in ranked)]) or (some and f"; it stopped at {some}")
-
-
-def _node(run: StoredRun, stop: Stop) -> Node:
-    top, pc = stop.cursor.top, stop.cursor.pc
-    return run.definitions.plan(pc.plan).nodes[top.node if isinstance(top, StepFrame) else pc.node]
-
-
-def _check_kind(name: str, node: Node, remedy: Remedy | None) -> None:
-    if not isinstance(node, Call | Child | Wait | Compute | StopNode):
-        raise Refused(f"the step {name!r} decides which other steps run, so it cannot be {remedy}")
-    if remedy is Remedy.CORRECTED and isinstance(node, Compute | StopNode):
-        raise Refused(f"the step {name!r} calls nothing that could take another input; give its output, or skip it")
-
-
-def _correction(run: StoredRun, name: str, stop: Stop, shown: Json, given: Json) -> Repair:
-    """The input that it has had already is no correction, so that to repeat a repair cannot pay under a second key."""
-    real = input_of(run, stop.row)
-    value = edited(real, shown, given)
-    if _masks_in(value) > _masks_in(real) and _masks_in(shown):
-        raise Refused(f"the input of {name!r} has {MASK} in a part that has changed; give that part in full")
-    if value == real and len(serialize(value)) == len(serialize(real)):
-        return Repair()
-    if isinstance(real, dict) and real and not isinstance(value, dict):
-        raise Refused(f"the input of {name!r} should be an object, as the one that it failed with is")
-    _check_fit(run, name, stop, value)
-    return Repair(Remedy.CORRECTED, value)
-
-
-def _masks_in(value: Json) -> int:
-    return dumps(value).count(MASK.encode())
-
-
-def _check_fit(run: StoredRun, name: str, stop: Stop, value: Json) -> None:
-    """Have the step say what it would do with an input, which performs nothing."""
-    node, scope = _node(run, stop), RunScope(run.engine, run.reader, ids.lane_of(stop.row.entry.position), stop.cursor)
-    try:
-        if isinstance(node, Call):
-            node.work(scope, value)
-        elif isinstance(node, Child | Wait):
-            (node.launch if isinstance(node, Child) else node.pause)(scope, value)
-    except Fault as fault:
-        raise Refused(f"the input does not fit the step {name!r}: {fault}") from None
-    except (LookupError, TypeError, AttributeError, ValueError):
-        raise Refused(f"the input of {name!r} should have the shape of the one that it failed with") from None
+    # A name with other numbers is another item, and no misspelling.
+    alike = [
+        one for one in (*paths, *(stop.name for _, stop in ranked)) if _NUMBER.findall(one) == _NUMBER.findall(name)
+    ]
+    return did_you_mean(name, alike) or (some and f"; it stopped at {some}")

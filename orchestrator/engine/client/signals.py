@@ -14,7 +14,7 @@ from orchestrator.plan import Call, Fork, Loop, Node, Step, Wait, Workflow
 from orchestrator.plan.traversal import ancestors
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import PauseFrame, StepFrame
-from orchestrator.store.format.ids import LaneId
+from orchestrator.store.format.ids import NEVER, LaneId
 from orchestrator.values import Json, serialize
 
 
@@ -64,6 +64,8 @@ def _open_step(run: StoredRun, name: str, step: StoredStep) -> _Target | None:
         raise Refused(f"the step {name!r} is already {status}{later if entry.name != name else ''}")
     cursor = reader.get(fields.CURSOR, lane_id)
     if cursor and isinstance(top := cursor.top, StepFrame) and top.key == step.key:
+        if isinstance(top, PauseFrame) and is_open and NEVER < top.wake <= run.engine.connection.now():
+            raise Refused(f"the time of the step {name!r} has run out")  # though a pause or a backlog keeps it open
         if isinstance(top, PauseFrame) or _takes_signal(run.scope.plan_of(cursor.pc.plan).nodes[top.node]):
             where = ids.signal_ids(run.position, entry.name.removesuffix(cursor.pc.suffix), entry.name, entry.position)
             return _Target(lane_id if is_open else None, where)

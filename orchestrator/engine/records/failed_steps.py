@@ -12,7 +12,7 @@ from orchestrator.engine.records.history import History
 from orchestrator.engine.records.stops import PAGE, Stop, Stops
 from orchestrator.engine.records.stored import StoredRun, open_run
 from orchestrator.engine.runtime.engine import Engine
-from orchestrator.record import StepFailure
+from orchestrator.record import StepFailure, StepRecord, StepStatus
 from orchestrator.store.format.ids import ROOT
 from orchestrator.store.transitions import chunks
 from orchestrator.values import dumps
@@ -46,7 +46,12 @@ def _shown(run: StoredRun, page: list[Stop], paths: Counter[str], *, is_all: boo
     for stop, step in zip(own, History(run).attempts([stop.row for stop in own]) if own else [], strict=True):
         is_plain = not stop.name or (is_all and names[stop.name] == 1)
         name = stop.name if is_plain else stop.path if paths[stop.path] == 1 else step.id
-        yield StepFailure(name, step.input, step.reason or "cancelled", step.traceback, step)
+        yield StepFailure(name, step.input, _error_of(step), step.traceback, step)
+
+
+def _error_of(step: StepRecord) -> str:
+    has_finished = step.late and step.late.status is StepStatus.COMPLETED
+    return (step.reason or "cancelled") + (", but its task finished after all" if has_finished else "")
 
 
 def failures_csv(found: Iterable[StepFailure]) -> Iterator[str]:

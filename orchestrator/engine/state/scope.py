@@ -93,6 +93,7 @@ class RunScope:
     def __post_init__(self) -> None:
         self.revealed: list[str] | None = None  # a list while a Call's real input is made, of the secrets in it
         self.has_read_secret = False
+        self.placeholders: tuple[str, ...] = ()  # that have stood for secrets
         self.assembled: dict[EntryKey, Json] = {}  # the outputs that views have made
 
     def plan_of(self, digest: str) -> Workflow:
@@ -220,6 +221,7 @@ class RunScope:
     def secret(self, variable: str, placeholder: str, pick: Callable[[str], Json] = str) -> Json:
         self.has_read_secret = True
         if self.revealed is None:
+            self.placeholders += (placeholder,) * (placeholder not in self.placeholders)
             return placeholder
         value = os.environ.get(variable)
         if value is None:
