@@ -21,12 +21,12 @@ _HIGHEST_PRIORITY = 255
 _APPLIED = (
     *ROUTING_OPTIONS,
     *TIMING,
-    *("headers", "stamped_headers", "time_limit", "soft_time_limit", "task_id", "ignore_result", "shadow"),
+    *("headers", "stamped_headers", "time_limit", "soft_time_limit", "task_id", "group_id", "ignore_result", "shadow"),
     *("argsrepr", "kwargsrepr", "serializer"),
 )
 # What `freeze()` leaves for Celery's own canvas, and how to publish, which the engine repeats until it has worked.
 _OF_NO_EFFECT = (
-    *("group_id", "group_index", "chord", "root_id", "parent_id", "reply_to", "replaced_task_nesting"),
+    *("group_index", "chord", "root_id", "parent_id", "reply_to", "replaced_task_nesting"),
     *("add_to_parent", "retry", "retry_policy", "use_link"),
 )
 
@@ -71,6 +71,8 @@ def _request(given: Mapping[str, Any]) -> dict[str, Any]:
     limits = [seconds(given[name], name) if given.get(name) else None for name in ("time_limit", "soft_time_limit")]
     if any(limits):
         request["timelimit"] = limits
+    if "group_id" in given:
+        request["group"] = str(given["group_id"])
     if task_id := str(given.get("task_id", "")):  # whoever chose it may wait for its result, so that is stored
         request |= {"id": task_id, "correlation_id": task_id, "ignore_result": given.get("ignore_result")}
     return request

@@ -146,7 +146,8 @@ class Reader:
 
     def _members(self, members: Any, given: Given) -> Iterator[Read[shapes.Shape]]:
         """A group in a group is flattened, as in Celery. One with a policy of its own is a fork of its own too."""
-        given = given._replace(options=without(given.options, "task_id", *options.POLICIES))
+        group_id = {"group_id": given.options["task_id"]} if "task_id" in given.options else {}
+        given = given._replace(options=without(given.options, "task_id", *options.POLICIES) | group_id)
         for member in map(as_signature, members):
             if not (kind := kind_of(member)):
                 yield self._part(member, given)

@@ -48,7 +48,8 @@ def resolve(run: StoredRun, asked: Mapping[str, Repair], force: bool) -> dict[En
         if outer := next((named[one.row.key] for one in stop.callers if one.row.key in named), None):
             raise Refused(f"the step {name!r} is inside {outer!r}; repair one or the other")
         remedies.check_kind(run, name, stop, asked[name].remedy)
-    remedies.check_outcomes(run, stops)
+    unforced = {name: stop for name, stop in stops.items() if not force or asked[name].remedy is Remedy.CORRECTED}
+    remedies.check_outcomes(run, unforced)
     repairs, settlements = {}, remedies.Settlements(run)
     for name, stop in stops.items():
         is_settled = asked[name].remedy is Remedy.SETTLED

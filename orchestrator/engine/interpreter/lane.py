@@ -116,8 +116,12 @@ class ActiveLane:
     def count_step(self) -> None:
         request = self.pending.request
         request.steps += 1
-        if self.run_steps + request.steps > settings().max_steps:
+        steps, most = self.run_steps + request.steps, settings().max_steps
+        if steps > most and not (self._is_undoing() and steps <= 2 * most):  # undos have an allowance of their own
             raise Fault(past_limit("the number of steps", "max_steps"), kind="limit", ends_run=RunStatus.FAILED)
+
+    def _is_undoing(self) -> bool:
+        return self.cursor.pc.prefix.startswith(ids.UNDO_PREFIX)
 
     def deeper(self) -> int:
         """The depth of a fork's branches or of a child run."""

@@ -6,7 +6,7 @@ from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.errors import shortened
 from orchestrator.plan import Failure
 from orchestrator.plan.undo import UNDO, UNDO_PLAN
-from orchestrator.store.format import fields
+from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import Passing, ProgramCounter, UndoFrame
 
 
@@ -23,7 +23,7 @@ def begin(lane: ActiveLane, failure: Failure, retry_point: bytes) -> None:
     cursor = lane.cursor
     lane.pending.request.resumes = True  # or a paused run could be neither cancelled nor timed out
     cursor.frames.append(UndoFrame(cursor.pc, Passing(failure, fields.CURSOR.decode(retry_point))))
-    cursor.pc = ProgramCounter(cursor.pc.run, UNDO, f"{lane.id}.u{cursor.manual_retries}_", UNDO_PLAN.body.id)
+    cursor.pc = ProgramCounter(cursor.pc.run, UNDO, f"{ids.UNDO_PREFIX}{cursor.manual_retries}_", UNDO_PLAN.body.id)
 
 
 def end(lane: ActiveLane, frame: UndoFrame, last: Failure) -> Failure:

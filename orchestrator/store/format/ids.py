@@ -17,6 +17,7 @@ Millis = NewType("Millis", int)  # since the epoch, on Redis's clock
 
 MAIN_LANE = LaneId("0")
 ROOT = Position("")  # of the root run; a child run has the position of the step that started it
+UNDO_PREFIX = f"{MAIN_LANE}.u"  # of the positions of a run's undos
 NO_ENTRY = EntryKey("")
 NEVER = Millis(0)
 SEPARATOR = "~"  # between a run's id and a position in it, in the ids of child runs, steps and messages

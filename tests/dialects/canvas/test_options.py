@@ -90,6 +90,10 @@ def test_an_id_that_a_failure_keeps_from_running_has_that_failure(workflows, bef
     assert list(map(repr, results)) == ["1", "Declined('no funds', 402)"]
 
 
+def test_the_id_of_a_group_is_in_its_members_requests(workflows):
+    assert result_of(group(request_field.s("group"), request_field.s("group")).set(task_id="batch")) == ["batch"] * 2
+
+
 def test_a_task_that_is_revoked_by_its_id_does_not_run(fleet):
     pay = fleet.app.signature("work", kwargs={"key": "pay"}, immutable=True, task_id="revoked-payment")
     run = start_workflow.delay(wait_for("go") | pay)

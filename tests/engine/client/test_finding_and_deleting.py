@@ -94,7 +94,7 @@ def test_an_expired_run_leaves_the_index(workflows):
 def test_a_deleted_run_leaves_nothing_but_its_used_id(workflows):
     workflows.register(workflow(simple("mail"), name="child"), NOTHING_TO_DO)
     workflows.task("mail", ValueError("bounced"))
-    record = workflows.run(workflow(fan_out(workflow="child"), name="mailing"), {"items": [{}] * 3})
+    record = workflows.run(workflow(fan_out(workflow="child", failFast=False), name="mailing"), {"items": [{}] * 3})
     run_id, child_id = record["workflowId"], latest(record)["_fan_0"]["subWorkflowId"]
     with pytest.raises(orchestrator.Refused, match=f"is a child run; delete {run_id}"):
         orchestrator.delete(child_id)

@@ -320,7 +320,9 @@ def test_a_first_step_that_was_cancelled_as_it_ran_can_be_settled(fleet):
     fleet.await_starts("stuck")
     orchestrator.cancel(run)
     assert [(one.step, one.input["key"]) for one in orchestrator.failures(run)] == [("_work_0", "stuck")]
-    assert orchestrator.retry(run, outputs={"_work_0": {"by": "hand"}}).get(timeout=30) == {"_work_0": {"by": "hand"}}
+    assert orchestrator.retry(run, outputs={"_work_0": {"by": "hand"}}, force=True).get(timeout=30) == {
+        "_work_0": {"by": "hand"}
+    }
     assert (orchestrator.progress(run), fleet.starts()) == ((1, 1, 0, 0, 0, 0), {"stuck": 1})
 
 

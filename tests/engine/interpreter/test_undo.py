@@ -103,6 +103,12 @@ def test_a_do_that_failed_can_be_retried_and_is_then_undone(workflows, noted):
     assert noted == [(5,)]
 
 
+def test_a_run_that_has_used_up_its_steps_is_still_undone(workflows, noted, setting):
+    setting("max_steps", 10)
+    assert "ORCHESTRATOR_MAX_STEPS" in failure_of(kept("paid") | chain([same.s()] * 20)).reason
+    assert noted == [("paid",)]
+
+
 def test_a_sub_workflow_is_stopped_before_it_does_what_could_not_be_undone(workflows, noted):
     workflows.register(undoable(note.s(), note.s()), name="child")
     assert "cannot be used in a sub-workflow" in workflows.run(workflow(sub("call", "child")))["reasonForIncompletion"]
