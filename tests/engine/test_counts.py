@@ -68,7 +68,7 @@ def test_a_run_of_the_first_format_has_its_progress_and_can_be_repaired(workflow
         assert orchestrator.pause(run["workflowId"]) and orchestrator.cancel(run["workflowId"])
     assert orchestrator.progress("failed") == (2, 1, 1, 0, 0, 0)
     assert [one.step for one in orchestrator.failures("failed")] == ["slow"]
-    record = workflows.retry({"workflowId": "failed"}, outputs={"slow": {"by": "hand"}})
+    record = workflows.retry({"workflowId": "failed"}, outputs={"slow": {"by": "hand"}}, force=True)
     assert (record["output"]["slow"], orchestrator.progress("failed")) == ({"by": "hand"}, (2, 2, 0, 0, 0, 0))
 
 

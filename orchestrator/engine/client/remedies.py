@@ -96,7 +96,7 @@ def check_outcomes(run: StoredRun, stops: Mapping[str, Stop]) -> None:
     for name, is_running in zip(stopped, reader.get_many(fields.ORPHANED_CLAIM, lanes), strict=True):
         if is_running:
             raise Refused(
-                f"the task of {name!r} is still running; wait for its outcome, kill its worker, or force a skip or an output"
+                f"the task of {name!r} is still running; wait for it, kill its worker, or force a skip or an output"
             )
     tops = {name: top for name, stop in stopped.items() if isinstance(top := stop.cursor.top, StepFrame)}
     attempts = [(name, stop.row.key) for name, stop in stopped.items()]
