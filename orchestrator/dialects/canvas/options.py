@@ -28,6 +28,7 @@ _APPLIED = (
 _OF_NO_EFFECT = (
     *("group_index", "chord", "root_id", "parent_id", "reply_to", "replaced_task_nesting"),
     *("add_to_parent", "retry", "retry_policy", "use_link"),
+    "immutable",  # as `clone(immutable=True)` leaves it, which makes nothing immutable in Celery either
 )
 
 

@@ -137,8 +137,7 @@ def _chord_parts(chord: Any, given: Given, later: tuple[int, ...]) -> Iterator[P
 
 def _header(header: Any, given: Given) -> Part:
     shares_errbacks = given.errbacks and header.app.conf.task_allow_error_cb_on_chord_header
-    errbacks = tuple(as_signature(one).clone().set(immutable=True) for one in given.errbacks) if shares_errbacks else ()
-    return Part(header, given._replace(errbacks=errbacks), is_header=True)
+    return Part(header, given if shares_errbacks else given._replace(errbacks=()), is_header=True)
 
 
 def body_of(parts: list[Part]) -> tuple[Any, Given]:

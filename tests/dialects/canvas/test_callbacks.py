@@ -114,6 +114,15 @@ def test_a_chains_errback_is_called_once_whichever_group_fails(noted):
     assert noted == [(), ()]
 
 
+@pytest.mark.parametrize(
+    "made", [lambda header, body: chord(header, body), lambda header, body: chain(same.s(), group(header), body)]
+)
+def test_with_celerys_setting_a_header_shares_the_errbacks_of_its_chord(noted, monkeypatch, made):
+    monkeypatch.setitem(decline.app.conf, "task_allow_error_cb_on_chord_header", True)
+    failure_of(made([decline.s(), decline.s()], same.s()).on_error(told.s()))
+    assert [call[2] for call in noted] == [Declined, Declined, ChordError]
+
+
 def test_a_groups_errback_is_called_for_each_member_that_fails(noted):
     failure_of(group(decline.s(), same.s(), decline.s()).on_error(note.si()))
     assert noted == [(), ()]
