@@ -14,7 +14,7 @@ from orchestrator import celery_internals
 from orchestrator.dialects.canvas import engine_only, shapes
 from orchestrator.dialects.canvas.builder import Builder, walk
 from orchestrator.dialects.canvas.options import resembles_policy
-from orchestrator.dialects.canvas.reading import Reader
+from orchestrator.dialects.canvas.reading import Reader, as_started
 from orchestrator.dialects.canvas.shapes import DIALECT, source_of
 from orchestrator.dialects.canvas.signatures import Given
 from orchestrator.dialects.refusals import refusal
@@ -33,13 +33,13 @@ celery_internals.keep_options_of_groups(resembles_policy)
 def for_one_run(canvas: Any, *, has_input: bool) -> tuple[Source, Json]:
     """The source of its shape, and its run's arguments: its values, and the ids that its tasks were given."""
     reader = Reader()
-    shape, values = reader.whole(canvas, Given(passed=(int(has_input),)))
+    shape, values = as_started(reader.whole(canvas, Given(passed=(int(has_input),))))
     return source_of(shape), [values, reader.task_ids]
 
 
 def for_many_runs(canvas: Any, name: str, version: str) -> Source:
     try:
-        shape, values = Reader(for_many_runs=True).whole(canvas, Given(passed=(0, 1)))
+        shape, values = as_started(Reader(for_many_runs=True).whole(canvas, Given(passed=(0, 1))))
     except WrongArguments as error:
         raise refusal(str(error)) from None
     return Source(DIALECT, {"name": name, "version": version, **source_of(shape).document, "values": values})

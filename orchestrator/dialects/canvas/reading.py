@@ -45,6 +45,7 @@ class Reader:
         self._repeats = "a registered canvas" if for_many_runs else ""  # what would run a task more than once
         self._checks: dict[str, Callable[..., Any] | None] = {}
         self._place = ""
+        self._outer_errbacks: tuple[Any, ...] = ()  # of the chords whose headers are being read
         self.task_ids: list[str] = []  # that results will be stored under
 
     def whole(self, canvas: Any, given: Given) -> Read[shapes.Shape]:
@@ -69,9 +70,14 @@ class Reader:
         return Read(shapes.Chain(tuple(one.shape for one in read)), [one.values for one in read])
 
     def _header(self, parts: list[Part]) -> Read[shapes.Shape]:
-        header, (body, given) = self._part(*parts[0][:2]), body_of(parts)
-        request = {"task": body["task"]} | _id_in(given)
-        return self._with_errbacks(header, given.errbacks, request, is_header=True)
+        """Celery copies a chord's errbacks to the chords in its header, since a failure there never gets further out.
+        Here it does, so the copies are left out."""
+        (body, given), outer = body_of(parts), self._outer_errbacks
+        self._outer_errbacks = (*outer, *given.errbacks)
+        header = self._part(*parts[0][:2])
+        self._outer_errbacks = outer
+        errbacks = tuple(one for one in given.errbacks if one not in outer)
+        return self._with_errbacks(header, errbacks, {"task": body["task"]} | _id_in(given), is_header=True)
 
     def _part(self, one: Any, outer: Given) -> Read[shapes.Shape]:
         kind = kind_of(one)
@@ -226,6 +232,16 @@ class Reader:
 def with_callbacks(body: Read[shapes.Shape], callbacks: Iterable[Read[shapes.Shape]]) -> Read[shapes.Shape]:
     shape, values = _together(callbacks)
     return Read(shapes.Link(body.shape, shape), {"body": body.values, "callbacks": values})
+
+
+def as_started(read: Read[shapes.Shape]) -> Read[shapes.Shape]:
+    """Celery's handle of a group whose only member ends in a group is that inner group's."""
+    if not isinstance(group := read.shape, shapes.Group) or group.is_race or len(read.values["members"]) != 1:
+        return read
+    member = group.patterns[0]
+    last = member.parts[-1] if isinstance(member, shapes.Chain) else None
+    is_unwrapped = isinstance(last, shapes.Group) and not last.is_race
+    return Read(member, read.values["members"][0][1]) if is_unwrapped else read
 
 
 def _id_in(given: Given) -> dict[str, str]:

@@ -123,6 +123,12 @@ def test_with_celerys_setting_a_header_shares_the_errbacks_of_its_chord(noted, m
     assert [call[2] for call in noted] == [Declined, Declined, ChordError]
 
 
+@pytest.mark.filterwarnings("ignore:task_allow_error_cb_on_chord_header")
+def test_a_chords_errback_is_called_once_for_a_failure_in_a_chord_in_its_header(noted):
+    failure_of(chord([same.s(), chord([same.s(), decline.s()], same.s())], same.s()).on_error(note.si()))
+    assert noted == [()]
+
+
 def test_a_groups_errback_is_called_for_each_member_that_fails(noted):
     failure_of(group(decline.s(), same.s(), decline.s()).on_error(note.si()))
     assert noted == [(), ()]

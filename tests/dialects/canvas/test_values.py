@@ -30,6 +30,7 @@ CASES = {
     "groups are flattened": (lambda: group(same.s(1), group(same.s(2), group(same.s(3)))) | same.s(), [1, 2, 3]),
     "with a policy too": (lambda: group(same.s(1), group(same.s(2), same.s(3)).set(max_parallelism=1)), [1, 2, 3]),
     "but not in a chain": (lambda: group(same.s(2), same.s(4) | group(add.s(1), add.s(2))), [2, [5, 6]]),
+    "unless it is all there is": (lambda: group(same.s(4) | group(add.s(1), add.s(2))), [5, 6]),
     "a chord's arguments": (lambda: chord([add.s(1), add.si(0, 0)], same.s()).clone((10,)), [11, 0]),
     "a task as a member": (lambda: same.s([1, 2]) | chord([total, total], same.s()), [3, 3]),
     "a generator": (lambda: chord((same.s(n) | add.s(1) for n in range(150)), total.s()), 11325),
