@@ -25,6 +25,7 @@ WORKLOADS = {
     "fork of 10,000": Workload(lambda side: [side.fork("noop", noops(10_000))], {"size": 10_000}, 3),
     "chain of 100": Workload(lambda side: [side.chain()], {"i": 99}, 9),
     "one small workflow": Workload(lambda side: [side.small()], {"size": 3}, 51),
+    "chord of 10,000": Workload(lambda side: [side.chord("noop", noops(10_000))], {"size": 10_000}, 3),
     "200 small ones at once": Workload(lambda side: [side.small() for _ in range(200)], {"size": 3}, 3, patience=10),
     "200 branches of 0.5 s": Workload(
         lambda side: [side.fork("nap", [{"seconds": 0.5}] * 200)], {"size": 200}, 5, "threads", 200

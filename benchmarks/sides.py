@@ -1,4 +1,4 @@
-"""The same three shapes of work on this engine and on stock canvas, each with a Redis of its own."""
+"""The same shapes of work on this engine and on stock canvas, each with a Redis of its own."""
 
 import sys
 import tempfile
@@ -6,7 +6,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from celery import Celery, chain, chord
+from celery import Celery, chain, chord, signature
 
 import orchestrator
 from tests.support.conductor import fan_out, fork, simple, workflow
@@ -28,6 +28,9 @@ class Ours:
     def fork(self, task, items):
         return self.fleet.start(f"fan_{task}", {"items": items})
 
+    def chord(self, task, items):
+        return orchestrator.start_workflow.delay(chord([signature(task, kwargs=i) for i in items], signature("size")))
+
     def chain(self):
         return self.fleet.start("chain")
 
@@ -46,6 +49,8 @@ class Stock:
 
     def fork(self, task, items):
         return self.app.send_task("fan_out", (task, items))
+
+    chord = fork
 
     def chain(self):
         return chain(self._noop(i) for i in range(100)).delay()
