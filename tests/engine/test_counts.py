@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import threading
 from collections import Counter
 
 import pytest
@@ -10,6 +11,7 @@ from prometheus_client import CollectorRegistry
 
 import orchestrator
 from orchestrator.api import current_engine
+from orchestrator.engine.execution.bad_ends import log_bad_end
 from orchestrator.metrics import Collector
 from orchestrator.store import metrics, scripts
 from tests.store.format import dumps
@@ -149,6 +151,35 @@ def test_each_run_that_ends_badly_logs_one_error_unless_somebody_asked(workflows
         ("INFO", "TERMINATED"),
     ]
     assert all(one.getMessage().isprintable() and "hunter2" not in one.getMessage() for one in lines)
+
+
+def test_little_is_read_to_log_a_large_run_once_it_has_ended(workflows, caplog, monkeypatch):
+    def pay(password="", note=""):
+        if password:
+            raise ValueError(f"{password} was declined")
+
+    def counted(*words):
+        answer = command(*words)
+        by_thread[threading.get_ident()] += len(repr(answer))
+        return answer
+
+    def measured(*given):
+        by_thread[threading.get_ident()] = 0
+        log_bad_end(*given)
+        read.append(by_thread[threading.get_ident()])
+
+    connection, by_thread, read = current_engine().connection, Counter(), []
+    command = connection.command
+    monkeypatch.setattr(connection, "command", counted)
+    monkeypatch.setattr("orchestrator.engine.execution.driver.log_bad_end", measured)
+    workflows.task("pay", pay)
+    items = [{"note": "n" * 1000}] * 300 + [{"password": "hunter2-hunter2"}]
+    run = orchestrator.start_workflow.delay(workflow(fan_out("pay"), maskedFields=["password"]), {"items": items})
+    run.get(timeout=60, propagate=False)
+    assert 0 < until(lambda: read)[0] < 50_000
+    (line,) = (one.getMessage() for one in logged(caplog))
+    assert "was declined" in line
+    assert "hunter2" not in line
 
 
 def test_an_end_whose_answer_is_lost_is_logged_and_counted_once(workflows, caplog, monkeypatch):

@@ -1,14 +1,16 @@
 """What follows the end of a run that did not complete, in whichever process has ended it."""
 
 import logging
+from contextlib import suppress
 
 from celery import states
 
 from orchestrator.engine.execution import tracing
-from orchestrator.engine.records import UNREADABLE, masked_reason
+from orchestrator.engine.records import UNREADABLE, run_masker
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.state.result import error_of
 from orchestrator.errors import OrchestratorError
+from orchestrator.masking import Masker
 from orchestrator.store.format.records import Header
 from orchestrator.store.transitions import chunks
 
@@ -17,13 +19,20 @@ logger = logging.getLogger(__name__)
 _EXPIRED = "its start expired before a worker took it"  # as lua/lib/events.lua has it
 
 
-def log_bad_end(engine: Engine, run_id: str, header: Header) -> None:
+def masker_before_end(engine: Engine, run_id: str) -> Masker | None:
+    """The long search for credentials comes before the end, so that the log follows it closely and little is read."""
+    with suppress(OrchestratorError, *UNREADABLE):
+        return run_masker(engine, run_id)
+    return None
+
+
+def log_bad_end(engine: Engine, run_id: str, header: Header, earlier: Masker | None) -> None:
     """It is an error, unless somebody asked for it, who needs no alarm."""
     was_asked_for = header.failure_kind == "cancelled" and not header.reason.endswith(_EXPIRED)
-    try:
-        reason = masked_reason(engine, run_id, header.reason)
-    except (OrchestratorError, *UNREADABLE):
-        reason = "its record has the reason"
+    reason = "its record has the reason"
+    with suppress(OrchestratorError, *UNREADABLE):
+        if earlier:  # the last commit has added only to the run's own lane
+            reason = earlier.text(run_masker(engine, run_id, branches=0).text(header.reason))
     name, reason = (text if text.isprintable() else ascii(text) for text in (header.name, reason))
     level = logging.INFO if was_asked_for else logging.ERROR
     with tracing.bad_end(engine, run_id, header.name, private="" if header.failure_kind == "timeout" else reason):

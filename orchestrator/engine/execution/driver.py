@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from orchestrator.engine.execution import canvas
 from orchestrator.engine.execution.abort import abort
-from orchestrator.engine.execution.bad_ends import fail_results, log_bad_end
+from orchestrator.engine.execution.bad_ends import fail_results, log_bad_end, masker_before_end
 from orchestrator.engine.execution.canvas import Chains
 from orchestrator.engine.interpreter import counting, interrupts
 from orchestrator.engine.interpreter.advance import Action, advance
@@ -18,7 +18,7 @@ from orchestrator.engine.runtime.plans import RunPlans
 from orchestrator.errors import Refused, StoreUnavailable
 from orchestrator.settings import past_limit, settings
 from orchestrator.store.format import fields
-from orchestrator.store.format.ids import ROOT, LaneId, Position
+from orchestrator.store.format.ids import MAIN_LANE, ROOT, LaneId, Position
 from orchestrator.store.reader import RunReader
 from orchestrator.store.requests import (
     Claimed,
@@ -106,12 +106,14 @@ class Driver:
         elif move.outcome == "done":
             pending.drop(fields.CURSOR, lane.id)
             pending.drop(fields.ITEM, lane.id)
+        ends_badly = isinstance(move, Ended) and move.outcome != "done" and lane.id == MAIN_LANE
+        masker = masker_before_end(self.engine, self.reader.root) if ends_badly else None
         reply = pending.send(self.engine.store)
         self.has_met_pause = reply.is_paused
-        if reply.has_ended and isinstance(move, Ended) and move.outcome != "done":
+        if reply.has_ended and ends_badly:
             # As the commit had it, since a retry may have changed what is stored.
             header = self.reader.require(fields.HEADER, ROOT)
-            log_bad_end(self.engine, self.reader.root, header)
+            log_bad_end(self.engine, self.reader.root, header, masker)
             if task_ids := lane.run_plan.task_ids:
                 fail_results(self.engine, self.reader.root, header, task_ids(lane.scope))
         if isinstance(reply.result, StillRunning):

@@ -2,7 +2,7 @@
 
 from orchestrator.engine.records.counts import progress
 from orchestrator.engine.records.failed_steps import failures, failures_csv
-from orchestrator.engine.records.history import History, masked_reason, open_history, record_so_far
+from orchestrator.engine.records.history import History, open_history, record_so_far, run_masker
 from orchestrator.engine.records.listing import is_run, list_runs, search_runs
 from orchestrator.engine.records.measuring import measure
 from orchestrator.engine.records.stored import UNREADABLE, WIDEST
@@ -22,11 +22,11 @@ __all__ = [
     "is_run",
     "list_runs",
     "list_workflows",
-    "masked_reason",
     "measure",
     "open_history",
     "progress",
     "record_so_far",
+    "run_masker",
     "search_runs",
     "workflow_versions",
 ]

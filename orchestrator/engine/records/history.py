@@ -43,9 +43,9 @@ def open_history(engine: Engine, run_id: str, *, in_detail: bool = False) -> "Hi
     return History(open_run(engine, run_id), _BRANCHES_IN_DETAIL if in_detail else WIDEST)
 
 
-def masked_reason(engine: Engine, run_id: str, reason: str) -> str:
-    """Why a run ended, without any credential that the run knows."""
-    return Credentials(open_run(engine, run_id), WIDEST).masker((), (), whole=False).text(reason)
+def run_masker(engine: Engine, run_id: str, branches: int = WIDEST) -> Masker:
+    """Hides the credentials that a run knows, having searched some `branches` of each fork."""
+    return Credentials(open_run(engine, run_id), branches).masker((), (), whole=False)
 
 
 def record_so_far(scope: RunScope) -> RunRecord:
