@@ -8,9 +8,8 @@ from typing import Annotated
 
 import typer
 
-import orchestrator
-from orchestrator.cli import dashboard, definitions, doctor, local, operations, registry, runs, terminal
-from orchestrator.errors import OrchestratorError, Refused
+from orchestrator.cli import dashboard, definitions, doctor, local, operations, options, registry, runs, serve, terminal
+from orchestrator.errors import OrchestratorError
 
 REFUSED = 2
 
@@ -45,12 +44,7 @@ def _choose_app(
         return
     os.environ["CELERY_APP"] = app  # `dashboard` hands it to Flower, and `run` to its worker
     if context.invoked_subcommand not in ("dashboard", "run"):
-        from celery.app.utils import find_app
-
-        try:
-            orchestrator.install(find_app(app))
-        except (ImportError, AttributeError) as error:
-            raise Refused(f"cannot load the Celery app {app!r}: {error}") from None
+        options.install_app(app)
 
 
 cli.command()(local.run)
@@ -73,6 +67,7 @@ for _operation in (
     runs.signal,
     operations.delete,
     doctor.doctor,
+    serve.serve,
 ):
     cli.command()(_operation)
 cli.command(context_settings=dashboard.FLOWER_OPTIONS)(dashboard.dashboard)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import orchestrator
 from orchestrator import dialects
 from orchestrator.cli import terminal
 from orchestrator.dialects import files
@@ -22,6 +23,15 @@ Input = Annotated[
 Dialect = Annotated[str | None, typer.Option(help="The file's format, where its content does not tell.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the whole record as JSON.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Follow the run to its end.")]
+
+
+def install_app(name: str) -> None:
+    from celery.app.utils import find_app
+
+    try:
+        orchestrator.install(find_app(name))
+    except (ImportError, AttributeError) as error:
+        raise Refused(f"cannot load the Celery app {name!r}: {error}") from None
 
 
 def read_value(given: str, option: str) -> Json:

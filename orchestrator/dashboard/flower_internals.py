@@ -4,7 +4,6 @@ import hmac
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from ipaddress import ip_address
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -29,6 +28,7 @@ from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import START_TASK
 from orchestrator.errors import Refused, did_you_mean
 from orchestrator.masking import MASK
+from orchestrator.sites import is_loopback
 
 LOOPBACK = "127.0.0.1"
 FIRST_TAB = '<li class="nav-item">'
@@ -37,13 +37,6 @@ _OUR_TEMPLATES = Path(__file__).with_name("templates")
 _LEAN_BASE = "lean_base.html"  # Flower's frame, without the megabyte of scripts that its own tables need
 _TABLE_ASSETS = re.compile(r"^.*(?:jquery|datatables|moment|flower\.js).*$", re.MULTILINE)
 _RECORDED = {"is_recorded": True}  # the keywords of a start message that holds no input
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def has_login() -> bool:

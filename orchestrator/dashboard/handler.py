@@ -5,14 +5,15 @@ import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 from tornado import web
 
 from orchestrator.dashboard import showing
-from orchestrator.dashboard.flower_internals import FlowerPage, has_login, is_loopback
+from orchestrator.dashboard.flower_internals import FlowerPage, has_login
 from orchestrator.engine.records import ID_SEPARATOR, UNREADABLE
 from orchestrator.errors import NotFound, OrchestratorError, StoreUnavailable
+from orchestrator.sites import is_cross_site, is_loopback
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,8 +47,7 @@ class Handler(FlowerPage):
     def check_xsrf_cookie(self) -> None:
         """Always checked, where Flower checks nothing without a login. Other ports of a host share its cookies."""
         site, origin = (self.request.headers.get(name) for name in ("Sec-Fetch-Site", "Origin"))
-        is_foreign = site != "same-origin" if site else origin and urlsplit(origin).netloc != self.request.host
-        if is_foreign:
+        if is_cross_site(site, origin, self.request.host):
             raise Denied(403, "A request from another site cannot change runs.")
         web.RequestHandler.check_xsrf_cookie(self)
 

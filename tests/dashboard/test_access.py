@@ -12,9 +12,9 @@ from playwright.sync_api import expect
 import orchestrator
 from orchestrator.dashboard.actions import Action
 from orchestrator.dashboard.flower_api import Metrics
-from orchestrator.dashboard.flower_internals import is_loopback
 from orchestrator.dashboard.pages import Prefix, WithoutSlash
 from orchestrator.dashboard.server import ROUTES
+from orchestrator.sites import is_loopback
 from tests.support.conductor import simple, workflow
 from tests.support.dashboard import WITH_LOGIN, Dashboard
 from tests.support.fleet import Fleet

@@ -1,0 +1,42 @@
+"""Running the server."""
+
+import socket
+import sys
+
+import uvicorn
+
+from orchestrator.api import current_engine
+from orchestrator.errors import Refused
+from orchestrator.server.app import create_app
+from orchestrator.sites import is_loopback
+
+_IDLE_SECONDS = 75  # longer than clients and load balancers keep a connection, so that they close it first
+_SHUTDOWN_SECONDS = 6  # enough for the longest poll
+
+
+def listen(address: str, port: int) -> None:
+    if not is_loopback(address):
+        raise Refused(f"{address} is not a loopback address")
+    _ = current_engine().backend  # refuses one that is not Redis
+    host = address.strip("[]")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise Refused(f"cannot listen on {address}, port {port}: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    config = uvicorn.Config(
+        create_app(),
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    shown = f"[{host}]" if ":" in host else host
+    print(f"Conductor's API is at http://{shown}:{listener.getsockname()[1]}/api", file=sys.stderr, flush=True)
+    uvicorn.Server(config).run([listener])

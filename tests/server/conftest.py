@@ -1,0 +1,36 @@
+import os
+
+import pytest
+
+import orchestrator
+from tests.conftest import WORKER_ENV
+from tests.support.fleet import Fleet
+from tests.support.server import Server
+
+
+@pytest.fixture(autouse=True)
+def no_other_server(monkeypatch):
+    """The SDK would take a server, keys and domains from these."""
+    for name in [name for name in os.environ if name.upper().startswith("CONDUCTOR")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    """On a fleet of its own, since a server changes what becomes of a task that no worker has."""
+    with Fleet(tmp_path_factory.mktemp("served"), env=WORKER_ENV) as fleet:
+        server = Server(fleet)
+        fleet.start_worker("threads", 16, include="tests.support.canvas,tests.support.typed")
+        yield server
+
+
+@pytest.fixture
+def server(shared_server):
+    """A server with its Redis and a Celery worker. What a test leaves under way is cancelled; definitions stay."""
+    fleet = shared_server.fleet.use()
+    fleet.forget_calls()
+    yield shared_server
+    fleet.use().release("all")
+    for status in ("RUNNING", "PAUSED"):
+        for run in orchestrator.list_runs(status=status, limit=1000):
+            orchestrator.cancel(run["workflowId"])
