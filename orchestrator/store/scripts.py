@@ -35,7 +35,7 @@ def script(name: str) -> Script:
     modules = _REQUIRED.findall(source(name))
     for module in modules:  # which grows as it is read
         modules += [one for one in _REQUIRED.findall(source(f"lib/{module}")) if one not in modules]
-    parts = {"lib/prelude": f"{source('lib/prelude')}local {', '.join(map(str.title, modules))}\n"}
+    parts = {"lib/prelude": f"{source('lib/prelude')}local {', '.join(map(str.title, modules))}\n"} if modules else {}
     parts |= {f"lib/{one}": _MODULE.format(name=one.title(), code=source(f"lib/{one}")) for one in modules}
     text, beginnings = "", []
     for file, part in (parts | {name: source(name)}).items():

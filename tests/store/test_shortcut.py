@@ -1,4 +1,4 @@
-"""lib/shortcut.lua leaves Redis, and answers, as the rest of commit.lua would."""
+"""shortcut.lua leaves Redis, and answers, as commit.lua would."""
 
 import json
 import re
@@ -11,7 +11,9 @@ from celery import group, shared_task, signature
 
 import orchestrator
 from orchestrator import celery_internals
-from orchestrator.store import scripts
+from orchestrator.store import shortcut
+from orchestrator.store.connection import Connection
+from orchestrator.store.requests import Result
 from orchestrator.store.transitions import Transitions
 from orchestrator.testing import pump
 from tests.store.format import dumps
@@ -19,9 +21,6 @@ from tests.support.canvas import pay_unless, same
 from tests.support.conductor import fan_out, sub, workflow
 
 WIDTH = 104
-# The first puts an answer of the shortcut in a list, to tell it from the others.
-WITH = scripts.script("commit").text.replace("if answer then return answer end", "if answer then return {answer} end")
-WITHOUT = scripts.script("commit").text.replace("and Shortcut.commit(ctx, request)", "and nil")
 
 
 @shared_task(name="operate", bind=True)
@@ -39,7 +38,10 @@ WORKFLOWS = {
     "plain": batch(),
     "limited": batch(max_parallelism=1),
     "retried": batch(declined=[60], fail_fast=True),
-    "longer branches": group(same.s(n) | same.s().set(time_limit=60 * (n % 2)) for n in range(WIDTH)),
+    "retried with many stopped": batch(declined=[1, 2, 3, 60], max_failures=3),
+    "longer branches": group(
+        same.s(n) | same.s() if n % 3 else same.s(n).set(time_limit=n % 2 * 60) for n in range(WIDTH)
+    ),
     "paused": batch(signature("operate", ("pause",))),
     "cancelled": batch(signature("operate", ("cancel",))),
     "tolerated": workflow(fan_out("pay_unless", ITEMS, optional=True)),
@@ -59,16 +61,16 @@ def timeless(value):
     return list(map(timeless, value)) if isinstance(value, list) else timeless(str(value))
 
 
-def tried(client, script, request, payloads):
-    """What a script makes of a copy of our keys."""
+def tried(client, commit):
+    """What a commit makes of a copy of our keys."""
     copies = client.pipeline()
     for key in client.keys("orchestrator:*"):
         copies.copy(key, b"copy:" + key)
     copies.execute()
-    answer = client.eval(script, 1, "copy:orchestrator:", msgspec.json.encode(request), 0, *payloads)
+    answer = commit()
     state = {key: one["value"] for key, one in dumps.save(client, "copy:*").items()}
     client.delete(*state)
-    return answer, timeless(state)
+    return answer and timeless(msgspec.to_builtins(answer)), timeless(state)
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)
@@ -76,14 +78,15 @@ def test_the_shortcut_changes_nothing(bare_fleet, monkeypatch, caplog, name):
     fleet, commit, ways = bare_fleet.use(), Transitions.commit, Counter()
     fleet.client.config_set("appendonly", "no")
 
+    copy = Connection(fleet.app.orchestrator.connection.parameters, "copy:orchestrator:", 30)
+
     def compared(store, request, payloads):
         index = int(request.lane.rpartition(".")[2])
-        if (request.take or request.take_if_alone) and (index < 7 or 48 < index < 53 or 58 < index < 63 or index > 99):
-            answer, state = tried(fleet.client, WITH, request, payloads)
-            ways["short" if isinstance(answer[0], list) else "long"] += 1
-            if isinstance(answer[0], list):
-                wanted, wanted_state = tried(fleet.client, WITHOUT, request, payloads)
-                ways["different"] += (timeless(answer[0]), state) != (timeless(wanted), wanted_state)
+        if shortcut.applies(request) and (index < 7 or 48 < index < 53 or 58 < index < 65 or index > 99):
+            short = tried(fleet.client, lambda: shortcut.commit(copy, request, payloads))
+            long = tried(fleet.client, lambda: short[0] and Transitions(copy).call("commit", request, payloads, Result))
+            ways["short" if short[0] else "long"] += 1
+            ways["different"] += short != long
         return commit(store, request, payloads)
 
     monkeypatch.setattr(Transitions, "commit", compared)
@@ -98,4 +101,4 @@ def test_the_shortcut_changes_nothing(bare_fleet, monkeypatch, caplog, name):
             go_on(run.id)
     worker.close()
     assert run.ready() and not ways["different"] and "internal error" not in caplog.text
-    assert (ways["short"] > 0, ways["long"] > 0) == (name != "in a child run", True)
+    assert ways["short"] and (ways["long"] or name in ("cancelled", "longer branches"))

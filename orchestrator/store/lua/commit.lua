@@ -3,12 +3,9 @@
 local Branches, Claims, Context = require('branches'), require('claims'), require('context')
 local Deaths, Events, Forks, Lanes = require('deaths'), require('events'), require('forks'), require('lanes')
 local Counts, Limiters, Pauses = require('counts'), require('limiters'), require('pauses')
-local Runs, Shortcut, Throttling = require('runs'), require('shortcut'), require('throttling')
+local Runs, Throttling = require('runs'), require('throttling')
 
 local ctx, request = Context.begin()
-local answer = (request.take or request.take_if_alone) and Shortcut.commit(ctx, request)
-if answer then return answer end
-
 local run, claim, move, NONE = request.run, request.claim, request.move, {}
 local key, parent = ctx.prefix .. 'run:' .. run, Lanes.parent_of(request.lane)
 local fields =
@@ -136,7 +133,10 @@ if move.ending then
   Runs.finish(ctx, run, move.ending, ARGV[payload])
 elseif move.outcome or lane.has_slot and state ~= 'throttled' then
   local fork, route = Context.record(ctx, run, 'f:' .. parent), request.take_if_alone
-  local takes = not is_paused and (request.take or route and Shortcut.is_alone(ctx, run, route))
+  local takes = not is_paused and (request.take or route)
+  for _, ref in ipairs(takes and route and redis.call('ZRANGE', ctx.prefix .. 'ready:' .. route, '0', '15') or NONE) do
+    takes = takes and string.match(ref, '^[^~]+') == run -- no other run is waiting there
+  end
   if lane.has_slot and request.slots then fork.slots[request.slots[1]] = request.slots[2] end
   if move.outcome then
     taken = Branches.ended(ctx, lane, fork, move, takes and claim)
