@@ -55,8 +55,8 @@ def register(
     return [one.name for one in loaded]
 
 
-def store(engine: Engine, loaded: list[dialects.Loaded]) -> None:
-    """Register definitions that are loaded already, all or none."""
+def store(engine: Engine, loaded: list[dialects.Loaded], *, only_new: bool = False) -> bool:
+    """Register definitions that are loaded already, all or none. With `only_new`, one that exists makes it none."""
     registrations = []
     for one in loaded:
         if isinstance(one, dialects.LoadedWorkflow):
@@ -65,4 +65,4 @@ def store(engine: Engine, loaded: list[dialects.Loaded]) -> None:
             registrations += (Registration(ALIAS, alias, plan.version, content) for alias in plan.aliases)
         else:
             registrations.append(Registration(one.kind, one.name, "", serialize(one.content)))
-    engine.catalog.register(registrations)
+    return bool(engine.catalog.register(registrations, only_new=only_new))

@@ -3,22 +3,27 @@
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from orchestrator.server import definitions, errors, runs, starts
+from orchestrator.server import bulk, definitions, errors, operations, runs, service, starts
 from orchestrator.server.guard import Guard
+from orchestrator.server.tokens import Keys
 
 # The first route that fits a path takes it, so a fixed word goes before a name or an id in its place.
 _ROUTERS = (
+    service.router,
     definitions.router,
+    bulk.router,
+    operations.router,
     runs.router,
     starts.router,
 )
 
 
-def create_app() -> FastAPI:
+def create_app(keys: Keys | None) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False, exception_handlers={HTTPException: _no_route})
     for router in _ROUTERS:
         app.router.routes += router.routes
-    app.add_middleware(Guard)
+    app.state.keys = keys
+    app.add_middleware(Guard, keys)
     return app
 
 

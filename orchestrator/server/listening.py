@@ -8,6 +8,7 @@ import uvicorn
 from orchestrator.api import current_engine
 from orchestrator.errors import Refused
 from orchestrator.server.app import create_app
+from orchestrator.server.tokens import KEY, SECRET, Keys
 from orchestrator.sites import is_loopback
 
 _IDLE_SECONDS = 75  # longer than clients and load balancers keep a connection, so that they close it first
@@ -15,8 +16,12 @@ _SHUTDOWN_SECONDS = 6  # enough for the longest poll
 
 
 def listen(address: str, port: int) -> None:
-    if not is_loopback(address):
-        raise Refused(f"{address} is not a loopback address")
+    keys = Keys.from_environment()
+    if not (keys or is_loopback(address)):
+        raise Refused(
+            f"whoever reaches this API can run code and read secrets, so on {address or 'every address'} it needs "
+            f"{KEY} and {SECRET}"
+        )
     _ = current_engine().backend  # refuses one that is not Redis
     host = address.strip("[]")
     try:
@@ -26,7 +31,7 @@ def listen(address: str, port: int) -> None:
         raise Refused(f"cannot listen on {address}, port {port}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     config = uvicorn.Config(
-        create_app(),
+        create_app(keys),
         http="httptools",
         ws="none",
         lifespan="off",

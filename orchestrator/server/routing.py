@@ -23,8 +23,9 @@ from orchestrator.values import Json, loads
 
 AnyBody = Annotated[Json, Body()]  # any JSON, with every digit of its numbers
 
+BODY_LIMIT = "orchestrator.body_limit"  # in the scope of a request that has a lower one than a value's
+
 _PARSED_ON_THE_LOOP = 256 * 1024  # bytes
-_UNSET = ("", "None")  # what the Python SDK writes for a parameter that it was not given
 
 
 class Model(BaseModel):
@@ -46,7 +47,9 @@ class _Request(Request):
 
     @property
     def query_params(self) -> QueryParams:
-        return QueryParams([pair for pair in super().query_params.multi_items() if pair[1] not in _UNSET])
+        """Without what the Python SDK writes for a parameter that it was not given."""
+        unset = ("",) if self.method == "GET" else ("", "None")
+        return QueryParams([pair for pair in super().query_params.multi_items() if pair[1] not in unset])
 
     @property
     def path_params(self) -> dict[str, Any]:
@@ -55,11 +58,11 @@ class _Request(Request):
 
     async def body(self) -> bytes:
         if not hasattr(self, "_body"):
-            _refuse_past_limit(int(self.headers.get("content-length", 0)))
+            self._refuse_past_limit(int(self.headers.get("content-length", 0)))
             received = bytearray()
             async for chunk in self.stream():
                 received += chunk
-                _refuse_past_limit(len(received))
+                self._refuse_past_limit(len(received))
             self._body = bytes(received)
         return self._body
 
@@ -72,10 +75,11 @@ class _Request(Request):
         except RecursionError:
             raise HTTPException(400, "the body is nested too deeply") from None
 
-
-def _refuse_past_limit(size: int) -> None:
-    if size > settings().max_value_bytes:
-        raise HTTPException(413, past_limit("the body", "max_value_bytes"))
+    def _refuse_past_limit(self, size: int) -> None:
+        if size > settings().max_value_bytes:
+            raise HTTPException(413, past_limit("the body", "max_value_bytes"))
+        if size > self.scope.get(BODY_LIMIT, size):
+            raise HTTPException(413, f"the body is past the limit of {self.scope[BODY_LIMIT]:,} bytes for this path")
 
 
 class _Route(APIRoute):

@@ -46,14 +46,14 @@ class Catalog:
         self._key = f"{self._connection.prefix}catalog"
         self.find_as_of = lru_cache(maxsize=4096)(self._find)
 
-    def register(self, registrations: Iterable[Registration]) -> int:
-        """Store them all at once, and return the catalog's generation."""
+    def register(self, registrations: Iterable[Registration], *, only_new: bool = False) -> int:
+        """Store them all at once, and return the catalog's generation, or 0 if `only_new` has stopped them."""
         contents, editions = {}, []
         for kind, name, version, content in registrations:
             key = digest(content)
             contents[f"source:{key}"] = content
             editions.append((f"{kind}:{name}", version, key))
-        request = {"writes": len(contents), "editions": editions}
+        request = {"writes": len(contents), "editions": editions, "only_new": only_new}
         return self._transitions.call("register", request, flatten(contents), int).result or 0
 
     def withdraw(self, versions: Iterable[tuple[str, str, str]]) -> None:
@@ -73,6 +73,10 @@ class Catalog:
     def editions(self, kind: str, name: str) -> list[Edition]:
         """All that a name has ever had, oldest first."""
         return self._editions(self._connection.command("HGET", self._key, f"{kind}:{name}"))
+
+    def standing(self, kind: str, name: str) -> dict[str, str]:
+        """The digest of each version that a name has now, from lowest to highest."""
+        return _standing(self.editions(kind, name))
 
     def digests(self, kind: str) -> dict[str, dict[str, str]]:
         """Every registered name of a kind, with the digest of each version from lowest to highest."""

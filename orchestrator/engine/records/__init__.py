@@ -6,7 +6,14 @@ from orchestrator.engine.records.history import History, open_history, record_so
 from orchestrator.engine.records.listing import is_run, list_runs, search_runs
 from orchestrator.engine.records.measuring import measure
 from orchestrator.engine.records.stored import UNREADABLE, WIDEST
-from orchestrator.engine.records.workflows import describe_workflow, list_workflows, workflow_versions
+from orchestrator.engine.records.workflows import (
+    describe_workflow,
+    documents,
+    list_workflows,
+    versions_of,
+    workflow_document,
+    workflow_versions,
+)
 from orchestrator.store.format.ids import SEPARATOR as ID_SEPARATOR
 from orchestrator.store.listing import Filters
 
@@ -17,6 +24,7 @@ __all__ = [
     "Filters",
     "History",
     "describe_workflow",
+    "documents",
     "failures",
     "failures_csv",
     "is_run",
@@ -28,5 +36,7 @@ __all__ = [
     "record_so_far",
     "run_masker",
     "search_runs",
+    "versions_of",
+    "workflow_document",
     "workflow_versions",
 ]
