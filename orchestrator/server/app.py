@@ -3,7 +3,18 @@
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from orchestrator.server import bulk, definitions, errors, operations, runs, service, starts
+from orchestrator.server import (
+    bulk,
+    definitions,
+    errors,
+    operations,
+    runs,
+    search,
+    service,
+    starts,
+    synchronous,
+    task_search,
+)
 from orchestrator.server.guard import Guard
 from orchestrator.server.tokens import Keys
 
@@ -12,6 +23,9 @@ _ROUTERS = (
     service.router,
     definitions.router,
     bulk.router,
+    search.router,
+    task_search.router,
+    synchronous.router,
     operations.router,
     runs.router,
     starts.router,

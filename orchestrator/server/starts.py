@@ -6,12 +6,14 @@ from fastapi import Query, Response
 from pydantic import Field
 
 from orchestrator.api import start_workflow
+from orchestrator.engine.client import arguments
 from orchestrator.errors import Refused
 from orchestrator.plan import Source
-from orchestrator.server import answers
+from orchestrator.server import answers, definitions
 from orchestrator.server.routing import AnyBody, Model, new_router
+from orchestrator.settings import past_limit, settings
 from orchestrator.start_types import AllKeywords
-from orchestrator.values import Json
+from orchestrator.values import NOTHING, Json, dumps
 
 router = new_router("/api/workflow")
 
@@ -23,15 +25,29 @@ class StartRequest(Model):
     correlation_id: str | None = None
     priority: Annotated[int, Field(ge=0, le=99)] = 0
     workflow_def: dict[str, Json] | None = None
+    external_input_payload_storage_path: str = ""
 
 
 def start(request: StartRequest) -> str:
     """Every route that starts a run does so here. Returns its id."""
-    if not (request.name or request.workflow_def):
+    if request.external_input_payload_storage_path:
+        raise Refused("we do not run externalInputPayloadStoragePath; send the input itself")
+    workflow, version = _workflow_of(request)
+    given = NOTHING if request.input in (None, {}) else request.input  # the SDKs send {} for none; a canvas can tell
+    options: AllKeywords = {"version": version, "correlation_id": request.correlation_id or None}
+    return start_workflow.apply_async((workflow, given), options, priority=request.priority or None).id
+
+
+def _workflow_of(request: StartRequest) -> tuple[str | Source, str | None]:
+    """A `workflowDef` is Conductor's, whatever else its keys may look like."""
+    if request.workflow_def:
+        document = arguments.value(request.workflow_def, "the definition")
+        if len(dumps(document)) > settings().max_definition_bytes:
+            raise Refused(past_limit("the definition", "max_definition_bytes"))
+        return Source("conductor", document), None
+    if not request.name:
         raise Refused("a start needs a name or a workflowDef")
-    workflow = Source("conductor", request.workflow_def) if request.workflow_def else request.name
-    options: AllKeywords = {"version": request.version, "correlation_id": request.correlation_id or None}
-    return start_workflow.apply_async((workflow, request.input), options, priority=request.priority or None).id
+    return request.name, definitions.version_meant(request.name, request.version)
 
 
 @router.post("")

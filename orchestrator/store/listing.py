@@ -25,8 +25,18 @@ def correlation_names(correlation_id: str | None) -> list[str]:
     return [] if correlation_id is None else [SEPARATOR + digest(correlation_id.encode())]
 
 
+def parent_name(workflow: str) -> str:
+    """What a run is listed under once it has a child run of a workflow, or with "" of any."""
+    return SEPARATOR * 2 + workflow
+
+
 def run_ids(connection: Connection, filters: Filters) -> Iterator[str]:
-    """The runs that pass every filter. The shortest list is read, and the others are only asked about its runs."""
+    return (run for run, _ in run_starts(connection, filters))
+
+
+def run_starts(connection: Connection, filters: Filters) -> Iterator[tuple[str, int]]:
+    """The runs that pass every filter, with their start times. The shortest list is read, and the others are only
+    asked about its runs."""
     runs = f"{connection.prefix}runs"
     names = [*filter(None, [filters.workflow]), *correlation_names(filters.correlation_id)]
     keys = [f"{runs}:name:{name}" for name in names] + ([f"{runs}:status:{filters.status}"] if filters.status else [])
@@ -39,7 +49,7 @@ def run_ids(connection: Connection, filters: Filters) -> Iterator[str]:
         for other in keys[1:]:
             scores = connection.command("ZMSCORE", other, *found) if found else []
             found = [run for run, score in zip(found, scores, strict=True) if score is not None]
-        yield from found
+        yield from ((run, page[run]) for run in found)
 
 
 def pages(connection: Connection, key: str, earliest: str = "-inf", latest: str = "+inf") -> Iterator[dict[str, int]]:

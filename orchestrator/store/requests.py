@@ -95,6 +95,7 @@ class Commit(Shared):
     variables: list[tuple[str, str, str]] = []
     undos: list[Position] = []  # to add to the run's list
     starts: list[NewRun] = []
+    children: list[str] = []  # the workflows of the child runs that it has begun
     opens: StoredFork | None = None
     reopens: list[Position] = []
     cancels: list[Position] = []

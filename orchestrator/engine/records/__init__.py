@@ -1,9 +1,11 @@
 """Reading runs. Everything here waits on Redis, changes nothing, and answers with the types of `record.py`."""
 
+from orchestrator.engine.records.blocking import Standing, standing
 from orchestrator.engine.records.counts import progress
 from orchestrator.engine.records.failed_steps import failures, failures_csv
+from orchestrator.engine.records.finding import child_runs, glance
 from orchestrator.engine.records.history import History, open_history, record_so_far, run_masker
-from orchestrator.engine.records.listing import is_run, list_runs, search_runs
+from orchestrator.engine.records.listing import is_run, list_runs, run_starts, search_runs
 from orchestrator.engine.records.measuring import measure
 from orchestrator.engine.records.stored import UNREADABLE, WIDEST
 from orchestrator.engine.records.workflows import (
@@ -15,7 +17,7 @@ from orchestrator.engine.records.workflows import (
     workflow_versions,
 )
 from orchestrator.store.format.ids import SEPARATOR as ID_SEPARATOR
-from orchestrator.store.listing import Filters
+from orchestrator.store.listing import Filters, parent_name
 
 __all__ = [
     "ID_SEPARATOR",
@@ -23,19 +25,25 @@ __all__ = [
     "WIDEST",
     "Filters",
     "History",
+    "Standing",
+    "child_runs",
     "describe_workflow",
     "documents",
     "failures",
     "failures_csv",
+    "glance",
     "is_run",
     "list_runs",
     "list_workflows",
     "measure",
     "open_history",
+    "parent_name",
     "progress",
     "record_so_far",
     "run_masker",
+    "run_starts",
     "search_runs",
+    "standing",
     "versions_of",
     "workflow_document",
     "workflow_versions",

@@ -23,15 +23,19 @@ logger = logging.getLogger(__name__)
 _RUNS_SEARCHED = 100_000
 
 
-def _run_ids(engine: Engine, filters: Filters) -> Iterator[str]:
-    """Those of the root runs that pass some filters, newest first."""
+def run_starts(engine: Engine, filters: Filters) -> Iterator[tuple[str, int]]:
+    """The ids of the root runs that pass some filters, newest first, each with about the time that it started."""
     status = filters.status and filters.status.upper()
     if status and status not in RunStatus.__members__:
         raise Refused(f"{filters.status!r} is not a status; use one of {', '.join(RunStatus)}")
     engine.catalog.generation()  # refuses a newer format
     if filters.correlation_id is not None:
         migration.index_correlation_ids(engine.connection)
-    return listing.run_ids(engine.connection, filters._replace(status=status))
+    return listing.run_starts(engine.connection, filters._replace(status=status))
+
+
+def _run_ids(engine: Engine, filters: Filters) -> Iterator[str]:
+    return (id for id, _ in run_starts(engine, filters))
 
 
 def _summaries(engine: Engine, ids: Iterable[str]) -> Iterator[RunSummary]:

@@ -4,6 +4,7 @@ local Branches, Claims, Context = require('branches'), require('claims'), requir
 local Deaths, Events, Forks, Lanes = require('deaths'), require('events'), require('forks'), require('lanes')
 local Counts, Limiters, Pauses = require('counts'), require('limiters'), require('pauses')
 local Runs, Throttling = require('runs'), require('throttling')
+local Lists = require('lists')
 
 local ctx, request = Context.begin()
 local run, claim, move, NONE = request.run, request.claim, request.move, {}
@@ -55,6 +56,7 @@ for _, position in ipairs(request.undos or NONE) do
   Context.save(ctx, run, 'undos', (Context.read(ctx, run, 'undos').undos or 0) + 1)
   Context.save(ctx, run, 'undo#' .. fields.undos, position)
 end
+for _, name in ipairs(request.children or NONE) do Lists.add_parent(ctx, run, name) end
 for _, new in ipairs(request.starts or NONE) do
   Runs.create(ctx, new, payload)
   payload = payload + 2 * new.writes
@@ -125,6 +127,10 @@ Lanes.move(ctx, lane, state, move.target and {
 })
 if state == 'running' then
   return Context.finish(ctx, { type = 'running', turn = lane.turn, steps = tonumber(fields.steps) })
+end
+
+if state == 'waiting' and lane.signal and not lane.wake then -- a caller of the API may be waiting for this
+  redis.call('PUBLISH', Context.read(ctx, run, 'result').result .. '~waits', '')
 end
 
 -- Tell its run or its fork. A wide fork may give the claim its next branch.

@@ -35,6 +35,8 @@ def start(lane: ActiveLane, frame: StepFrame, launch: Launch) -> Ready | None:
     plan, count = found.plan, lane.pending.entry_count
     header = Header(plan.name, plan.version, found.digest, now, lane.id, count, parent=caller.run.position)
     lane.pending.put_all(new_run.first_writes(found, launch, position, header))
+    if plan.name not in lane.pending.request.children:
+        lane.pending.request.children.append(plan.name)
     if frame.entry:
         frame.entry.has_child = True
         lane.pending.put_entry(frame.key, frame.entry)
