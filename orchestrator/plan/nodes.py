@@ -127,7 +127,9 @@ class Call(Step):
     replace: Callable[[Scope, Any], Replacement] | None = None  # gets what its task gave to `self.replace()`
     # Gets its task's result, and all that it gave to `self.add_to_chord()`.
     add_members: Callable[[Json, list[Any]], Replacement] | None = None
-    input_is_static: bool = False  # it depends only on constants, the run's input and the branch's item
+    # Its input depends only on constants, the run's input and the branch's item. If it has a `task` too, its `after`
+    # and its fork's `result` use nothing of the lane but `scope.data`.
+    input_is_static: bool = False
     awaits_signal: bool = False  # after the work, the step stays open until a signal completes it
     # For polling. Gets the input, an output and how many there have been, and gives the seconds until the work is
     # done again, in which no slot is held. None completes the step with that output.

@@ -1,45 +1,48 @@
 """The commit of a wide fork's branch that was one step, by lua/shortcut.lua. That is most of all commits."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
 
 import msgspec
 
 from orchestrator.store.connection import Connection
-from orchestrator.store.format.ids import fork_of
+from orchestrator.store.format.fields import ENTRY, INPUT, NEWEST, OUTPUT
+from orchestrator.store.format.ids import entry_key, fork_of, in_run
+from orchestrator.store.format.records import Entry
 from orchestrator.store.format.states import Lane
 from orchestrator.store.metrics import BOUNDS
-from orchestrator.store.requests import Claimed, Commit, Ended, Reply, Result
+from orchestrator.store.requests import Claimed
 
-_DONE = Ended(outcome="done")
 _BUCKETS = (*map(str, BOUNDS), "inf")
-_MOST_WRITES = 100
 
 _encode = msgspec.json.Encoder().encode
 
 
-def applies(request: Commit) -> bool:
-    """As far as the caller can tell. A lane has turn 1 only while it runs under the claim that it was handed to."""
-    if not (request.turn == 1 and (request.take or request.take_if_alone) and request.move == _DONE):
-        return False
-    return (
-        request.steps == request.count == len(request.ended_steps) == 1
-        and request.ended_steps[0][1] == "COMPLETED"
-        and request.ended_steps[0][2] >= 0
-        and request.writes < _MOST_WRITES
-        and not (request.variables or request.undos or request.starts or request.arrivals or request.staged)
-    )
+class Done(msgspec.Struct):
+    """A branch's one step, with its values as they are stored."""
+
+    entry: Entry
+    name: str  # without the suffix of any loop
+    input: bytes
+    output: bytes
+    result: bytes  # the branch's own, if its fork gathers one
 
 
-def commit(connection: Connection, request: Commit, payloads: Sequence[bytes | str]) -> Reply[Result] | None:
-    """None if nothing was written, so that the commit is still to be made."""
-    ((task, _, duration),), (in_run,), skew = request.ended_steps, request.progress, connection.skew
-    run, lane, claim, bucket = request.run, request.lane, request.claim, _BUCKETS[bisect_left(BOUNDS, duration)]
-    asked = _encode((run, fork_of(lane), lane, claim, in_run, task, bucket, duration, request.take_if_alone or False))
-    if not (answer := connection.script("shortcut", asked, payloads, skew)):
+def commit(connection: Connection, lane: Lane, done: Done, take_if_alone: str) -> Claimed | None:
+    """The next branch, or None if nothing was written."""
+    entry, key, skew = done.entry, entry_key(lane.id, 0), connection.skew
+    writes: list[bytes | str] = [ENTRY.prefix + key, ENTRY.encode(entry), NEWEST.prefix + in_run(entry.run, done.name)]
+    writes += key, INPUT.prefix + key, done.input, OUTPUT.prefix + key, done.output
+    if done.name != entry.name:
+        writes += NEWEST.prefix + in_run(entry.run, entry.name), key
+    if done.result:
+        writes += OUTPUT.prefix + lane.id, done.result
+    run, claim, duration = lane.run, lane.claim, max(0, entry.ended - entry.started)
+    counted = entry.run, entry.kind, _BUCKETS[bisect_left(BOUNDS, duration)], duration
+    request = _encode((run, fork_of(lane.id), lane.id, claim, *counted, take_if_alone or False))
+    if not (answer := connection.script("shortcut", request, writes, skew)):
         return None
     now, steps, taken, item = answer
     connection.set_clock(now - skew)
     id = taken.decode()
     running = Lane(state="running", turn=1, run=run, id=id, target=id, born=now, since=now, has_slot=True, claim=claim)
-    return Reply(now, Claimed(running, steps, None, [b"", item, b""]))
+    return Claimed(running, steps, None, [b"", item, b""])

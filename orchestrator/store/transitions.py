@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 
 from orchestrator.errors import Refused
-from orchestrator.store import shortcut
 from orchestrator.store.connection import Connection
 from orchestrator.store.format import fields
 from orchestrator.store.format.ids import ClaimId, EntryKey, LaneId, Millis, Position, lane_of, repair_id
@@ -88,8 +87,7 @@ class Transitions:
         return self.call("claim", request | {"claim": claim} if claim else request, (), Result)
 
     def commit(self, commit: Commit, payloads: Sequence[bytes | str]) -> Reply[Result]:
-        reply = shortcut.commit(self.connection, commit, payloads) if shortcut.applies(commit) else None
-        return reply or self.call("commit", commit, payloads, Result)
+        return self.call("commit", commit, payloads, Result)
 
     def stage(self, commit: Commit, writes: Writes) -> int:
         """Store some of a commit's writes ahead of it, and return the number of parts."""

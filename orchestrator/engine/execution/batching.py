@@ -35,13 +35,17 @@ class Batch:
         has_time = (not lane.claimed.route and count == 1) or time.monotonic() < self._ends
         return is_same_queue and has_time and (lane.cursor.is_wide or count > _STEPS_SENT_SINGLY)
 
+    def takes_next(self) -> tuple[bool, str]:
+        """Whether it will, and else the route on which it will if no other run is waiting."""
+        overtime = time.monotonic() - self._ends
+        return overtime < 0, self._route if 0 <= overtime < _OVERTIME_SECONDS else ""
+
     def offer_slot(self, lane: ActiveLane, coming: Next) -> None:
         """In a wide fork, tell the coming commit whether this message will take the next branch."""
         if lane.cursor.is_wide:
             self._note_route(lane)
-            request, overtime = lane.pending.request, time.monotonic() - self._ends
-            request.take = overtime < 0
-            request.take_if_alone = self._route if 0 <= overtime < _OVERTIME_SECONDS else ""
+            request = lane.pending.request
+            request.take, request.take_if_alone = self.takes_next()
             move = coming.move if isinstance(coming, RunCall) else coming
             if route := move.route if isinstance(move, Ready) else lane.claimed.route:
                 request.slots = (route, self._router.slots(route))

@@ -19,6 +19,7 @@ _FAILED = (StepStatus.FAILED, StepStatus.FAILED_WITH_TERMINAL_ERROR, StepStatus.
 class TracedDriver(WorkerDriver):
     """Gives a trace to a run that came without one, and a span to each attempt."""
 
+    takes_shortcut = False
     _attempt_deadline = NEVER
 
     def carry(self, lane: ActiveLane) -> Result:

@@ -1,16 +1,17 @@
 """One message on a worker's slot: the driver that has a claim, and so may run tasks."""
 
 import time
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Literal
 
 from orchestrator.actions.task import Runner, runner_for
 from orchestrator.celery_internals import StepEnd
-from orchestrator.engine.execution import attempt, canvas
+from orchestrator.engine.execution import attempt, canvas, shortcut
 from orchestrator.engine.execution.batching import Batch
 from orchestrator.engine.execution.driver import Driver, dispatch
 from orchestrator.engine.interpreter import failures, interrupts
-from orchestrator.engine.interpreter.advance import advance
+from orchestrator.engine.interpreter.advance import Action, advance
 from orchestrator.engine.interpreter.lane import ActiveLane, Next, RunCall
 from orchestrator.engine.interpreter.nodes import calls
 from orchestrator.engine.runtime.engine import Engine
@@ -26,6 +27,8 @@ _PAUSE_SECONDS = 0.1  # before it tries again for a worker that has its task, or
 
 class WorkerDriver(Driver):
     """Runs a lane's tasks in place for as long as its batch allows, and then commits the lane onward."""
+
+    takes_shortcut = True
 
     def __init__(self, engine: Engine, root: str, request: Any, claim_id: ClaimId) -> None:
         super().__init__(engine, root)
@@ -53,11 +56,19 @@ class WorkerDriver(Driver):
 
     def carry(self, lane: ActiveLane) -> Result:
         if self.has_met_pause:
-            first = calls.finish_again(lane, *self._unrecorded) if self._unrecorded else interrupts.actions(lane)
-            return self.stop_short(lane, first)
+            done = self._unrecorded
+            return self.stop_short(lane, calls.finish_again(lane, *done) if done else interrupts.actions(lane))
         self._unrecorded = None
-        unrecorded_first = None if lane.claimed.events else interrupts.unrecorded_first_step(lane)
-        coming = advance(lane, interrupts.actions(lane))
+        first: Iterable[Action] = interrupts.actions(lane)
+        # A lane has turn 1 only under the claim that a commit has made it for.
+        if lane.claimed.turn == 1 and self.takes_shortcut and (begun := shortcut.begin(lane, self._batch.queue)):
+            call, outcome = begun[0], self._perform(lane, *begun)
+            take, take_if_alone = self._batch.takes_next()
+            if (take or take_if_alone) and (taken := shortcut.finish(lane, call, outcome, take_if_alone)):
+                return taken
+            first = calls.finish_again(lane, call, outcome)
+        unrecorded_first = None if lane.claimed.events or self._unrecorded else interrupts.unrecorded_first_step(lane)
+        coming = advance(lane, first)
         while isinstance(coming, RunCall) and self._batch.includes(lane, coming):
             call, runner = coming, None
             if isinstance(call.work, Task):
@@ -77,13 +88,16 @@ class WorkerDriver(Driver):
         return self.commit(lane, coming)
 
     def _work(self, lane: ActiveLane, call: RunCall, runner: Runner | None) -> Next:
+        return advance(lane, [partial(calls.finish, lane, call.node, call.frame, self._perform(lane, call, runner))])
+
+    def _perform(self, lane: ActiveLane, call: RunCall, runner: Runner | None) -> calls.Outcome:
         outcome = attempt.perform(lane, call, runner, self._claim_id, self._request)
         if not self._batch.has_worked and _was_sent_for(lane, call):
             self._own_step = call.frame.key
         self._batch.has_worked, self._unrecorded, lane.deaths = True, (call, outcome), 0
         if isinstance(outcome, (Failure, calls.RetryWanted)):
             self._note("failed", call)
-        return advance(lane, [partial(calls.finish, lane, call.node, call.frame, outcome)])
+        return outcome
 
     def _note(self, how: Literal["failed", "revoked"], call: RunCall) -> None:
         frame = call.frame

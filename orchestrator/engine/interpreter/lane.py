@@ -148,14 +148,18 @@ class ActiveLane:
         self._push(node, frame)
         return frame
 
-    def _record(self, step: Step, status: StepStatus) -> tuple[ids.EntryKey, Entry]:
-        pc, name, now = self.cursor.pc, self.name_of(step), self.now()
-        started = NEVER if status is StepStatus.SCHEDULED else now
-        entry = Entry(name + pc.suffix, step.kind, pc.position_of(pc.node), status, now, started, title=step.title)
+    def new_entry(self, step: Step, status: StepStatus) -> Entry:
+        pc, now = self.cursor.pc, self.now()
+        name, started = self.name_of(step) + pc.suffix, NEVER if status is StepStatus.SCHEDULED else now
+        entry = Entry(name, step.kind, pc.position_of(pc.node), status, now, started, title=step.title)
         entry.run, entry.retries, entry.iteration = pc.run.position, pc.attempt.number, pc.iteration
+        return entry
+
+    def _record(self, step: Step, status: StepStatus) -> tuple[ids.EntryKey, Entry]:
+        entry, suffix = self.new_entry(step, status), self.cursor.pc.suffix
         key = self.pending.add_entry(entry)
-        self.pending.put(fields.NEWEST, ids.in_run(entry.run, name), key)
-        if pc.suffix:
+        self.pending.put(fields.NEWEST, ids.in_run(entry.run, entry.name.removesuffix(suffix)), key)
+        if suffix:
             self.pending.put(fields.NEWEST, ids.in_run(entry.run, entry.name), key)
         if self.cursor.frames:
             self.decide_undos(step, key)

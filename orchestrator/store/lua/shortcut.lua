@@ -1,6 +1,6 @@
 -- The commonest commit, at a third of commit.lua's cost: a wide fork's branch has done its one step on its claim alone,
 -- nothing else is going on, and the claim takes the next branch. Otherwise this writes nothing and answers nil.
--- It loads no module, which would cost as much as all of this. tests/store/test_shortcut.py holds it to commit.lua.
+-- It loads no module, which would cost as much as all of this. engine/execution/shortcut.py is its one caller.
 local prefix, call = KEYS[1], redis.call
 local run, position, id, claim, in_run, task, bucket, duration, route = unpack(cjson.decode(ARGV[1]))
 local key, metrics, series = prefix .. 'run:' .. run, prefix .. 'metrics', 'step COMPLETED ' .. bucket .. ' ' .. task

@@ -1,0 +1,77 @@
+"""The commonest lane, at half the interpreter's cost: a wide fork's branch that is one Celery task, and succeeds.
+
+Whatever else happens is left to the interpreter, with the lane as it was. tests/engine/execution/test_shortcut.py holds
+the two to the same record.
+"""
+
+from functools import lru_cache
+
+from orchestrator.actions.task import Runner, runner_for
+from orchestrator.engine.execution import attempt
+from orchestrator.engine.interpreter.lane import ActiveLane, RunCall
+from orchestrator.engine.interpreter.nodes.calls import Outcome, Succeeded
+from orchestrator.engine.runtime.routing import queue_of
+from orchestrator.plan import Call, Fork, Node, Sequence, StepStatus, Task
+from orchestrator.plan.traversal import first_node
+from orchestrator.settings import settings
+from orchestrator.store import shortcut
+from orchestrator.store.format import ids
+from orchestrator.store.format.cursor import CallFrame
+from orchestrator.store.requests import Claimed, Ready
+from orchestrator.values import deserialize, serialize
+
+
+@lru_cache(maxsize=256)
+def _only_task(start: Node) -> tuple[Call | None, Fork | None]:
+    """The plain task that is all of a branch, if one is, and the fork that has it in its plan."""
+    node = last = first_node(start)
+    while last.following is None and isinstance(last.parent, Sequence):
+        last = last.parent
+    is_all = last.following is None and (last.parent is None or isinstance(last.parent, Fork))
+    if is_all and isinstance(node, Call) and node.task and node.input_is_static:
+        is_plain = not (node.timing or node.again or node.awaits_signal or node.view)
+        return node if is_plain else None, last.parent if isinstance(last.parent, Fork) else None
+    return None, None
+
+
+def begin(lane: ActiveLane, queue: str) -> tuple[RunCall, Runner] | None:
+    """The step of a branch that a commit has just handed over, if it can run in place with nothing recorded."""
+    pc, scope, router = lane.cursor.pc, lane.scope, lane.engine.router
+    node = _only_task(lane.plan.nodes[pc.node])[0]
+    if not node or pc.watched or lane.run_steps >= settings().max_steps:
+        return None
+    pc.node = node.id
+    try:
+        stored = serialize(given := node.input(scope))
+        rules, work = node.rules and node.rules(scope, given), node.work(scope, deserialize(stored))
+        if not (isinstance(work, Task) and (task := router.task(work.name))):
+            return None
+        route = lane.route(router.route_call(work))
+    except Exception:  # the interpreter will meet it too, and knows what it means
+        return None
+    if scope.has_read_secret or queue_of(route) != queue or (rules and (rules.queue_timeout or rules.total_timeout)):
+        return None
+    entry, runner = lane.new_entry(node, StepStatus.SCHEDULED), runner_for(task)
+    frame = CallFrame(node=node.id, position=entry.position, key=ids.entry_key(lane.id, 0), entry=entry, rules=rules)
+    call = RunCall(Ready(target=entry.position, route=route, label=lane.label(node)), node, frame, work, stored)
+    return None if attempt.starting_move(call, runner, is_recorded=True) else (call, runner)
+
+
+def finish(lane: ActiveLane, call: RunCall, outcome: Outcome, take_if_alone: str) -> Claimed | None:
+    """Record the branch as done, and take the next."""
+    if type(outcome) is not Succeeded:
+        return None
+    node, entry, pc = call.node, call.frame.entry, lane.cursor.pc
+    fork, data = _only_task(node)[1], pc.data
+    try:
+        output = serialize(outcome.output)
+        if node.after:
+            node.after(lane.scope, outcome.output)
+        result = serialize(fork.result(lane.scope)) if fork and fork.result else b""
+    except Exception:
+        return None
+    finally:
+        pc.data = data
+    entry.status, entry.ended = StepStatus.COMPLETED, lane.now()
+    done = shortcut.Done(entry, entry.name.removesuffix(pc.suffix), call.input, output, result)
+    return shortcut.commit(lane.engine.connection, lane.claimed, done, take_if_alone)
