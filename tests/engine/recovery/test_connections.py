@@ -11,6 +11,8 @@ from tests.engine.recovery.proxy import Break, proxying
 from tests.engine.recovery.runs import LEASE, await_quiet, await_redis_time, finish_batch, start_batch
 from tests.support.conductor import defined, fork, simple, work, workflow
 
+SHORTCUT = rb'\["[^"]*","[\d.]+","[\d.]+",'  # its run, fork and lane
+
 
 @pytest.fixture(scope="module")
 def module_proxy(module_fleet):
@@ -35,7 +37,7 @@ def break_each_first_try(proxy, how):
     broken = set()
 
     def judge(request):
-        transition = tuple(re.findall(rb'"(?:claim|lane|type)":"[^"]*"', request))
+        transition = tuple(re.findall(rb'"(?:claim|lane|type)":"[^"]*"|' + SHORTCUT, request))
         if b"EVALSHA" in request and transition and transition not in broken:
             broken.add(transition)
             return how
