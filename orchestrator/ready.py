@@ -9,9 +9,12 @@ from celery import Celery, signals
 
 from orchestrator import celery_internals
 from orchestrator.actions.standins import standins
+from orchestrator.engine.runtime.engine import refusing_bad_url
 from orchestrator.engine.runtime.routing import JOIN_TASK, START_TASK, STEP_TASK
 from orchestrator.errors import StoreUnavailable
 from orchestrator.installation import install, installed
+from orchestrator.store import sentinels
+from orchestrator.store.backend import SCHEMES
 
 DEFAULT_URL = "redis://localhost:6379/0"
 THREADS = 64
@@ -21,7 +24,14 @@ _GREEN_PREFETCH = 4  # with less, a gevent worker that is full idles for seconds
 def create_app(url: str) -> Any:
     if url.startswith("rediss:") and "ssl_cert_reqs" not in url:  # as providers give it; kombu would not verify
         url += f"{'&' if '?' in url else '?'}ssl_cert_reqs=required"
-    app = Celery("orchestrator", broker=url, backend=url, set_as_current=not installed)
+    is_sentinel = url.startswith(sentinels.SCHEME)
+    app = Celery("orchestrator", broker=None if is_sentinel else url, backend=url, set_as_current=not installed)
+    if is_sentinel:
+        with refusing_bad_url():
+            address = sentinels.read_url(url, {})
+        app.conf.update(
+            broker_url=address.url, broker_transport_options=address.transport_options, broker_use_ssl=address.tls
+        )
     app.conf.update(
         # A step stays in the queue until a slot is free, rather than behind a slow one on a busy worker.
         worker_prefetch_multiplier=1,
@@ -32,6 +42,8 @@ def create_app(url: str) -> Any:
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
         result_backend_thread_safe=True,
+        redis_socket_timeout=celery_internals.SILENCE_SECONDS,
+        redis_retry_on_timeout=True,
     )
 
     def suit_io(sender: Any, **_: Any) -> None:
@@ -53,8 +65,8 @@ def create_app(url: str) -> Any:
 @cache
 def ready_app() -> Any:
     url = os.environ.get("REDIS_URL", "").strip() or DEFAULT_URL
-    if not url.startswith(("redis://", "rediss://", "redis+socket://")):
-        raise StoreUnavailable(f"REDIS_URL should begin with redis:// or rediss://, as in {DEFAULT_URL}")
+    if not url.startswith(SCHEMES):
+        raise StoreUnavailable(f"REDIS_URL should begin with redis://, rediss:// or sentinel://, as in {DEFAULT_URL}")
     return create_app(url)
 
 

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from pydantic import PositiveFloat, PositiveInt, ValidationError
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MB = 1024 * 1024
@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     retention_seconds: PositiveFloat = 30 * 24 * 3600
     lease_seconds: PositiveFloat = 8
     resend_seconds: PositiveFloat = 3
+    replica_wait_seconds: NonNegativeFloat = 5
 
 
 @cache

@@ -98,7 +98,7 @@ def test_a_decorators_routing_options_can_be_read(app):
 def test_the_backend_is_swapped_even_after_use_and_through_later_settings(app):
     app.conf.result_backend = "redis://127.0.0.1:1/0"
     assert not isinstance(app.backend, WorkflowBackend)
-    celery_internals.use_result_backend(app, "orchestrator.store.backend:WorkflowBackend")
+    celery_internals.use_result_backends(app, {"redis": WorkflowBackend})
     app.config_from_object({"result_backend": "redis://127.0.0.1:1/1"}, force=True)
     assert isinstance(app.backend, WorkflowBackend)
 

@@ -55,7 +55,8 @@ def errback_arguments(errback: Any, failed: Json, args: tuple[Any, ...], kwargs:
         return [celery_internals.request_of(to_python(failed["request"], strict=False)), *_raised(failed)]
     # It is given an id alone, and looks the failure up in the result backend.
     error, text = _raised(failed)
-    errback.backend.store_result(failed["request"]["id"], error, states.FAILURE, traceback=text)
+    if celery_internals.keeps_results(errback.backend):
+        errback.backend.store_result(failed["request"]["id"], error, states.FAILURE, traceback=text)
     return [failed["request"]["id"]]
 
 

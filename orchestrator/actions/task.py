@@ -91,7 +91,7 @@ class Runner:
 
     def run(self, call: Task, request: dict[str, Any]) -> Json:
         """Raises Fault, or celery_internals.Replaced."""
-        if "id" in call.request and self._task.backend.get_state(request["id"]) == states.REVOKED:
+        if "id" in call.request and self._is_revoked(request["id"]):
             raise Fault("revoked through Celery", kind="cancelled", status=StepStatus.CANCELED)
         (args, kwargs), (hard, soft) = self.arguments(call), self.time_limits(call)
         try:
@@ -108,6 +108,10 @@ class Runner:
         if error is not None:
             raise error if isinstance(error, celery_internals.Replaced) else _fault(error)
         return from_python(result.as_tuple() if isinstance(result, ResultBase) else result, self._result_name)
+
+    def _is_revoked(self, task_id: str) -> bool:
+        backend = self._task.backend
+        return celery_internals.keeps_results(backend) and backend.get_state(task_id) == states.REVOKED
 
     @contextmanager
     def _alarms(self, hard: float, soft: float) -> Iterator[None]:

@@ -9,13 +9,15 @@ from orchestrator.celery_internals.canvas import (
     take_arguments_as,
     takes_request,
 )
+from orchestrator.celery_internals.consuming import Intake
 from orchestrator.celery_internals.events import LONGEST_REPR, StepEnd, StepRequest, Unsuccessful
 from orchestrator.celery_internals.instrumentation import WrappedTask, has_opentelemetry, has_sentry
 from orchestrator.celery_internals.publishing import batch, custom_headers, intercepted, publish_signature
 from orchestrator.celery_internals.results import (
     UncachedResult,
+    keeps_results,
     registered_decoder,
-    use_result_backend,
+    use_result_backends,
 )
 from orchestrator.celery_internals.routes import (
     ROUTING_OPTIONS,
@@ -23,6 +25,12 @@ from orchestrator.celery_internals.routes import (
     portable_route,
     route_options,
     routing_options,
+)
+from orchestrator.celery_internals.silence import (
+    SILENCE_SECONDS,
+    CheckedResultConsumer,
+    bound_broker_waits,
+    on_broker_sentinel,
 )
 from orchestrator.celery_internals.tracing import (
     ChainCleared,
@@ -44,7 +52,10 @@ __all__ = [
     "ACCUMULATE_TASK",
     "LONGEST_REPR",
     "ROUTING_OPTIONS",
+    "SILENCE_SECONDS",
     "ChainCleared",
+    "CheckedResultConsumer",
+    "Intake",
     "Replaced",
     "StepEnd",
     "StepRequest",
@@ -54,6 +65,7 @@ __all__ = [
     "WrappedTask",
     "argument_check",
     "batch",
+    "bound_broker_waits",
     "call_in_spawned_children",
     "custom_headers",
     "exception_from",
@@ -62,6 +74,8 @@ __all__ = [
     "has_sentry",
     "intercepted",
     "keep_options_of_groups",
+    "keeps_results",
+    "on_broker_sentinel",
     "on_new_limits",
     "on_revoke",
     "owns_process",
@@ -76,6 +90,6 @@ __all__ = [
     "take_arguments_as",
     "takes_request",
     "tracer_for",
-    "use_result_backend",
+    "use_result_backends",
     "was_left_default",
 ]

@@ -1,17 +1,25 @@
 """Results, and the types in them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from celery.backends.base import DisabledBackend
+from celery.backends.rpc import RPCBackend
 from celery.result import AsyncResult
 from kombu.utils import json as kombu_json
 
 
-def use_result_backend(app: Any, backend: str) -> None:
-    """Swap the class behind redis:// result backends. This outlives a later `config_from_object`."""
-    app.loader.override_backends = {**app.loader.override_backends, "redis": backend, "rediss": backend}
+def use_result_backends(app: Any, by_scheme: Mapping[str, type]) -> None:
+    """Swap the classes behind some result backends. This outlives a later `config_from_object`."""
+    names = {scheme: f"{kind.__module__}:{kind.__name__}" for scheme, kind in by_scheme.items()}
+    app.loader.override_backends = {**app.loader.override_backends, **names}
     app._backend_cache = None
     app._local.backend = None
+
+
+def keeps_results(backend: Any) -> bool:
+    """Whether a result can be stored and looked up by its id alone."""
+    return not isinstance(backend, DisabledBackend | RPCBackend)
 
 
 class UncachedResult(AsyncResult):

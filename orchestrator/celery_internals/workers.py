@@ -34,7 +34,7 @@ def on_new_limits(listener: Callable[[Any, str], None]) -> None:
         Panel.data[command] = handle
 
 
-def call_in_spawned_children(app: Any, function: str) -> None:
+def call_in_spawned_children(app: Any, function: Callable[[Any], Any]) -> None:
     """A spawned child gets a pickled copy of the app, which has only Celery's own parts until its fixups run."""
     app.fixups = {*app.fixups, function}
 

@@ -30,6 +30,7 @@ def main(level: str, modules: list[str]) -> None:
     # A module may have made a team's own app, whose Redis is not to be touched.
     install(app).set_current()
     app.set_default()
+    app.orchestrator.is_disposable = True
     app.orchestrator.router = _WithinReach(app, app.orchestrator.workers)
     queues = {options_of(app.orchestrator.router.configured(name))["queue"] for name in app.tasks}
     options = ["--pool=threads", f"--concurrency={SLOTS}", f"--queues={','.join(queues)}", f"--loglevel={level}"]

@@ -1,14 +1,25 @@
 """Celery's Redis result backend, taught to gather the branches of our forks. Other tasks see the stock one."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
-from celery.backends.redis import RedisBackend
+from celery.backends.redis import RedisBackend, SentinelBackend
 
+from orchestrator.celery_internals import SILENCE_SECONDS, CheckedResultConsumer
+from orchestrator.store import sentinels
 from orchestrator.store.format.ids import SEPARATOR, is_message
 
 TASK_PREFIX = "orchestrator."
 GROUP_SUFFIX = f"{SEPARATOR}fork"
+SCHEMES = ("redis://", "rediss://", "redis+socket://", sentinels.SCHEME)
+
+_NO_SETTINGS = {"host": "localhost", "port": 6379, "db": 0, "password": None}
+_TIMEOUTS = {"socket_timeout": SILENCE_SECONDS, "socket_connect_timeout": SILENCE_SECONDS, "retry_on_timeout": True}
+
+
+def configured_url(app: Any) -> str:
+    return str(app.backend_cls or app.conf.result_backend or "")
 
 
 def _is_ours(request: Any) -> bool:
@@ -23,6 +34,23 @@ def defer_join(request: Any, publish: Callable[[], None]) -> None:
 class WorkflowBackend(RedisBackend):
     """A fork's size and count are part of the transitions that open it and end its branches, so the stock chord
     bookkeeping is skipped for it, and a run's result is written by the transition that ends the run."""
+
+    ResultConsumer = CheckedResultConsumer
+
+    def __init__(self, *args: Any, is_apart: bool = False, **options: Any) -> None:
+        """One that `is_apart` serves the engine alone, beside the app's own backend."""
+        self._is_apart = is_apart
+        super().__init__(*args, **options)
+
+    def _params_from_url(self, url: str, defaults: dict[str, Any]) -> Any:
+        if self._is_apart:  # the app's `redis_*` settings are not ours if it has a Redis backend to mean them for
+            defaults = (_NO_SETTINGS if configured_url(self.app).startswith(SCHEMES) else defaults) | _TIMEOUTS
+        return super()._params_from_url(url, defaults)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """For the engine's own connections."""
+        return dict(self.connparams)
 
     def on_chord_part_return(self, request: Any, state: str, result: Any, **options: Any) -> None:
         """Celery calls this as a chord's member returns. Of ours it counts none, and sends the JOIN if that is due."""
@@ -48,3 +76,29 @@ class WorkflowBackend(RedisBackend):
 
     def store_result(self, task_id: str, result: Any, *args: Any, **options: Any) -> Any:
         return result if _is_ours(options.get("request")) else super().store_result(task_id, result, *args, **options)
+
+
+class SentinelWorkflowBackend(WorkflowBackend, SentinelBackend):
+    def _params_from_url(self, url: str, defaults: dict[str, Any]) -> Any:
+        url, self._transport_options, tls = sentinels.read_url(url, self.app.conf.result_backend_transport_options)
+        parameters = super()._params_from_url(url, defaults)
+        return parameters | {"connection_class": self.connection_class_ssl, **tls} if tls else parameters
+
+    def _get_sentinel_instance(self, **parameters: Any) -> Any:
+        return sentinels.allow_no_name(super()._get_sentinel_instance(**parameters))
+
+    def as_uri(self, include_password: bool = False) -> str:
+        shown: str = super().as_uri(include_password)
+        return shown if include_password else re.sub(r"\?[^;]*", "", shown)  # the options may have one too
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        hosts = [(one["host"], one["port"]) for one in self.connparams["hosts"]]
+        return super().parameters | {"hosts": hosts, "sentinel": self._transport_options}
+
+
+BY_SCHEME = {"redis": WorkflowBackend, "rediss": WorkflowBackend, "sentinel": SentinelWorkflowBackend}
+
+
+def apart(app: Any, url: str) -> WorkflowBackend:
+    return BY_SCHEME[re.split("[+:]", url)[0]](app=app, url=url.removeprefix("redis+"), is_apart=True)

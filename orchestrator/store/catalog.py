@@ -63,7 +63,7 @@ class Catalog:
 
     def generation(self) -> int:
         """The current one. Like any script, this refuses a Redis that holds a newer format."""
-        return self.register(())
+        return self._transitions.call("generation", {}, (), int).result or 0
 
     def _find(self, generation: int, kind: str, name: str, version: str | None = None) -> str | None:
         """The digest of a version, or of the highest, as the catalog stood in that generation."""

@@ -4,9 +4,10 @@ import logging
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import hiredis
 import redis
@@ -14,17 +15,23 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from orchestrator.errors import StoreUnavailable
-from orchestrator.store import scripts
+from orchestrator.store import scripts, sentinels
 from orchestrator.store.format.ids import Millis
+from orchestrator.store.replicas import UNCONFIRMED, Moved, Replicas
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
+IN_CLUSTER_MODE = "is in cluster mode, where workflows cannot run; use one primary, with replicas or Sentinel"
 _RETRY_SECONDS = 0.2
 _CLOCK_KEPT_SECONDS = 30
 _CLOCK_STEP_SECONDS = 1
 # What a Redis says while it is busy, failing over or cannot save. redis-py makes a class of some codes and drops them.
 _PASSING_CODES = re.compile(r"\b(BUSY|LOADING|MASTERDOWN|MISCONF|NOREPLICAS|READONLY|TRYAGAIN) ")
 _CUT_OFF = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.ClusterDownError)
+_DEMOTED = re.compile(r"\b(MASTERDOWN|READONLY) ")
+_CLUSTER = re.compile(r"in cluster mode|non local key|same slot")
 _DENIED_IN_SCRIPT = re.compile(r"user executing the script can't|ACL failure in script|NOPERM")
 
 
@@ -35,13 +42,15 @@ class Denied(StoreUnavailable):
 class Connection:
     """Safe to share between threads and across a fork. Every call that it repeats is safe to repeat."""
 
-    def __init__(self, parameters: Mapping[str, Any], prefix: str, timeout: float) -> None:
-        self._timeouts = dict.fromkeys(("socket_timeout", "socket_connect_timeout"), timeout)
+    def __init__(self, parameters: Mapping[str, Any], prefix: str, timeout: float, replica_wait: float = 0) -> None:
+        self._timeout = timeout
         self.parameters = parameters
         self.prefix = prefix
         self.is_patient = False  # a worker waits out an outage; anyone else is told of it
         self.skew = 0  # milliseconds added to Redis's clock, by which tests skip waits
+        self.replicas = Replicas(self._open_link, prefix, replica_wait)
         self._idle: list[Any] = []
+        self._family = [self]
         self._process = os.getpid()
         self._offset, self._offset_until = time.time() - time.monotonic(), 0.0
 
@@ -49,12 +58,21 @@ class Connection:
     def client(self) -> redis.Redis:
         """For what is not on the path of a step."""
         ours = {"protocol": 2, "retry": Retry(NoBackoff(), 0), "decode_responses": False, "max_connections": 2**31}
-        timeouts = {name: seconds for name, seconds in self._timeouts.items() if name in self.parameters}
-        return redis.Redis(connection_pool=redis.ConnectionPool(**{**self.parameters, **ours, **timeouts}))
+        ours |= dict.fromkeys(("socket_timeout", "socket_connect_timeout"), self._timeout)
+        parameters = {**self.parameters, **ours}
+        pool = sentinels.pool(parameters) if "sentinel" in parameters else redis.ConnectionPool(**parameters)
+        return redis.Redis(connection_pool=pool)
 
     @property
     def address(self) -> str:
+        if "sentinel" in self.parameters:
+            return "sentinel " + ", ".join(f"{host}:{port}" for host, port in self.parameters["hosts"])
         return str(self.parameters.get("path") or f"{self.parameters['host']}:{self.parameters['port']}")
+
+    def with_timeout(self, timeout: float) -> "Connection":
+        """An impatient one, which waits for no replica and follows this one to a new primary."""
+        self._family.append(other := Connection(self.parameters, self.prefix, timeout))
+        return other
 
     def now(self) -> Millis:
         """The time on Redis's clock, counted on from its last answer."""
@@ -68,22 +86,43 @@ class Connection:
             self._offset, self._offset_until = offset, local + _CLOCK_KEPT_SECONDS
 
     def script(self, name: str, request: bytes, payloads: Sequence[bytes | str] = (), skew: int = 0) -> Any:
-        script = scripts.script(name)
+        """Returns once a replica has what the script did, where Redis has one."""
+        script, confirms = scripts.script(name), name not in UNCONFIRMED
         arguments = (b"1", self.prefix, request, skew, *payloads)
         try:
             try:
-                return self.command(b"EVALSHA", script.sha, *arguments)
+                return self.command(b"EVALSHA", script.sha, *arguments, confirms=confirms)
             except redis.exceptions.NoScriptError:
-                return self.command(b"EVAL", script.text, *arguments)
+                return self.command(b"EVAL", script.text, *arguments, confirms=confirms)
         except redis.ResponseError as error:
             raise redis.ResponseError(script.locate(str(error))) from None
 
-    def command(self, *words: bytes | str | float) -> Any:
+    def confirm(self) -> None:
+        """Wait until a replica has all that Redis has now."""
+        if time.monotonic() > self.replicas.due:
+            self.command(b"EXISTS", self.prefix, confirms=True)  # any command that every user may run
+
+    def confirmed(self, read: Callable[[], T]) -> T:
+        """What `read` finds, once a failover can no longer undo it. Finding nothing needs no replica."""
+        while True:
+            links, found = self._idle, read()
+            if found:
+                self.confirm()
+            if not found or self._idle is links:  # or it may have come from a primary that is gone
+                return found
+
+    def ask(self, *words: bytes | str | float) -> Any:
+        """A command that this user or server may lack, and whose answer is then None."""
+        with suppress(Denied, redis.ResponseError):
+            return self.command(*words)
+        return None
+
+    def command(self, *words: bytes | str | float, confirms: bool = False) -> Any:
         packed = [hiredis.pack_command(words)]  # type: ignore[arg-type]
         failures = 0
         while True:
             try:
-                return self._exchange(packed)
+                return self._exchange(packed, confirms)
             except redis.RedisError as error:
                 trouble = self._trouble(error)
                 failures += 1
@@ -94,29 +133,43 @@ class Connection:
                         logger.warning("%s; waiting for it", trouble)
                     time.sleep(_RETRY_SECONDS)
 
-    def _exchange(self, packed: list[bytes]) -> Any:
+    def _exchange(self, packed: list[bytes], confirms: bool) -> Any:
         # redis-py's own pool costs as much as the round trip, and a branch of a wide fork is one round trip.
         if self._process != os.getpid():
             self._process, self._idle = os.getpid(), []
+        idle = self._idle
         try:
-            link = self._idle.pop()
+            link = idle.pop()
         except IndexError:
-            pool = self.client.connection_pool
-            link = pool.connection_class(**pool.connection_kwargs)
+            link = self._open_link()
         try:
             link.send_packed_command(packed, check_health=False)
             os.sched_yield()  # a Redis on this machine can then answer before we go to sleep, which saves a wake-up
-            return link.read_response()
-        except _CUT_OFF:
-            link.disconnect()
-            self._idle = []  # they were most likely cut too
-            raise
+            answer = link.read_response()
+            if confirms and time.monotonic() > self.replicas.due:
+                self.replicas.confirm(link)
         except BaseException as error:
-            if not isinstance(error, redis.ResponseError):  # its answer is still to come, and is not the next call's
-                link.disconnect()
+            if isinstance(error, _CUT_OFF) or _DEMOTED.search(str(error)):
+                for one in self._family if isinstance(error, Moved) else [self]:
+                    one.drop_links()
+            elif isinstance(error, redis.ResponseError):
+                idle.append(link)
+                raise
+            link.disconnect()  # its answer may be still to come, and is not the next call's
             raise
-        finally:
-            self._idle.append(link)
+        idle.append(link)
+        return answer
+
+    def _open_link(self) -> Any:
+        pool = self.client.connection_pool
+        link = pool.connection_class(**pool.connection_kwargs)
+        link.connect()  # which alone asks the sentinels
+        return link
+
+    def drop_links(self) -> None:
+        """When one is cut, most likely all are. Those in use are dropped as their calls end."""
+        self._idle = []
+        self.client.connection_pool.disconnect(inuse_connections=False)
 
     def _trouble(self, error: redis.RedisError) -> StoreUnavailable:
         """The error to wait out. Anything that waiting cannot mend is raised."""
@@ -125,6 +178,8 @@ class Connection:
                 f"Redis at {self.address} holds stored format {newer[1]}, from a newer release; "
                 "upgrade celery-orchestrator here"
             ) from None
+        if isinstance(error, redis.exceptions.AskError) or _CLUSTER.search(str(error)):
+            raise StoreUnavailable(f"Redis at {self.address} {IN_CLUSTER_MODE}") from None
         if isinstance(error, redis.exceptions.OutOfMemoryError) or "OOM command" in str(error):
             return StoreUnavailable(f"Redis at {self.address} is full: it has reached its maxmemory")
         if isinstance(error, redis.exceptions.NoPermissionError) or _DENIED_IN_SCRIPT.search(str(error)):

@@ -16,13 +16,22 @@ def answers(connection: Connection, commands: Iterable[Sequence[Any]]) -> Iterat
     """What Redis says to each command. They are no transaction, so other clients are served in between."""
     remaining = iter(commands)
     while batch := list(islice(remaining, _AT_ONCE)):
-        pipeline = connection.client.pipeline(transaction=False)
-        for words in batch:
-            pipeline.execute_command(*words)
         try:
-            yield from pipeline.execute()
+            try:
+                found = _send(connection, batch)
+            except (redis.ConnectionError, redis.TimeoutError):  # it may only have gone stale while it was idle
+                connection.drop_links()
+                found = _send(connection, batch)
         except redis.RedisError as error:
             raise StoreUnavailable(f"cannot use Redis at {connection.address}: {error}") from error
+        yield from found
+
+
+def _send(connection: Connection, batch: list[Sequence[Any]]) -> list[Any]:
+    pipeline = connection.client.pipeline(transaction=False)
+    for words in batch:
+        pipeline.execute_command(*words)
+    return pipeline.execute()
 
 
 def scan_hash(connection: Connection, key: str, pattern: str = "*") -> Iterator[tuple[bytes, bytes]]:

@@ -19,6 +19,8 @@ class Profile(Struct):
     tasks: list[str]
     bindings: list[tuple[str, str]] = []  # the exchanges and routing keys of its queues
     is_stopping: bool = False  # then its death is no step's fault
+    is_cut_off: bool = False  # from its broker
+    is_starved: bool = False  # it has had a free slot for a while, and begun nothing
 
 
 class KnownTask(Struct):

@@ -80,8 +80,8 @@ def test_a_runs_page_reads_as_much_of_a_wide_fork_as_of_a_wider_one(fleet):
         run_view.run(current_engine(), run_id, None)
         connection, sizes = current_engine().connection, []
 
-        def command(*words):
-            found = type(connection).command(connection, *words)
+        def command(*words, **options):
+            found = type(connection).command(connection, *words, **options)
             sizes.append(len(repr(found)))
             return found
 

@@ -158,8 +158,8 @@ def test_little_is_read_to_log_a_large_run_once_it_has_ended(workflows, caplog, 
         if password:
             raise ValueError(f"{password} was declined")
 
-    def counted(*words):
-        answer = command(*words)
+    def counted(*words, **options):
+        answer = command(*words, **options)
         by_thread[threading.get_ident()] += len(repr(answer))
         return answer
 

@@ -14,10 +14,17 @@ SHOP = f"{APPS}.configured"
 class Team(Fleet):
     """The broker is in another database than the results, and REDIS_URL names a third, which must stay unused."""
 
+    store = None
+
     def __init__(self, folder, settings=None, env=None):
         super().__init__(folder, env=env)
-        self.settings = {"broker_url": self.database(1), "result_backend": self.url} | (settings or {})
-        self.env |= {"REDIS_URL": self.database(2), "SHOP_SETTINGS": json.dumps(self.settings)}
+        self.settings = {"broker_url": self.database(1), "result_backend": self.url}
+        self.env["REDIS_URL"] = self.database(2)
+        self.configure(**settings or {})
+
+    def configure(self, **settings):
+        self.settings |= settings
+        self.env["SHOP_SETTINGS"] = json.dumps(self.settings)
 
     def database(self, number):
         return f"{self.url.removesuffix('/0')}/{number}"
@@ -26,7 +33,7 @@ class Team(Fleet):
         self.start_redis()
         self.app = shop.create()
         self.app.config_from_object(self.settings)
-        orchestrator.install(self.app)
+        orchestrator.install(self.app, store=self.store)
         return self
 
     def __exit__(self, *error):

@@ -107,8 +107,13 @@ class RunResult(_Handle):
     def read_meta(self) -> dict[str, Any]:
         meta = {"status": states.PENDING, "result": None, "task_id": self.id}
         with suppress(NotFound):  # as Celery has it for a task that is forgotten
-            meta = self._ended() or meta
+            meta = self._recorded() or meta
         return meta | {"result": to_python(meta["result"], strict=False)}
+
+    def _recorded(self) -> dict[str, Any] | None:
+        """How the run has ended, once a failover cannot undo that."""
+        engine: Engine = self.app.orchestrator
+        return engine.connection.confirmed(self._ended)
 
     def _ended(self) -> dict[str, Any] | None:
         engine: Engine = self.app.orchestrator
@@ -138,7 +143,7 @@ class RunResult(_Handle):
             time.sleep(RECONNECT_SECONDS)
 
     def _listen(self, deadline: float) -> dict[str, Any] | None:
-        if meta := self._ended():
+        if meta := self._recorded():
             return meta
         engine: Engine = self.app.orchestrator
         key, slot = engine.backend.get_key_for_task(self.id), (engine, os.getpid())
@@ -148,7 +153,10 @@ class RunResult(_Handle):
             while meta is None and (left := deadline - time.monotonic()) > 0:
                 message = listener.get_message(timeout=min(left, _LISTEN_SECONDS))
                 if message is None or (message["channel"] == key and message["type"] != "unsubscribe"):
-                    meta = self._ended()
+                    meta = self._recorded()
+                    if meta and message is None:  # it has missed the end, so it may have fallen silent
+                        listener.close()
+                        return meta
             listener.unsubscribe(key)
         except BaseException:
             listener.close()

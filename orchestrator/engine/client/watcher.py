@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import closing, suppress
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 import redis
@@ -21,6 +22,7 @@ OUTAGE = (redis.ConnectionError, redis.TimeoutError, StoreUnavailable)
 RECONNECT_SECONDS = 0.2
 _LISTEN_SECONDS = 0.01  # and then it looks for new waiters
 _SILENCE_SECONDS = 5  # after which the subscription must answer a ping
+_AT_ONCE = 256  # the runs whose ends share one wait for a replica
 
 
 def watch(engine: Engine, run_id: str, read: Reader) -> Future[Meta]:
@@ -66,6 +68,7 @@ class _Watcher:
                 with closing(self._engine.connection.client.pubsub()) as listener:
                     self._listen(listener)
             except OUTAGE:
+                self._engine.connection.drop_links()
                 time.sleep(RECONNECT_SECONDS)
             except Exception as error:
                 for future in self._of(*list(self._waiters)):
@@ -82,9 +85,9 @@ class _Watcher:
                 listener.subscribe(*wanted)
             if changed - wanted:
                 listener.unsubscribe(*changed - wanted)
-            if message := listener.get_message(timeout=_LISTEN_SECONDS):
-                if message["type"] in ("subscribe", "message"):
-                    self._look(message["channel"])
+            if first := listener.get_message(timeout=_LISTEN_SECONDS):
+                messages = [first, *islice(iter(listener.get_message, None), _AT_ONCE)]
+                self._look({one["channel"] for one in messages if one["type"] in ("subscribe", "message")})
                 heard, has_pinged = time.monotonic(), False
             elif time.monotonic() > heard + _SILENCE_SECONDS:
                 if has_pinged:
@@ -96,16 +99,23 @@ class _Watcher:
         with self._lock:
             return {future: read for one in channels for future, read in self._waiters.get(one, {}).items()}
 
-    def _look(self, channel: bytes) -> None:
-        for future, read in self._of(channel).items():  # each gets an output of its own, which it may change
-            try:
-                if not (meta := read()):
-                    return
-                _settle(future.set_result, meta)
-            except OUTAGE:
-                raise
-            except Exception as error:
-                _settle(future.set_exception, error)
+    def _look(self, channels: set[bytes]) -> None:
+        for future, meta in self._engine.connection.confirmed(partial(self._ends, channels)).items():
+            _settle(future.set_result, meta)
+
+    def _ends(self, channels: set[bytes]) -> dict[Future[Meta], Meta]:
+        ends = {}
+        for channel in channels:
+            for future, read in self._of(channel).items():  # each gets an output of its own, which it may change
+                try:
+                    if not (meta := read()):
+                        break
+                    ends[future] = meta
+                except OUTAGE:
+                    raise
+                except Exception as error:
+                    _settle(future.set_exception, error)
+        return ends
 
 
 def _settle(give: Callable[[Any], None], outcome: Any) -> None:

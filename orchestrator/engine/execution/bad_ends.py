@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from celery import states
 
+from orchestrator.celery_internals import keeps_results
 from orchestrator.engine.execution import tracing
 from orchestrator.engine.records import UNREADABLE, run_masker
 from orchestrator.engine.runtime.engine import Engine
@@ -12,7 +13,6 @@ from orchestrator.engine.state.result import error_of
 from orchestrator.errors import OrchestratorError
 from orchestrator.masking import Masker
 from orchestrator.store.format.records import Header
-from orchestrator.store.transitions import chunks
 
 logger = logging.getLogger(__name__)
 
@@ -41,8 +41,7 @@ def log_bad_end(engine: Engine, run_id: str, header: Header, earlier: Masker | N
 
 def fail_results(engine: Engine, run_id: str, header: Header, task_ids: list[str]) -> None:
     """Give the run's failure to those of some Celery results that have none, or their handles would wait for ever."""
-    backend, error = engine.backend, error_of(run_id, header)
-    for chunk in chunks(task_ids):
-        for task_id, stored in zip(chunk, backend.mget(list(map(backend.get_key_for_task, chunk))), strict=True):
-            if stored is None or backend.decode_result(stored)["status"] not in states.READY_STATES:
-                backend.store_result(task_id, error.__cause__ or error, states.FAILURE)
+    backend, error = engine.app.backend, error_of(run_id, header)
+    for task_id in task_ids if keeps_results(backend) else ():
+        if backend.get_state(task_id) not in states.READY_STATES:
+            backend.store_result(task_id, error.__cause__ or error, states.FAILURE)

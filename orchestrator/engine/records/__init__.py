@@ -4,6 +4,7 @@ from orchestrator.engine.records.blocking import Standing, standing
 from orchestrator.engine.records.counts import progress
 from orchestrator.engine.records.failed_steps import failures, failures_csv
 from orchestrator.engine.records.finding import child_runs, glance
+from orchestrator.engine.records.health import examine
 from orchestrator.engine.records.history import History, open_history, record_so_far, run_masker
 from orchestrator.engine.records.listing import is_run, list_runs, run_starts, search_runs
 from orchestrator.engine.records.measuring import measure
@@ -29,6 +30,7 @@ __all__ = [
     "child_runs",
     "describe_workflow",
     "documents",
+    "examine",
     "failures",
     "failures_csv",
     "glance",

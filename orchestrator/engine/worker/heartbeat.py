@@ -29,7 +29,7 @@ class Heartbeat:
         self._lease = int(settings().lease_seconds * 1000)
         self._seconds = settings().lease_seconds / BEATS_PER_LEASE
         # A connection of its own, since a silent one must be noticed within the lease.
-        self._registry = WorkerRegistry(Transitions(engine.connect(timeout=2 * self._seconds)))
+        self._registry = WorkerRegistry(Transitions(engine.connection.with_timeout(2 * self._seconds)))
         self._announced: Profile | None = None
         self._is_stopped = False
         self._hurry = threading.Event()

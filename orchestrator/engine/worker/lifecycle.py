@@ -18,6 +18,7 @@ from orchestrator.engine.runtime.routing import JOIN_TASK, START_TASK, STEP_TASK
 from orchestrator.engine.runtime.shared_file import SharedFile
 from orchestrator.engine.worker import logs, prefork
 from orchestrator.engine.worker.heartbeat import Heartbeat
+from orchestrator.engine.worker.lookout import Lookout
 from orchestrator.engine.worker.sweep import Sweep
 from orchestrator.errors import StoreUnavailable
 from orchestrator.store.connection import Denied
@@ -29,7 +30,7 @@ logger = logging.getLogger(__name__)
 _WORKER = "_ORCHESTRATOR_WORKER"  # how a spawned child learns whose it is
 _NO_LIMIT_SECONDS = 10 * 365 * 24 * 3600
 
-_running: dict[Any, tuple[Heartbeat, Sweep]] = {}
+_running: dict[Any, tuple[Heartbeat, Sweep, Lookout]] = {}
 
 
 def _engine_of(app: Any) -> Engine | None:
@@ -41,6 +42,7 @@ def _engine_of(app: Any) -> Engine | None:
 def connect_signals() -> None:
     """Have Celery call this module, once in a process."""
     signals.worker_init.connect(_on_init)
+    signals.celeryd_after_setup.connect(_on_logging_ready)
     signals.worker_process_init.connect(_on_child_init)
     signals.worker_ready.connect(_on_ready)
     signals.worker_shutting_down.connect(_on_shutting_down)
@@ -78,15 +80,17 @@ def _prepare(engine: Engine, worker: Any) -> None:
     worker_id = f"{''.join(worker.hostname.split())}/{secrets.token_hex(4)}"
     os.environ[_WORKER] = json.dumps([worker_id, os.getpid(), file.path])
     _become_worker(engine, LocalClaims(worker_id, os.getpid(), file))
+    intake = celery_internals.Intake(worker)
 
     def profile() -> Profile:
         queues = app.amqp.queues.consume_from
         tasks = sorted(name for name in list(app.tasks) if not is_workers_own(name))
         slots = getattr(worker, "max_concurrency", 0) or worker.concurrency
         bindings = sorted(bindings_of(list(queues.values())))
-        return Profile(worker.hostname, sorted(queues), slots, tasks, bindings, engine.claims.is_stopping)
+        condition = engine.claims.is_stopping, intake.is_cut_off(), intake.is_starved(slots)
+        return Profile(worker.hostname, sorted(queues), slots, tasks, bindings, *condition)
 
-    _running[worker] = Heartbeat(engine, profile), Sweep(engine)
+    _running[worker] = Heartbeat(engine, profile), Sweep(engine), Lookout(engine)
     _mend_kombu()
     dialects.import_all()  # before the pool forks, so that no child spends its first step on it
     # Otherwise a Redis that is full or read-only for a moment ends the worker, with results that it has yet to record.
@@ -96,6 +100,11 @@ def _prepare(engine: Engine, worker: Any) -> None:
         app.conf.task_time_limit, app.conf.task_soft_time_limit = worker.time_limit, worker.soft_time_limit
         for name in (START_TASK, STEP_TASK, JOIN_TASK):
             app.tasks[name].time_limit = app.tasks[name].soft_time_limit = _NO_LIMIT_SECONDS
+
+
+def _on_logging_ready(instance: Any, **_: Any) -> None:
+    if instance in _running:
+        _running[instance][-1].report()
 
 
 def _on_child_init(**_: Any) -> None:

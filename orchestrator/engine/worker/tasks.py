@@ -50,6 +50,12 @@ class _Own(celery_internals.WrappedTask):
         for name, value in _OWN_SETTINGS.items():
             setattr(cls, name, value)
 
+    @property
+    def backend(self) -> Any:
+        """Under `install(app, store=URL)` it is not the app's."""
+        engine: Engine = self.app.orchestrator
+        return engine.backend if engine.store_url else self.app.backend
+
     def handle_message(self, handle: Callable[..., Any], *message: Any) -> Any:
         with tracing.untraced():
             return handle(*message)

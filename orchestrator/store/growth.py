@@ -1,0 +1,50 @@
+"""How Redis's memory will grow if runs keep coming as they have."""
+
+from typing import NamedTuple
+
+from orchestrator.settings import settings
+from orchestrator.store.connection import Connection
+
+DAY = 24 * 3600 * 1000
+_LEAST_WINDOW = 3600 * 1000  # so that a new deployment's first burst is not taken to go on all day
+_SAMPLE = 100
+_POINTS = 60
+_LISTED_BYTES = 600  # a run's places in the lists
+
+
+class Trend(NamedTuple):
+    per_day: float
+    size: float  # of a run that has ended, in bytes
+    retention: int
+    leaving: list[int]  # how many of today's runs will have gone, at evenly spaced times over one retention
+
+    @property
+    def level(self) -> float:
+        """The bytes of runs, once as many go as come."""
+        return self.per_day * self.retention / DAY * self.size
+
+    def time_to_grow(self, room: int) -> int | None:
+        """Milliseconds until runs take so many more bytes than they do now, if they ever will."""
+        step, before = self.retention / len(self.leaving), 0.0
+        for point, gone in enumerate(self.leaving, 1):
+            grown = (self.per_day * point * step / DAY - gone) * self.size
+            if grown >= room:
+                return int((point - (grown - room) / (grown - before)) * step) if room > 0 else 0
+            before = grown
+        return None
+
+
+def measure(connection: Connection) -> Trend | None:
+    """From the last day's runs. There is none if no run has ended, or if this user may not ask for their sizes."""
+    prefix, now, retention = connection.prefix, connection.now(), int(settings().retention_seconds * 1000)
+    runs = f"{prefix}runs"
+    ended = connection.command("ZREVRANGE", f"{prefix}expiring", 0, _SAMPLE - 1)
+    sizes = [connection.ask("MEMORY", "USAGE", f"{prefix}run:{run.decode()}") for run in ended]
+    first = connection.command("ZRANGE", runs, 0, 0, "WITHSCORES")
+    if not (any(sizes) and first):
+        return None
+    window = min(max(now - int(first[1]), _LEAST_WINDOW), DAY, retention)
+    per_day = connection.command("ZCOUNT", runs, now - window, "+inf") * DAY / window
+    times = (now - retention + retention * point // _POINTS for point in range(1, _POINTS + 1))
+    leaving = [connection.command("ZCOUNT", runs, "-inf", time) for time in times]
+    return Trend(per_day, sum(filter(None, sizes)) / len(sizes) + _LISTED_BYTES, retention, leaving)
