@@ -50,5 +50,23 @@ services:
       timeout: 5s
       start_period: 30s
 
+  # Conductor's API, for teams that want it: docker compose --profile api up
+  api:
+    <<: *app
+    profiles: [api]
+    command: ["orchestrator", "serve", "--address=0.0.0.0", "--port=8080"]
+    environment:
+      REDIS_URL: redis://redis:6379/0
+      # From your shell. As the dashboard, it does not start without them.
+      ORCHESTRATOR_API_KEY:
+      ORCHESTRATOR_API_SECRET:
+    ports:
+      - "127.0.0.1:${API_PORT:-8080}:8080"
+    healthcheck:
+      test: python -c "import urllib.request as web; web.urlopen('http://127.0.0.1:8080/health')"
+      interval: 15s
+      timeout: 5s
+      start_period: 30s
+
 volumes:
   redis-data:

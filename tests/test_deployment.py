@@ -15,6 +15,7 @@ import yaml
 
 from tests.support.fleet import ROOT, free_port
 from tests.support.programs import require
+from tests.support.server import Server
 from tests.support.waiting import until
 
 
@@ -97,17 +98,26 @@ def test_compose_accepts_the_file():
         return shutil.which(command[0]) and not subprocess.run([*command, "version"], capture_output=True).returncode
 
     compose = require(next(filter(has, [["docker", "compose"], ["docker-compose"]]), None), "Docker Compose")
-    listed = subprocess.check_output([*compose, "config", "--services"], cwd=ROOT, text=True)
-    assert sorted(listed.split()) == ["dashboard", "redis", "worker"]
+    listed = subprocess.check_output([*compose, "--profile", "api", "config", "--services"], cwd=ROOT, text=True)
+    assert sorted(listed.split()) == ["api", "dashboard", "redis", "worker"]
 
 
 def test_compose_publishes_ports_on_loopback_only(services):
     published = {name: [port.partition(":")[0] for port in one.get("ports", [])] for name, one in services.items()}
-    assert published == {"redis": ["127.0.0.1"], "dashboard": ["127.0.0.1"], "worker": []}
+    assert published == {"redis": ["127.0.0.1"], "dashboard": ["127.0.0.1"], "api": ["127.0.0.1"], "worker": []}
 
 
 def test_compose_takes_the_dashboards_login_from_the_shell(services):
     assert services["dashboard"]["environment"] == services["worker"]["environment"] | {"FLOWER_BASIC_AUTH": None}
+
+
+def test_the_apis_health_check_passes_with_the_keys_that_compose_takes_from_the_shell(services, bare_fleet):
+    api = services["api"]
+    keys = {name: "sixteen characters" for name, value in api["environment"].items() if value is None}
+    server = Server(bare_fleet, env=keys)
+    assert server.call("GET", "/version").status_code == 401
+    check = api["healthcheck"]["test"].replace("http://127.0.0.1:8080", server.url.removesuffix("/api"))
+    subprocess.run(check.replace("python", sys.executable, 1), shell=True, check=True)
 
 
 def test_compose_keeps_the_data_and_restarts_what_dies(services):
