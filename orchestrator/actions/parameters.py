@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.actions.annotations import converter_for
 from orchestrator.actions.exceptions import stored_form
 from orchestrator.plan import Fault, StepStatus, Task
-from orchestrator.spelling import misspelling
+from orchestrator.spelling import Slip, misspelling
 from orchestrator.values import NOTHING, MissingKey, to_python
 
 
@@ -22,41 +22,46 @@ class Parameters:
         self._positional = [one.name for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
         self._names = frozenset(one.name for one in named)
         self._optional = frozenset(one.name for one in named if one.default is not one.empty)
-        self._error_of = lru_cache(maxsize=256)(self._bind)
+        self._passed_for = lru_cache(maxsize=256)(self._passed)
         converters = {one.name: converter_for(one.annotation, function) for one in parameters}
         self._converters = {name: convert for name, convert in converters.items() if convert}
 
     def arguments(self, call: Task) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """What to call the task with. Raises Fault if that would not be the call that the workflow means."""
-        kwargs, others = {}, []
-        for key, value in call.kwargs.items():
-            if key not in self._names:
-                others.append(key)
-                if self._takes_any or call.is_exact:
-                    kwargs[key] = value
-            elif not (value is None and type(key) is MissingKey and key in self._optional):
-                kwargs[key] = value
-        if others and not call.is_exact:
-            self._refuse_misspelling(others, self._optional.difference(kwargs, self._positional[: len(call.args)]))
-        for slip in call.slips:
-            if slip.written not in self._names and (self._takes_any or slip.meant in self._names):
-                raise self._misfit(str(slip))
-        if error := self._error_of(len(call.args), tuple(kwargs)):
-            given = ", ".join(call.kwargs) or f"{len(call.args)} positional arguments"
-            raise self._misfit(f"{error} (given: {given})")
-        args, kwargs = self._positionals(call.args) if call.args else [], to_python(kwargs)
+        given = call.kwargs
+        missing = tuple([key for key in given if type(key) is MissingKey and given[key] is None])
+        passed = self._passed_for(len(call.args), tuple(given), missing, call.is_exact, call.slips)
+        args, kwargs = self._positionals(call.args) if call.args else [], {key: to_python(given[key]) for key in passed}
         if self._converters:
             args[: len(self._positional)] = map(self._converted, self._positional, args)
             kwargs = {name: self._converted(name, value) for name, value in kwargs.items()}
         return tuple(args), kwargs
 
-    def _bind(self, positionals: int, keywords: tuple[str, ...]) -> str:
-        """Why a call of that form does not fit, if it does not."""
+    def _passed(
+        self,
+        positionals: int,
+        given: tuple[str, ...],
+        missing: tuple[str, ...],
+        is_exact: bool,
+        slips: tuple[Slip, ...],
+    ) -> tuple[str, ...]:
+        """The keywords that a call of this form passes on."""
+        others = [key for key in given if key not in self._names]
+        dropped = self._optional.intersection(missing).union(() if self._takes_any or is_exact else others)
+        passed = tuple(str(key) for key in given if key not in dropped)
+        at_default = self._optional.difference(passed, self._positional[:positionals])
+        if not is_exact and (slip := misspelling(others, sorted(at_default))):
+            raise self._misfit(str(slip))
+        for slip in slips:
+            if slip.written not in self._names and (self._takes_any or slip.meant in self._names):
+                raise self._misfit(str(slip))
         try:
-            self._signature.bind(*range(positionals), **dict.fromkeys(keywords))
+            self._signature.bind(*range(positionals), **dict.fromkeys(passed))
         except TypeError as error:
-            return str(error)
-        return ""
+            raise self._misfit(
+                f"{error} (given: {', '.join(given) or f'{positionals} positional arguments'})"
+            ) from None
+        return passed
 
     def _positionals(self, given: tuple[Any, ...]) -> list[Any]:
         if not any(one is NOTHING for one in given):
@@ -64,10 +69,6 @@ class Parameters:
         defaults = [self._signature.parameters[name].default for name in self._positional] + [None] * len(given)
         filled = (None if default is inspect.Parameter.empty else default for default in defaults)
         return [default if one is NOTHING else to_python(one) for one, default in zip(given, filled, strict=False)]
-
-    def _refuse_misspelling(self, others: list[str], at_default: frozenset[str]) -> None:
-        if at_default and (slip := misspelling(others, sorted(at_default))):
-            raise self._misfit(str(slip))
 
     def _converted(self, name: str, value: Any) -> Any:
         try:

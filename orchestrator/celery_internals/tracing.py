@@ -73,7 +73,7 @@ def tracer_for(task: Any) -> Tracer:
                 result, info, _, _ = trace(request["id"], args, kwargs, request)
                 error, goes_on = info and info.retval, rest is None or rest.was_sent
             else:
-                context = Context(request, args=args, kwargs=kwargs, called_directly=False)
+                context = _context(request, args, kwargs)
                 (result, error), goes_on = _run_bare(task, context), rest is None or bool(context.chain)
         except BaseException as raised:
             if _ends_process(raised):
@@ -90,11 +90,22 @@ def tracer_for(task: Any) -> Tracer:
     return run
 
 
+def _context(request: dict[str, Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+    """Takes over the request, where Celery would only copy it."""
+    request["args"], request["kwargs"], request["called_directly"] = args, kwargs, False
+    if "timelimit" in request or request.get("headers") is None:
+        return Context(request)
+    context = Context.__new__(Context)
+    context.__dict__ = request
+    return context
+
+
 def _run_bare(task: Any, context: Any) -> tuple[Any, BaseException | None]:
     """With nobody to tell of a success, this is all that the tracer does, in a third of the time."""
     requests, thread = task.request_stack._local.__storage__, get_ident()
     requests[thread] = {"stack": [context]}  # to push on an empty stack raises and catches an error, which is slow
-    _task_stack.push(task)
+    tasks = _task_stack._local.__storage__.setdefault(thread, {"stack": []})["stack"]
+    tasks.append(task)
     try:
         return task.run(*context.args, **context.kwargs), None
     except (Ignore, Reject) as raised:
@@ -105,7 +116,9 @@ def _run_bare(task: Any, context: Any) -> tuple[Any, BaseException | None]:
         return None, raised
     finally:
         requests.pop(thread, None)
-        _task_stack.pop()
+        tasks.pop()
+        if not tasks:
+            _task_stack._local.__storage__.pop(thread, None)
 
 
 def _ends_process(error: BaseException) -> bool:
