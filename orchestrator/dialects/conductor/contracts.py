@@ -60,10 +60,18 @@ def _schema_in(written: Json) -> dict[str, Json] | None:
     if (kind := written.get("type") or "JSON") != "JSON":
         raise ValueError(f"we do not enforce schemas of the type {kind!r}, only JSON")
     if isinstance(data := written.get("data"), dict):
-        return data
+        return _without_stray_version(data)
     if not any(value for key, value in written.items() if key not in ("type", "version")):
         return None
     raise ValueError("we keep no registry of schemas and follow no externalRef; write the schema under data")
+
+
+def _without_stray_version(schema: dict[str, Json]) -> dict[str, Json]:
+    """Conductor takes a `$schema` that has slipped in among the properties, where it says nothing."""
+    properties = schema.get("properties")
+    if not (isinstance(properties, dict) and isinstance(properties.get("$schema"), str)):
+        return schema
+    return schema | {"properties": {key: item for key, item in properties.items() if key != "$schema"}}
 
 
 def _without_missing(value: Json) -> Json:

@@ -87,3 +87,10 @@ def test_a_schema_that_cannot_be_enforced_is_refused(workflows, schema, cause):
     for definition in (workflow(PAY, inputSchema=schema), {"name": "t", "enforceSchema": True, "outputSchema": schema}):
         with pytest.raises(orchestrator.InvalidDefinition, match=cause):
             workflows.register(definition)
+
+
+def test_a_schema_holds_though_its_version_has_slipped_in_among_its_properties(workflows):
+    properties = {"$schema": "http://json-schema.org/draft-07/schema", "n": {"type": "integer"}}
+    workflows.register(workflow(PAY, inputSchema={"data": {"properties": properties}}))
+    with pytest.raises(orchestrator.Refused, match=r"input\.n does not fit"):
+        orchestrator.start_workflow.delay("test", {"n": "one"})
