@@ -40,7 +40,7 @@ def wide():
         with slowest_call(client, slowest, "showing"):
             orchestrator.get_run(runs[0].id)
         with slowest_call(client, slowest, "expiring"):
-            client.zadd("orchestrator:expiring", {runs[0].id: 0})
+            client.zadd("orchestrator:ended", {runs[0].id: 0})
             until(lambda: not client.exists(f"orchestrator:run:{runs[0].id}"))
         # Branches that wait hold no slot, so all of them are under way at once: the worst case for both.
         waiting = side.fleet.start(workflow(fan_out("WAIT")), {"items": [{"duration": "1h"}] * WIDTH})

@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
-from orchestrator.settings import settings
 from orchestrator.store.connection import Connection
+from orchestrator.store.retention import in_force
+from orchestrator.store.run_hash import RunHash
 
 DAY = 24 * 3600 * 1000
 _LEAST_WINDOW = 3600 * 1000  # so that a new deployment's first burst is not taken to go on all day
 _SAMPLE = 100
 _POINTS = 60
-_LISTED_BYTES = 600  # a run's places in the lists
+_PACKED_BY = 60_000  # after its end
+_LISTED_BYTES = 800  # a run's places in the lists, and a small result
 
 
 class Trend(NamedTuple):
@@ -36,10 +38,13 @@ class Trend(NamedTuple):
 
 def measure(connection: Connection) -> Trend | None:
     """From the last day's runs. There is none if no run has ended, or if this user may not ask for their sizes."""
-    prefix, now, retention = connection.prefix, connection.now(), int(settings().retention_seconds * 1000)
+    prefix, now, retention = connection.prefix, connection.now(), in_force(connection)
     runs = f"{prefix}runs"
-    ended = connection.command("ZREVRANGE", f"{prefix}expiring", 0, _SAMPLE - 1)
-    sizes = [connection.ask("MEMORY", "USAGE", f"{prefix}run:{run.decode()}") for run in ended]
+    newest = (("ended", now - _PACKED_BY), ("ended", "+inf"), ("expiring", "+inf"))
+    samples = (
+        connection.command("ZREVRANGEBYSCORE", prefix + one, until, 0, "LIMIT", 0, _SAMPLE) for one, until in newest
+    )
+    sizes = [RunHash(connection, run.decode()).memory() for run in next(filter(None, samples), ())]
     first = connection.command("ZRANGE", runs, 0, 0, "WITHSCORES")
     if not (any(sizes) and first):
         return None

@@ -3,7 +3,7 @@ anew only when it next changes. So each call is bounded, and there is nothing to
 
 import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -12,7 +12,10 @@ from orchestrator.store.connection import Connection
 from orchestrator.store.format import fields
 from orchestrator.store.format.fields import Field
 from orchestrator.store.format.ids import ROOT
+from orchestrator.store.run_hash import RunHash
 from orchestrator.values import Json, as_text, deserialize, serialize_struct
+
+T = TypeVar("T")
 
 _STARTED_HANDLER = re.compile(rb'"conductor\.failure_workflow":"([0-9a-f-]{36})"')
 _INDEXED_AT_ONCE = 200
@@ -24,7 +27,15 @@ _RENAMED = {
 }
 
 
-def upgraded(connection: Connection, field: Field[Any], stored: bytes) -> bytes:
+def decode(connection: Connection, field: Field[T], stored: bytes) -> T:
+    """A field of any format."""
+    try:
+        return field.decode(stored)
+    except msgspec.ValidationError:
+        return field.decode(_upgraded(connection, field, stored))
+
+
+def _upgraded(connection: Connection, field: Field[Any], stored: bytes) -> bytes:
     """A field of format 1 as the current format would store it."""
     if field in (fields.LANE, fields.FORK):
         answer: list[bytes] = connection.script("upgrade", b"{}", [stored])
@@ -62,8 +73,10 @@ def _frame(old: Json) -> Json:
 def mark_handled_failure(connection: Connection, run: str) -> None:
     """Note on a run of format 1 that a failure workflow has started. Only its output, or a child run's, says so."""
     key, outputs = f"{connection.prefix}run:{run}", fields.RUN_OUTPUT.name("*")
-    if any(connection.command("HMGET", key, "format", "handled")):
+    stored = RunHash(connection, run)
+    if any(stored.get_many(["format", "handled"])):
         return
+    stored.unpack()
     searched = (_STARTED_HANDLER.search(output) for _, output in pipeline.scan_hash(connection, key, outputs))
     if started := next(filter(None, searched), None):
         connection.command("HSET", key, "handled", started[1])

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-import msgspec
-
-from orchestrator.store import migration, pipeline
+from orchestrator.store import migration
 from orchestrator.store.cache import SizedCache
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import Cursor
@@ -15,19 +13,14 @@ from orchestrator.store.format.records import Entry
 from orchestrator.store.format.states import StoredFork
 from orchestrator.store.pending import PendingCommit
 from orchestrator.store.requests import Claimed
+from orchestrator.store.run_hash import MissingState as MissingState
+from orchestrator.store.run_hash import RunHash
 from orchestrator.store.transitions import Transitions, chunks
 from orchestrator.values import Json, deserialize
 
 T = TypeVar("T")
 
 _settled = SizedCache(8 * 1024 * 1024)
-
-
-class MissingState(Exception):
-    """Something that was stored is not there, as after a failover. It must never be read as empty."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(f"Redis has lost a part of it ({name})")
 
 
 class RunReader:
@@ -37,6 +30,7 @@ class RunReader:
         self.pending = PendingCommit(root, MAIN_LANE)
         self._command, self._prefix = store.connection.command, store.connection.prefix
         self._key = f"{self._prefix}run:{root}"
+        self._hash = RunHash(store.connection, root)
         self._known: dict[str, bytes] = {}  # read or handed over already, and not about to change
         self._awaited: StoredFork | None = None
         self._template: tuple[Position, Cursor] | None = None
@@ -57,7 +51,7 @@ class RunReader:
 
     def encoded(self, field: Field[T], id: str = "") -> bytes | None:
         name = field.prefix + id
-        return self.pending.find(name) or self._known.get(name) or self._command(b"HGET", self._key, name)
+        return self.pending.find(name) or self._known.get(name) or self._hash.get(name)
 
     def require_encoded(self, field: Field[T], id: str = "") -> bytes:
         if encoded := self.encoded(field, id):
@@ -66,19 +60,15 @@ class RunReader:
 
     def many_encoded(self, wanted: Iterable[tuple[Field[Any], str]]) -> list[bytes | None]:
         names = [field.prefix + id for field, id in wanted]
-        stored = [value for chunk in chunks(names) for value in self._command(b"HMGET", self._key, *chunk)]
+        stored = [value for chunk in chunks(names) for value in self._hash.get_many(chunk)]
         return [self.pending.find(name) or one for name, one in zip(names, stored, strict=True)]
 
     def sizes(self, wanted: Iterable[tuple[Field[Any], str]]) -> list[int]:
         """The bytes that each holds, which is 0 for one that is not there."""
-        asked = (("HSTRLEN", self._key, field.name(id)) for field, id in wanted)
-        return list(pipeline.answers(self.store.connection, asked))
+        return self._hash.sizes([field.name(id) for field, id in wanted])
 
     def decode(self, field: Field[T], encoded: bytes) -> T:
-        try:
-            return field.decode(encoded)
-        except msgspec.ValidationError:
-            return field.decode(migration.upgraded(self.store.connection, field, encoded))
+        return migration.decode(self.store.connection, field, encoded)
 
     def get(self, field: Field[T], id: str = "") -> T | None:
         encoded = self.encoded(field, id)

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 # Nobody is told that these scripts' work is recorded. What follows from it begins with a claim, which is waited for.
 UNCONFIRMED = frozenset(
-    {"generation", "heartbeat", "index", "inspect", "recover", "repair", "requeue", "resend", "stage", "tick"}
+    {"generation", "heartbeat", "index", "inspect", "recover", "repair", "requeue", "resend", "stage", "tick", "tidy"}
 )
 LOST_KEY = "replica-lost"
 

@@ -43,7 +43,6 @@ class Waiting(_Onward, tag="waiting"):
 class RunEnding(Shared):
     workflow: str
     status: str
-    retention: int  # milliseconds
     undos_seen: int | None = None  # of a run that fails: how long its list of undos was
 
 

@@ -7,14 +7,17 @@ from secrets import token_hex
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
+import redis
 
 from orchestrator.errors import Refused
+from orchestrator.store import migration
 from orchestrator.store.connection import Connection
 from orchestrator.store.format import fields
 from orchestrator.store.format.ids import ClaimId, EntryKey, LaneId, Millis, Position, lane_of, repair_id
 from orchestrator.store.format.records import Header, Late, Repair
 from orchestrator.store.format.states import Event, Lane
 from orchestrator.store.requests import Claimed, Commit, NewRun, Reply, Result, RunEnding
+from orchestrator.store.run_hash import RunHash
 
 T = TypeVar("T")
 Writes = Mapping[str, bytes]  # by the name of a field
@@ -57,16 +60,28 @@ class Transitions:
     ) -> Reply[Any]:
         """`result` is the type of the script's result."""
         skew = self.connection.skew  # read once, or an answer from before a skipped wait would turn the clock back
-        encoded, *returned = self.connection.script(script, _encode(request), payloads, skew)
+        try:
+            encoded, *returned = self.connection.script(script, _encode(request), payloads, skew)
+        except redis.ResponseError as error:
+            if "RUNPACKED" not in str(error):
+                raise
+            self.unpack(msgspec.to_builtins(request)["run"])
+            return self.call(script, request, payloads, result)
         reply: Reply[Any] = (_decode_result if result is Result else _decoder(result))(encoded)
         if type(reply.result) is Claimed:
             reply.result.payloads = returned
         self.connection.set_clock(reply.now - skew)
         return reply
 
+    def unpack(self, run: str) -> None:
+        """Have a run's hash be a plain one for the next ten minutes."""
+        RunHash(self.connection, run).unpack()
+
     def create(self, new: NewRun, writes: Writes) -> str | None:
         """Record a run. If its id is taken, returns the fingerprint of the run that has it."""
         existing: str | None = self.call("create", new, flatten(writes), str).result
+        if existing == "" and (packed := RunHash(self.connection, new.run).get("fingerprint")):
+            return packed.decode()
         if existing == "":
             raise Refused(f"the run {new.run!r} was deleted, and its id stays used until it would have expired")
         return existing
@@ -148,7 +163,11 @@ class Transitions:
         return [name.removeprefix(field.prefix) for reply in replies for name in reply.result or ()]
 
     def inspect(self, run: str, lane: LaneId) -> Lane | None:
-        return self.call("inspect", {"run": run, "lane": lane}, (), Lane).result
+        found: Lane | None = self.call("inspect", {"run": run, "lane": lane}, (), Lane).result
+        if found is None and (packed := RunHash(self.connection, run).get(fields.LANE.name(lane))):
+            found = migration.decode(self.connection, fields.LANE, packed)
+            found.run, found.id = run, lane
+        return found
 
     def tick(self) -> Reply[list[tuple[str, str]]]:
         return self.call("tick", {}, (), list[tuple[str, str]])

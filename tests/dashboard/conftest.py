@@ -18,7 +18,8 @@ def site(tmp_path_factory):
     with Fleet(tmp_path_factory.mktemp("dashboard")) as fleet:
         site = Dashboard(fleet, WITH_LOGIN, "--url-prefix", "ops")
         site.fleet = fleet
-        fleet.start_worker("threads", 16, "--task-events", "--heartbeat-interval=1", include="tests.support.no_slices")
+        modules = "tests.support.no_slices,tests.support.no_packing"
+        fleet.start_worker("threads", 16, "--task-events", "--heartbeat-interval=1", include=modules)
         yield site
 
 

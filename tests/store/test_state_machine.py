@@ -112,7 +112,7 @@ class OneFork(RuleBasedStateMachine):
             assert fork.is_over, "the JOIN was sent early"
             status = "FAILED" if fork.failed else "COMPLETED"
             assert status == "FAILED" or fork.done == (min(1, fork.width) if fork.compete else fork.width)
-        ending = RunEnding(workflow="test", status=status, retention=10**9)
+        ending = RunEnding(workflow="test", status=status)
         move = Ended(outcome="done" if status == "COMPLETED" else "failed", ending=ending)
         return {"move": move, "cancels": [FORK]}, [status]
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -24,6 +25,8 @@ COMMAND = str(Path(sys.executable).with_name("orchestrator"))
 QUICK = {"ORCHESTRATOR_LEASE_SECONDS": "3", "ORCHESTRATOR_RESEND_SECONDS": "0.5"}
 
 _STANDING = {"format", "catalog", "runs", "run-names", "expiring", "workers", "profiles", "known-tasks", "pulse"}
+_STANDING |= {"ended", "packing", "retentions"}
+_OF_AN_ENDED_RUN = re.compile(r"(?:run|stopped|deleted|pages):([^~]+)(?:~\w+)?")
 _LISTS = ("runs:", "metrics")
 
 
@@ -113,6 +116,11 @@ class Fleet:
     def run(self, definition, given=None):
         return self.finish(self.start(definition, given))
 
+    def keep_unpacked(self, run):
+        """The key of an ended run, which is a plain hash from here on."""
+        self.app.orchestrator.store.unpack(run_id := getattr(run, "id", run))
+        return f"orchestrator:run:{run_id}"
+
     def calls(self, kind="start"):
         """What the `work` task and its kin have logged."""
         path = self.folder / "calls.jsonl"
@@ -155,7 +163,9 @@ class Fleet:
         """Our keys that would stay for ever, which an idle fleet whose runs have all ended must not have."""
         names = [key.decode().removeprefix("orchestrator:") for key in self.client.scan_iter("orchestrator:*", 1000)]
         unexpected = [name for name in names if name not in _STANDING | {"routes"} and not name.startswith(_LISTS)]
-        return [name for name in unexpected if self.client.ttl(f"orchestrator:{name}") == -1]
+        lasting = [name for name in unexpected if self.client.ttl(f"orchestrator:{name}") == -1]
+        ended = {run.decode() for run in self.client.zrange("orchestrator:ended", 0, -1)}
+        return [name for name in lasting if not ((found := _OF_AN_ENDED_RUN.fullmatch(name)) and found[1] in ended)]
 
     def assert_no_leaks(self):
         with suppress(AssertionError):

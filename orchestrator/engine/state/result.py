@@ -11,16 +11,13 @@ from orchestrator.celery_internals import exception_from
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.errors import WorkflowFailed
 from orchestrator.plan import RunStatus
-from orchestrator.settings import settings
 from orchestrator.store.format.records import Header
 from orchestrator.store.requests import RunEnding
 from orchestrator.values import Json, dumps, loads, to_python
 
 
 def ending_of(header: Header) -> RunEnding:
-    return RunEnding(
-        workflow=header.name, status=header.status.value, retention=int(settings().retention_seconds * 1000)
-    )
+    return RunEnding(workflow=header.name, status=header.status.value)
 
 
 def meta_of(run_id: str, header: Header, output: Json) -> dict[str, Any]:

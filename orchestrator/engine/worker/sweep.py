@@ -1,4 +1,4 @@
-"""What every worker does in the background: fire timers, and recover what was lost."""
+"""What every worker does in the background: fire timers, recover what was lost, and pack and delete ended runs."""
 
 import logging
 import threading
@@ -16,12 +16,16 @@ from orchestrator.engine.runtime.routing import PROBE_TASK, is_workers_own, opti
 from orchestrator.engine.worker.heartbeat import BEATS_PER_LEASE
 from orchestrator.errors import StoreUnavailable
 from orchestrator.settings import settings
+from orchestrator.store import retention
 from orchestrator.store.requests import Reply
+from orchestrator.store.transitions import Transitions
 
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
 _ADVERTISE_SECONDS = 30
+_TIDYINGS_PER_LEASE = 8
+_TIDYING_TIMEOUT_SECONDS = 10
 _INTERRUPT_THREADS = 4
 _COMPLAIN_SECONDS = 60
 
@@ -31,6 +35,8 @@ class Sweep:
         self._engine = engine
         self._lease = int(settings().lease_seconds * 1000)
         self._is_stopped = False
+        # Or packing would wait for the room that deleting makes.
+        self._impatient = Transitions(engine.connection.with_timeout(_TIDYING_TIMEOUT_SECONDS))
         self._complained = -float("inf")
         # An interrupt may evaluate a script, which must not hold up the timers behind it.
         self._interrupts = ThreadPoolExecutor(_INTERRUPT_THREADS, "orchestrator-interrupt")
@@ -38,7 +44,8 @@ class Sweep:
     def start(self) -> None:
         self._attempt(self._advertise)
         recovery = (self._recover, settings().lease_seconds / BEATS_PER_LEASE)
-        for duty, seconds in [(self.tick, _TICK_SECONDS), recovery, (self._advertise, _ADVERTISE_SECONDS)]:
+        tidying = (self._tidy, settings().lease_seconds / _TIDYINGS_PER_LEASE)
+        for duty, seconds in [(self.tick, _TICK_SECONDS), recovery, tidying, (self._advertise, _ADVERTISE_SECONDS)]:
             threading.Thread(target=self._repeat, args=(duty, seconds), daemon=True).start()
 
     def stop(self) -> None:
@@ -69,6 +76,10 @@ class Sweep:
 
     def tick(self) -> None:
         while self._act_on(fire_timers(self._engine)).has_more:
+            pass
+
+    def _tidy(self) -> None:
+        while retention.tidy(self._impatient, self._engine.claims.worker_id) and not self._is_stopped:
             pass
 
     def _recover(self) -> None:

@@ -14,6 +14,7 @@ local fields =
 local lane = Lanes.catch_up(ctx, run, request.lane)
 if not lane or lane.turn ~= request.turn or lane.claim ~= claim or Lanes.OVER[lane.state] then
   -- If it ended the run and its answer was lost, the caller has yet to be told.
+  if move.ending and not lane then Context.require_unpacked(ctx, run) end
   ctx.reply.has_ended = move.ending and lane and Lanes.OVER[lane.state] and lane.turn == request.turn + 1 or nil
   return Claims.refuse(ctx, claim)
 end

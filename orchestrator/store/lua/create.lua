@@ -1,5 +1,5 @@
 -- Records a new run. If its id is taken, the result is the fingerprint of the run that has it, or empty if that has
--- been deleted.
+-- been packed or deleted.
 local Context, Runs = require('context'), require('runs')
 
 local ctx, request = Context.begin()

@@ -6,6 +6,7 @@ local Lanes, Runs = require('lanes'), require('runs')
 
 local ctx, request = Context.begin()
 local run = request.run
+Context.require_unpacked(ctx, run)
 local known, main = Context.read(ctx, run, 'request', 'handled', 'repairs'), Lanes.read(ctx, run, Lanes.MAIN)
 if known.request == request.id then return Context.finish(ctx, true) end -- its first answer was lost
 if not main or main.state ~= 'failed' then return Context.finish(ctx, false) end

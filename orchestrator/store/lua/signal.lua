@@ -4,7 +4,8 @@ local Context, Lanes = require('context'), require('lanes')
 
 local ctx, request = Context.begin()
 local run, receipt = request.run, 'q:' .. request.field
-local known = Context.read(ctx, run, 'status', receipt)
+local known = Context.read(ctx, run, 'status', receipt, 'pack')
+Context.require_unpacked(ctx, run)
 if known[receipt] == request.id then return Context.finish(ctx, true) end -- its first answer was lost
 local lane = request.lane and Lanes.catch_up(ctx, run, request.lane)
 local is_live = known.status == 'RUNNING' or known.status == 'PAUSED'

@@ -1,6 +1,6 @@
 -- One bounded round of whatever is due. The result is the alerts to log, each with its run.
 local Context, Events, Forks = require('context'), require('events'), require('forks')
-local Lanes, Pauses, Runs, Throttling = require('lanes'), require('pauses'), require('runs'), require('throttling')
+local Lanes, Pauses, Throttling = require('lanes'), require('pauses'), require('throttling')
 
 local ctx = Context.begin()
 local now, alerts = ctx.now, nil
@@ -49,5 +49,4 @@ for _, ref in ipairs(take_due('timers', Context.BATCH)) do work(fire, ref) end
 for _, limiter in ipairs(take_due('gate-timers', 4)) do work(Throttling.admit_waiting, limiter) end
 local cancelled = redis.call('SRANDMEMBER', ctx.prefix .. 'reaping')
 if cancelled then work(Forks.cancel_batch, cancelled) end
-for _, expired in ipairs(take_due('expiring', 64)) do Runs.delete(ctx, expired) end
 return Context.finish(ctx, alerts)

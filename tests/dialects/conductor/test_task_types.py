@@ -76,7 +76,7 @@ def test_only_the_formats_own_variables_are_read_and_secrets_are_never_stored(fl
     assert sent["headers"]["x-data"] == "${workflow.secrets.API_KEY}"
     assert record["output"] == {"region": "eu-west", "other": None}
     assert latest(record)["call"]["inputData"]["headers"]["Authorization"] == "***"
-    assert b"s3cr3t" not in b"".join(fleet.client.hvals(f"orchestrator:run:{record['workflowId']}"))
+    assert b"s3cr3t" not in b"".join(fleet.client.hvals(fleet.keep_unpacked(record["workflowId"])))
 
 
 def test_values_cross_forks_scripts_and_jq_whole(run):

@@ -9,7 +9,7 @@ from celery.result import AsyncResult
 import orchestrator
 from orchestrator.api import current_engine
 from orchestrator.engine import records
-from orchestrator.store import listing, migration
+from orchestrator.store import listing, migration, retention
 from tests.store.format import dumps
 from tests.support.conductor import fan_out, latest, simple, sub, task, wait, work, workflow
 
@@ -87,7 +87,7 @@ def test_runs_of_the_first_format_are_found_by_correlation_id_without_stopping_i
 def test_an_expired_run_leaves_the_index(workflows):
     orchestrator.cancel(start("old", "ORD-1"))
     current_engine().connection.skew += 31 * 24 * HOUR
-    current_engine().store.tick()
+    retention.tidy(current_engine().store, "worker")
     assert not [key for key in keys() if key.startswith("orchestrator:runs")]
 
 
@@ -102,7 +102,8 @@ def test_a_deleted_run_leaves_nothing_but_its_used_id(workflows):
     assert [key for key in keys() if run_id in key or key.startswith("orchestrator:run")] == [
         f"orchestrator:deleted:{run_id}"
     ]
-    assert 29 * 24 * HOUR < current_engine().connection.client.pttl(f"orchestrator:deleted:{run_id}") <= 30 * 24 * HOUR
+    current_engine().connection.skew += 29 * 24 * HOUR
+    retention.tidy(current_engine().store, "worker")
     for read in (
         orchestrator.get_run,
         orchestrator.retry,
@@ -114,6 +115,9 @@ def test_a_deleted_run_leaves_nothing_but_its_used_id(workflows):
         start(run_id)
     with pytest.raises(orchestrator.NotFound, match="there is no run"):
         orchestrator.delete("never")
+    current_engine().connection.skew += 2 * 24 * HOUR
+    retention.tidy(current_engine().store, "worker")
+    assert start(run_id).id == run_id
 
 
 def test_a_run_that_is_under_way_is_neither_deleted_nor_forgotten(workflows):

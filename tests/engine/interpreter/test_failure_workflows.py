@@ -28,7 +28,7 @@ def test_a_retry_after_a_childs_failure_workflow_must_be_forced(fleet, is_format
     run = fleet.start(workflow(fan_out(workflow="order", items=[{}])))
     fleet.finish(run)
     if is_format_1:  # which had neither field
-        assert fleet.client.hdel(f"orchestrator:run:{run.id}", "format", "handled") == 2
+        assert fleet.client.hdel(fleet.keep_unpacked(run), "format", "handled") == 2
     with pytest.raises(Refused, match="failure workflow"):
         orchestrator.retry(run.id)
 

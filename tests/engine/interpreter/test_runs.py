@@ -2,16 +2,17 @@
 
 import pytest
 
+from orchestrator.api import current_engine
 from orchestrator.engine import records
 from tests.support.conductor import task, workflow
 
 
-def test_new_variables_are_listed_in_one_write_however_many_they_are(fleet):
+def test_new_variables_are_listed_in_one_write_however_many_they_are(workflows):
     def writes():
-        return fleet.client.info("commandstats")["cmdstat_hset"]["calls"]
+        return current_engine().connection.client.info("commandstats")["cmdstat_hset"]["calls"]
 
     variables, before = {f"v{index}": index for index in range(2000)}, writes()
-    record = fleet.run(workflow(task("SET_VARIABLE", "many", variables), task("SET_VARIABLE", "one", {"v0": -1})))
+    record = workflows.run(workflow(task("SET_VARIABLE", "many", variables), task("SET_VARIABLE", "one", {"v0": -1})))
     assert list(record["variables"].items()) == list((variables | {"v0": -1}).items())
     assert writes() - before < 200
 

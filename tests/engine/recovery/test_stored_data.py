@@ -39,8 +39,7 @@ def test_result_expires_and_ignore_result_touch_no_live_run(bare_fleet):
     assert {fleet.client.ttl(key) for run in runs for key in keys_of(fleet, run)} == {-1}
     fleet.release("go")
     assert [run.get(timeout=30) for run in runs] == [{"key": "after"}] * 3
-    days = {round(fleet.client.ttl(key) / 86400) for run in runs for key in keys_of(fleet, run)}
-    assert days == {30}
+    assert {fleet.client.ttl(key) for run in runs for key in keys_of(fleet, run)} == {-1}
 
 
 class TestRetention:
@@ -55,6 +54,7 @@ class TestRetention:
         with pytest.raises(NotFound):
             orchestrator.get_run(run.id)
         standing = {"format", "workers", "profiles", "known-tasks", "pulse", "routes", "metrics", "metrics:names"}
+        standing |= {"retentions", "runs:indexed"}
         assert {key.decode().partition(":")[2] for key in fleet.client.keys("orchestrator:*")} <= standing
 
     def test_a_finished_child_is_kept_while_its_parent_is_live(self, fleet):
@@ -71,7 +71,7 @@ class TestRetention:
         run.get(timeout=30, propagate=False)
         orchestrator.retry(run.id)
         await_redis_time(fleet, RETENTION + 0.5)
-        assert {fleet.client.ttl(key) for key in keys_of(fleet, run)} == {-1}
+        assert not fleet.client.zscore("orchestrator:ended", run.id)
         orchestrator.signal(run.id, "approval")
         assert run.get(timeout=30)["a"] == {"key": "a"}
 

@@ -4,7 +4,6 @@
 """
 
 import json
-import os
 import sys
 import tempfile
 from collections import Counter
@@ -17,14 +16,19 @@ from tests.support.waiting import until
 
 FOLDER = Path(__file__).parent
 RELEASED_FORMAT = 1  # raise it with a release; dumps up to this format are never made again
-_CENTURY_SECONDS = str(100 * 365 * 24 * 3600)
+KEEPING = {"ORCHESTRATOR_RETENTION_SECONDS": str(100 * 365 * 24 * 3600)}  # for a worker, however old the dump
 _SLOTS = 32
+
+
+def _text(value):
+    """A packed run is not UTF-8."""
+    return value.decode(errors="surrogateescape")
 
 
 def save(client, *patterns):
     readers = {
         b"string": lambda key: client.get(key).decode(),
-        b"hash": lambda key: {field.decode(): value.decode() for field, value in sorted(client.hgetall(key).items())},
+        b"hash": lambda key: {field.decode(): _text(value) for field, value in sorted(client.hgetall(key).items())},
         b"set": lambda key: sorted(member.decode() for member in client.smembers(key)),
         b"zset": lambda key: {name.decode(): int(score) for name, score in client.zrange(key, 0, -1, withscores=True)},
     }
@@ -43,7 +47,7 @@ def load(client, dump):
     for key, content in dump.items():
         kind, value = content["type"], content["value"]
         if kind == "hash":
-            client.hset(key, mapping=value)
+            client.hset(key, mapping={field: text.encode(errors="surrogateescape") for field, text in value.items()})
         elif kind == "set":
             client.sadd(key, *value)
         else:
@@ -106,6 +110,5 @@ def write(dump, path=None):
 
 
 if __name__ == "__main__":
-    os.environ["ORCHESTRATOR_RETENTION_SECONDS"] = _CENTURY_SECONDS  # here too, since a caller ends what it cancels
-    with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder)) as fleet:
+    with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder), env=KEEPING) as fleet:
         write(make(fleet), *map(Path, sys.argv[1:]))

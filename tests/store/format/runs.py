@@ -52,6 +52,10 @@ def ends(status):
     return lambda fleet, run: until(lambda: fleet.record(run)["status"] == status, what=f"{run} to be {status}")
 
 
+def is_packed(fleet, run):
+    until(lambda: fleet.client.hexists(f"orchestrator:run:{run}", "pack"), what=f"{run} to be packed")
+
+
 def release(hold):
     return lambda fleet, run: fleet.release(hold)
 
@@ -154,6 +158,14 @@ FIRST = {"limit_left": limited("limit_left", [started("limit_left")], hold="limi
 RUNS = FIRST | dict(in_each_dialect())
 RUNS |= {
     "finished": Run(workflow(work("finished")), {"key": "finished"}, "finished", [ends("COMPLETED")]),
+    "packed": Run(workflow(work("packed", fail=1)), {"key": "packed"}, "packed packed", [is_packed], [retry]),
+    "packed_in_pages": Run(
+        workflow(simple("echo", text=LARGE * 50), work("paged", fail=1)),
+        {"key": "paged"},
+        "paged paged",
+        [is_packed],
+        [retry],
+    ),
     "limit_running": limited("limit_running", [started("limit_running")], hold="go"),
     "limit_granted": limited("limit_granted", [reaches("limit_granted", "SCHEDULED")]),
     "limit_held_back": limited("limit_held_back", [reaches("limit_held_back", "SCHEDULED")]),

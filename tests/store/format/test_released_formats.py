@@ -28,7 +28,7 @@ def test_the_first_dump_opens_and_finishes(bare_fleet):
     assert holds(fleet.record("finished"), dump["finished"])
     fleet.release("go")
     assert orchestrator.pause("conductor")
-    fleet.start_worker()
+    fleet.start_worker(env=dumps.KEEPING)
     orchestrator.signal("conductor", "approval")
     until(lambda: fleet.client.exists("orchestrator:paused:conductor"))
     assert orchestrator.resume("conductor")
@@ -55,7 +55,7 @@ def test_every_run_of_a_dump_opens_and_ends_with_no_task_repeated(bare_fleet, mo
     for key in Counter(dump["calls"]).elements():  # so that what has failed once does not fail again
         tasks.count_call(key)
     fleet.release("all")
-    fleet.start_worker("threads", 32)
+    fleet.start_worker("threads", 32, env=dumps.KEEPING)
     for name, run in stored.items():
         for action in run.after:
             action(fleet, name)

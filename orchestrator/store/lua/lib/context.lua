@@ -6,14 +6,18 @@
 --   format               string  the newest stored format that has been written here
 --   catalog              hash    generation; <kind>:<name> -> editions; source:<digest> -> document
 --   run:<run>            hash    all of a run and its child runs; format/fields.py names the fields
+--   pages:<run>~<id>     hash    the fields of a large run that has ended, compressed; see format/pack.py
 --   live:<run>           zset    lanes that have not ended, in text order, so a fork's descendants are a range
 --   stopped:<run>        zset    "<fork>!<index>" of each branch that a retry would run again
 --   paused:<run>         zset    lane -> since when a pause has held it
 --   runs                 zset    run -> start time; also runs:status:<status> and runs:name:<name>
---   run-names            hash    run -> the names that it is listed under, one of which stands for its correlation id
+--   run-names            hash    run not packed -> the names that it is listed under; one is for its correlation id
 --   runs:indexed         string  the start time up to which runs of format 1 are listed by correlation id
 --   deleted:<run>        string  keeps the id of a deleted run used
---   expiring             zset    finished run -> when it is deleted
+--   ended                zset    finished or deleted run -> when it ended
+--   packing              zset    finished run -> when to pack it
+--   retentions           hash    milliseconds -> which worker last said that it keeps runs so long, and when
+--   expiring             zset    run that finished in format 1 -> when that would have deleted it
 --   reaping              set     runs with cancelled lanes still to be marked
 --   timers               zset    ref -> when to wake or interrupt it; "<run>~" for a resume that is under way
 --   ready:<route>        zset    ref -> when its message was sent, plus the back-off once it was resent
@@ -70,6 +74,11 @@ function Context.record(ctx, run, field, other, ...)
     fields[field] = record
   end
   return record or nil
+end
+
+-- Lua cannot read a packed run. A script that must says so before its first write, and is called again once it can.
+function Context.require_unpacked(ctx, run)
+  if Context.read(ctx, run, 'pack').pack then error('RUNPACKED') end
 end
 
 -- Has a field that was read, or a new record, written as the call ends.

@@ -42,8 +42,6 @@ function Forks.cancel_batch(ctx, run)
     budget = budget - #ids
     left = budget > 0 and rest or left
   end
-  local ttl = redis.call('PTTL', key)
-  if ttl > 0 then redis.call('PEXPIRE', ctx.prefix .. 'stopped:' .. run, ttl) end
   fields.cuts = left ~= '' and left
   if fields.cuts then redis.call('HSET', key, 'cuts', left) else redis.call('HDEL', key, 'cuts') end
   redis.call(fields.cuts and 'SADD' or 'SREM', ctx.prefix .. 'reaping', run)

@@ -19,11 +19,9 @@ def basic(credentials):
 
 def stored(fleet, record):
     """Everything that Redis holds of a run."""
-    keys = [
-        key for key in fleet.client.scan_iter(f"*{record['workflowId']}*", 1000) if fleet.client.type(key) == b"hash"
-    ]
-    assert keys
-    return b"".join(value for key in keys for value in fleet.client.hvals(key)).decode()
+    values = fleet.client.hvals(fleet.keep_unpacked(record["workflowId"]))
+    assert values
+    return b"".join(values).decode()
 
 
 def test_a_request_is_made_of_its_evaluated_parts(fleet, web):
