@@ -6,7 +6,9 @@ from collections.abc import Iterable
 import redis
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from kombu.exceptions import OperationalError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from orchestrator.dialects.dialect import cause_of, within
 from orchestrator.engine.records import UNREADABLE
@@ -48,8 +50,10 @@ def answer(request: Request, error: Exception) -> Response:
             return body(404, str(error))
         case StoreUnavailable():
             return body(503, str(error))
-        case redis.ConnectionError() | redis.TimeoutError():
-            return body(503, f"cannot use Redis: {error}")
+        case redis.ConnectionError() | redis.TimeoutError() | OperationalError():
+            return body(503, f"cannot use {'the broker' if isinstance(error, OperationalError) else 'Redis'}: {error}")
+        case ClientDisconnect():
+            return body(400, "the body was cut short")
         case OrchestratorError() | NotJson():
             return body(400, str(error))
     if isinstance(error, UNREADABLE):

@@ -1,5 +1,6 @@
 """Running the server."""
 
+import logging
 import socket
 import sys
 
@@ -7,12 +8,20 @@ import uvicorn
 
 from orchestrator.api import current_engine
 from orchestrator.errors import Refused
+from orchestrator.server import waiting
 from orchestrator.server.app import create_app
 from orchestrator.server.tokens import KEY, SECRET, Keys
 from orchestrator.sites import is_loopback
 
 _IDLE_SECONDS = 75  # longer than clients and load balancers keep a connection, so that they close it first
 _SHUTDOWN_SECONDS = 6  # enough for the longest poll
+_ABOUT_UPGRADES = ("Unsupported upgrade", "No supported WebSocket")  # logged for each such offer
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        waiting.stop()
+        await super().shutdown(sockets)
 
 
 def listen(address: str, port: int) -> None:
@@ -32,7 +41,7 @@ def listen(address: str, port: int) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     config = uvicorn.Config(
         create_app(keys),
-        http="httptools",
+        http="h11",  # httptools has no limit on headers, and drops the body of a Java client that offers HTTP/2
         ws="none",
         lifespan="off",
         log_level="warning",
@@ -44,4 +53,5 @@ def listen(address: str, port: int) -> None:
     )
     shown = f"[{host}]" if ":" in host else host
     print(f"Conductor's API is at http://{shown}:{listener.getsockname()[1]}/api", file=sys.stderr, flush=True)
-    uvicorn.Server(config).run([listener])
+    logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_ABOUT_UPGRADES))
+    _Server(config).run([listener])

@@ -24,6 +24,14 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0  # between those, a tenth of the tim
 _REST = 4  # times as long as a look took, so that a wide run cannot keep the server busy
 
 _watches: dict[str, tuple[set[asyncio.Event], list[Future[Any]]]] = {}  # by root run
+_stopping = asyncio.Event()
+
+
+def stop() -> None:
+    """End every wait as if its time were up, so that each caller learns its run's id before the server goes."""
+    _stopping.set()
+    for events, _ in _watches.values():
+        _nudge(asyncio.get_running_loop(), events)
 
 
 async def until_blocked(run_id: str, ended: Collection[str], seconds: float) -> records.Standing | None:
@@ -40,9 +48,9 @@ async def until_blocked(run_id: str, ended: Collection[str], seconds: float) -> 
             except StoreUnavailable:
                 must_poll = True
             now = time.monotonic()
-            if (left := began + seconds - now) <= 0:
+            if (left := began + seconds - now) <= 0 or _stopping.is_set():
                 return None
-            await asyncio.sleep(rest := min(left, _REST * (now - looked)))
+            await asyncio.sleep(rest := min(left, _REST * (now - looked), _LONGEST_PAUSE))
             pause = min(max(_SHORTEST_PAUSE, (now - began) / 10), _LONGEST_PAUSE) if must_poll else left
             with suppress(TimeoutError):
                 await asyncio.wait_for(news.wait(), min(pause, left - rest))

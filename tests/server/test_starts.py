@@ -112,3 +112,12 @@ def test_credentials_are_masked_in_all_but_the_output_that_a_starter_waits_for(s
         assert "***" in text
         assert "marker" not in text
     assert server.call("GET", "/workflow/search?query=workflowType=hides&freeText=marker").json()["totalHits"] == 0
+
+
+def test_a_client_that_offers_http_2_as_javas_does_keeps_its_body(server):
+    server.register(GREET)
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEAAEAA"}
+    assert server.finish(server.call("POST", "/workflow/greet", {"who": "Al"}, headers=offer).text).output == {
+        "who": "Al"
+    }
+    assert "WebSocket" not in server.process.log.read_text()

@@ -132,3 +132,16 @@ def test_many_callers_wait_with_no_thread_each_and_through_an_outage(bare_fleet)
             ("TERMINATED", False)
         }
     until(lambda: not bare_fleet.client.pubsub_channels("*~waits"), what="the subscriptions to end")
+
+
+def test_a_server_that_is_stopped_tells_those_who_wait_which_run_is_theirs(server):
+    server.register(workflow(task("HUMAN", "person"), name="interrupted"))
+    other = Server(server.fleet)
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(execute, other, "interrupted", "waitForSeconds=600")
+        [run] = until(lambda: orchestrator.list_runs("interrupted"), timeout=60)
+        other.process.terminate()
+        answer = call.result().json()
+    assert (answer["workflowId"], answer["status"], answer["signalTimeout"]) == (run["workflowId"], "RUNNING", True)
+    other.process.wait(60)
+    assert "Traceback" not in other.process.log.read_text()
