@@ -20,6 +20,7 @@ class Settings(BaseSettings):
     max_script_bytes: PositiveInt = 256 * MB
     max_deaths: PositiveInt = 3
     allow_link_local: bool = False
+    cache_bytes: PositiveInt = 128 * MB
     retention_seconds: PositiveFloat = 30 * 24 * 3600
     lease_seconds: PositiveFloat = 8
     resend_seconds: PositiveFloat = 3

@@ -1,6 +1,7 @@
 """What a lane has done since its last commit."""
 
 from collections.abc import Iterable
+from secrets import token_hex
 from typing import TypeVar
 
 from orchestrator.store.format import fields
@@ -13,6 +14,8 @@ from orchestrator.store.transitions import CHUNK, Transitions, Writes, flatten
 from orchestrator.values import Json, serialize
 
 T = TypeVar("T")
+
+_LARGE_VARIABLE_BYTES = 4096
 
 
 class PendingCommit:
@@ -72,6 +75,9 @@ class PendingCommit:
         field, encoded = fields.VARIABLE.name(in_run(run, name)), fields.VARIABLE.encode(value)
         if field not in self._writes:
             self.request.variables.append((fields.VARIABLE_NAMES.name(run), field, serialize(name).decode()))
+        if len(encoded) >= _LARGE_VARIABLE_BYTES:  # so that a process which has it need only read its version
+            self._writes[fields.LARGE_VARIABLE.name(in_run(run, name))] = encoded
+            encoded = fields.LARGE_VERSION + token_hex(8).encode()
         self._writes[field] = encoded
 
     def assigned(self, run: Position) -> list[str]:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from orchestrator.store import migration
-from orchestrator.store.cache import SizedCache
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import Cursor
 from orchestrator.store.format.fields import Field
@@ -16,11 +15,13 @@ from orchestrator.store.requests import Claimed
 from orchestrator.store.run_hash import MissingState as MissingState
 from orchestrator.store.run_hash import RunHash
 from orchestrator.store.transitions import Transitions, chunks
-from orchestrator.values import Json, deserialize
+from orchestrator.store.value_cache import LARGE_BYTES, Loaded, cache
+from orchestrator.values import NOTHING, Json, deserialize
 
 T = TypeVar("T")
 
-_settled = SizedCache(8 * 1024 * 1024)
+_FEW = 100
+_REQUIRED = object()
 
 
 class RunReader:
@@ -84,16 +85,57 @@ class RunReader:
         found = zip(ids, self.many_encoded((field, id) for id in ids), strict=True)
         return [self.decode(field, one or self.require_encoded(field, id)) for id, one in found]
 
-    def settled(self, field: Field[Json], id: str, version: int, default: bytes = b"") -> Json:
-        """A value that is the same for as long as `version` is, so that many steps can read one large input at the
-        cost of one. The caller must not change it."""
-        key = (self._key, field.prefix, id, version)
+    def settled(self, field: Field[Json], id: str, version: int, default: Json = _REQUIRED) -> Json:
+        """A value that is the same for as long as `version` is, and so is read once in a process. The caller must not
+        change it."""
         if self.pending.find(field.prefix + id):
             return self.require(field, id)
-        if cached := _settled.get(key):
-            return cached[0]
-        encoded = (self.encoded(field, id) or default) if default else self.require_encoded(field, id)
-        return _settled.put(key, field.decode(encoded), len(encoded))
+        if found := cache.find(key := (self._key, field.prefix, id, version)):
+            return found[0]
+
+        def load() -> Loaded:
+            encoded = self.encoded(field, id) if default is not _REQUIRED else self.require_encoded(field, id)
+            return (field.decode(encoded), encoded) if encoded else (default, None)
+
+        return cache.get(key, load)
+
+    def outputs(self, keys: Sequence[EntryKey]) -> list[Json]:
+        """Those of some entries, with NOTHING where none is stored. Among a few, a large one is read once."""
+        if len(keys) > _FEW:
+            stored = (one for chunk in chunks(keys) for one in self.many_encoded((fields.OUTPUT, key) for key in chunk))
+            return [deserialize(one) if one else NOTHING for one in stored]
+        unknown = [key for key in keys if not cache.find((self._key, "is large", key))] if keys[1:] else []
+        stored_pairs = self.many_encoded((field, key) for key in unknown for field in (fields.ENTRY, fields.OUTPUT))
+        read = dict(zip(unknown, map(self._output_read, unknown, stored_pairs[::2], stored_pairs[1::2]), strict=True))
+        return [read[key] if key in read else self._output(key) for key in keys]
+
+    def _output(self, key: EntryKey) -> Json:
+        if (entry := self.entry(key)) and entry.status.is_successful and not entry.view:
+            return self.settled(fields.OUTPUT, key, entry.ended, NOTHING)
+        return deserialize(stored) if (stored := self.encoded(fields.OUTPUT, key)) else NOTHING
+
+    def _output_read(self, key: EntryKey, stored_entry: bytes | None, stored: bytes | None) -> Json:
+        output = deserialize(stored) if stored else NOTHING
+        is_large = len(stored or b"") >= LARGE_BYTES and not self.pending.find(fields.OUTPUT.name(key))
+        if is_large and stored_entry and (entry := self.decode(fields.ENTRY, stored_entry)).status.is_successful:
+            cache.put((self._key, fields.OUTPUT.prefix, key, entry.ended), output, stored)
+            cache.put((self._key, "is large", key), True, b"")
+        return output
+
+    def variable(self, id: str, stored: bytes) -> Json:
+        """The value of a variable whose field has been read. That of a large one holds only its version."""
+        if not stored.startswith(fields.LARGE_VERSION):
+            return fields.VARIABLE.decode(stored)
+
+        def load() -> Loaded:
+            now, encoded = self.many_encoded([(fields.VARIABLE, id), (fields.LARGE_VARIABLE, id)])
+            if now and not now.startswith(fields.LARGE_VERSION):  # another branch has just assigned it
+                return fields.VARIABLE.decode(now), None
+            if not (now and encoded):
+                raise MissingState(fields.LARGE_VARIABLE.name(id))
+            return deserialize(encoded), encoded if now == stored else None
+
+        return cache.get((self._key, stored), load)
 
     def entry(self, key: EntryKey) -> Entry | None:
         return self.pending.find_entry(key) or self.get(fields.ENTRY, key)

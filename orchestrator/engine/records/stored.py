@@ -56,7 +56,8 @@ class StoredRun:
         """What the plan's expressions see at the start of the run."""
         header = self.header
         root = self.reader.require(fields.HEADER, ROOT) if self.position else header
-        pc = ProgramCounter(RunRef(self.position, header.plan, 0, root.started), header.plan, f"{header.lane}.")
+        run = RunRef(self.position, header.plan, 0, root.started, version=header.started if self.position else 0)
+        pc = ProgramCounter(run, header.plan, f"{header.lane}.")
         return RunScope(self.engine, self.reader, header.lane, Cursor(pc))
 
     def input(self) -> bytes:

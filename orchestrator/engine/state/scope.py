@@ -15,7 +15,7 @@ from orchestrator.store.format.cursor import Cursor, StepFrame
 from orchestrator.store.format.ids import EntryKey, LaneId
 from orchestrator.store.format.records import Entry, Header, View
 from orchestrator.store.reader import RunReader
-from orchestrator.values import Json, deserialize, find_key, serialize, with_missing_keys
+from orchestrator.values import NOTHING, Json, deserialize, find_key, serialize, with_missing_keys
 
 _NO_SOURCE = Source("", None)
 
@@ -46,14 +46,14 @@ class StoredStep:
 
     @property
     def input(self) -> Json:
-        return deserialize(self.scope.reader.encoded(fields.INPUT, self.key) or b"{}")
+        return self.scope.reader.settled(fields.INPUT, self.key, self.stored.scheduled, {})
 
     @property
     def memo(self) -> Json:
         field, reader = fields.MEMO if self.stored.view else fields.OUTPUT, self.scope.reader
         if self.stored.status.is_open:
             return deserialize(reader.encoded(field, self.key) or b"{}")
-        return reader.settled(field, self.key, self.stored.ended, default=b"{}")
+        return reader.settled(field, self.key, self.stored.ended, {})
 
     @property
     def output(self) -> Json:
@@ -124,7 +124,7 @@ class RunScope:
     @property
     def input(self) -> Json:
         run = self.cursor.pc.run
-        return self.reader.settled(fields.RUN_INPUT, run.position, run.born)
+        return self.reader.settled(fields.RUN_INPUT, run.position, run.version or run.born)
 
     @property
     def branch(self) -> Branch:
@@ -167,10 +167,10 @@ class RunScope:
     def outputs(self, names: Sequence[str]) -> dict[str, Json]:
         newest = self.reader.get_many(fields.NEWEST, map(self.in_run, names))
         keys = {name: key for name, key in zip(names, newest, strict=True) if key}
-        stored, outputs = self.reader.many_encoded((fields.OUTPUT, key) for key in keys.values()), {}
+        stored, outputs = self.reader.outputs(list(keys.values())), {}
         for (name, key), output in zip(keys.items(), stored, strict=True):
-            if output is not None:
-                outputs[name] = deserialize(output)
+            if output is not NOTHING:
+                outputs[name] = output
             elif (step := self.step_at(key)) and step.stored.view:
                 outputs[name] = step.output
         return outputs
@@ -192,7 +192,9 @@ class RunScope:
         """The variables that have been given a value since the run began."""
         run = self.cursor.pc.run.position
         names = (self.reader.get(fields.VARIABLE_NAMES, run) or []) + self.reader.pending.assigned(run)
-        values = self.reader.require_many(fields.VARIABLE, list(map(self.in_run, names)))
+        reader, own = self.reader, list(map(self.in_run, names))
+        stored = zip(own, reader.many_encoded((fields.VARIABLE, id) for id in own), strict=True)
+        values = (reader.variable(id, one or reader.require_encoded(fields.VARIABLE, id)) for id, one in stored)
         return with_missing_keys(dict(zip(names, values, strict=True)))
 
     def variables(self) -> dict[str, Json]:
@@ -201,7 +203,7 @@ class RunScope:
 
     def variable(self, name: str) -> Json:
         if stored := self.reader.encoded(fields.VARIABLE, self.in_run(name)):
-            return fields.VARIABLE.decode(stored)
+            return self.reader.variable(self.in_run(name), stored)
         return find_key(self.plan_of(self.cursor.pc.run.plan).variables, name)
 
     def assign(self, name: str, value: Json) -> None:

@@ -27,6 +27,7 @@ class RunRef(Struct, array_like=True, frozen=True, omit_defaults=True):
     born: Millis  # of the root run, which tells it from an expired run of the same id
     priority: int | None = None  # that it was started with
     has_headers: bool = False
+    version: int = 0  # when a child run started, which tells it from one that a failover has undone
 
 
 class Attempt(Struct, omit_defaults=True, frozen=True):

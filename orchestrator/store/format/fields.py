@@ -15,6 +15,7 @@ from orchestrator.values import NOTHING, Json, deserialize, deserializer, loads,
 T = TypeVar("T")
 
 _STORED_NOTHING = b" null"  # no value is written with a space
+LARGE_VERSION = b" large "  # with a random text, what the field of a large variable holds
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,6 +66,7 @@ VARIABLE_NAMES: Field[list[str]] = Field("vs:", lambda stored: list(map(loads, s
 VARIABLE: Field[Json] = Field(
     "v:", _read_variable, lambda value: _STORED_NOTHING if value is NOTHING else serialize(value)
 )
+LARGE_VARIABLE = _value("big:")
 NEWEST: Field[EntryKey] = Field("n:", lambda stored: EntryKey(stored.decode()), str.encode)  # entry of that name
 RESERVED = Field("k:", bytes.decode)
 SIGNAL = _value("g:")  # one that came before its step, or by "@<position>" one for a step that is open

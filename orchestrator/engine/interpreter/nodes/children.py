@@ -42,6 +42,6 @@ def start(lane: ActiveLane, frame: StepFrame, launch: Launch) -> Ready | None:
         lane.pending.put_entry(frame.key, frame.entry)
     lane.cursor.turn_into(frame, ChildFrame)
     lane.cursor.frames.append(run_frame := new_run.run_frame(plan, position, now, caller))
-    run = replace(caller.run, position=position, plan=found.digest)
+    run = replace(caller.run, position=position, plan=found.digest, version=now)
     lane.cursor.pc = ProgramCounter(run, found.digest, f"{position}_", plan.body.id, depth=depth, data=launch.data)
     return run_limits.join_line(lane, run_frame)
