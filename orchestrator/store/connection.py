@@ -17,7 +17,7 @@ from redis.retry import Retry
 from orchestrator.errors import StoreUnavailable
 from orchestrator.store import scripts, sentinels
 from orchestrator.store.format.ids import Millis
-from orchestrator.store.replicas import UNCONFIRMED, Moved, Replicas
+from orchestrator.store.replicas import KEPT, KEY, UNCONFIRMED, Moved, Replicas, State, marking
 
 logger = logging.getLogger(__name__)
 
@@ -101,6 +101,12 @@ class Connection:
         """Wait until a replica has all that Redis has now."""
         if time.monotonic() > self.replicas.due:
             self.command(b"EXISTS", self.prefix, confirms=True)  # any command that every user may run
+
+    def check_replica(self) -> None:
+        """If it keeps up, say so in Redis: a process that starts just as it is cut off then waits for it too."""
+        self.confirm()
+        if self.replicas.state is State.AWAITED:
+            self.command(*marking(self.prefix + KEY, KEPT))
 
     def confirmed(self, read: Callable[[], T]) -> T:
         """What `read` finds, once a failover can no longer undo it. Finding nothing needs no replica."""

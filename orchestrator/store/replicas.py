@@ -16,10 +16,8 @@ import redis
 logger = logging.getLogger(__name__)
 
 # Nobody is told that these scripts' work is recorded. What follows from it begins with a claim, which is waited for.
-UNCONFIRMED = frozenset(
-    {"generation", "heartbeat", "index", "inspect", "recover", "repair", "requeue", "resend", "stage", "tick", "tidy"}
-)
-LOST_KEY = "replica-lost"
+UNCONFIRMED = frozenset({"generation", "heartbeat", "inspect", "recover", "resend", "stage", "tick"})
+KEY, KEPT, LOST = "replica", b"kept", b"lost"  # what the fleet has lately found, for those who have yet to
 
 _SLICE_MS = 500
 _KEPT_MS = 30_000
@@ -46,7 +44,7 @@ class Replicas:
 
     def __init__(self, open_link: Callable[[], Link], prefix: str, patience: float) -> None:
         self._open_link, self._patience = open_link, patience
-        self._barrier, self._lost = f"{prefix}barrier", prefix + LOST_KEY
+        self._barrier, self._key = f"{prefix}barrier", prefix + KEY
         self.state = State.NONE
         self.due = 0.0 if patience else inf  # until this time on the monotonic clock, `confirm` has nothing to do
         self.is_refused = False
@@ -71,23 +69,24 @@ class Replicas:
             self.state, self.due, self.is_refused = State.NONE, inf, True
 
     def _look(self, link: Link) -> None:
-        if self.state is State.NONE and self._may_ask_role:
-            try:
-                role, *details = _ask(link, "ROLE")
-            except redis.ResponseError as error:
-                if not _is_refusal(error):
-                    raise
-                self._may_ask_role = False
-            else:
-                if role == b"master" and details[1]:
-                    self.state = State.AWAITED
-                else:
-                    self.due = time.monotonic() + _LOOK_SECONDS
+        if self.state is State.NONE:
+            asked = time.monotonic()
+            found, *roles = _ask_each(link, [("GET", self._key), *[("ROLE",)] * self._may_ask_role])
+            role = roles[0] if roles else None
+            if isinstance(role, redis.ResponseError):
+                if not _is_refusal(role):
+                    raise role
+                self._may_ask_role, role = False, None  # or Redis would log a refusal each time
+            if found == KEPT or (role and role[0] == b"master" and role[2]):
+                self.state, self.due = State.AWAITED, 0.0
+                return
+            if role:
+                self.due = asked + _LOOK_SECONDS if self.state is State.NONE else self.due
                 return
         if self._probe():
             if self.state is State.LOST:
                 logger.warning("A replica of Redis is keeping up again")
-                _ask_if_allowed(link, "DEL", self._lost)
+                _mark(link, self._key, KEPT)
             self.state, self.due = State.AWAITED, 0.0
 
     def _probe(self) -> bool:
@@ -102,10 +101,9 @@ class Replicas:
             probe, is_first = None, True
         if not replicas:
             probe = probe or self._open_link()
-            key = self._lost if self.state is State.LOST else self._barrier
             if is_first:
                 replicas = _is_replicated(probe, self._barrier)
-            _mark(probe, key)
+            _mark(probe, *((self._key, LOST) if self.state is State.LOST else (self._barrier,)))
             self._probes[:] = [probe]
         if self.state is not State.AWAITED:
             self.due = time.monotonic() + _PROBE_SECONDS
@@ -125,7 +123,7 @@ class Replicas:
                 raise Moved("another server has become the primary")
             if self.state is not State.AWAITED:
                 return
-            if time.monotonic() >= deadline or _ask(link, "EXISTS", self._lost):  # which another process has found out
+            if time.monotonic() >= deadline or _ask(link, "GET", self._key) == LOST:
                 break
             if _ask(link, "WAIT", 1, _SLICE_MS):
                 return
@@ -153,25 +151,36 @@ def _is_refusal(error: redis.ResponseError) -> bool:
     return not (isinstance(error, redis.exceptions.ClusterDownError) or _PASSING.search(str(error)))
 
 
-def _ask(link: Link, *words: str | int) -> Any:
+def _ask(link: Link, *words: bytes | str | int) -> Any:
     link.send_command(*words, check_health=False)
     return link.read_response()
 
 
-def _ask_if_allowed(link: Link, *words: str | int) -> Any:
-    with suppress(redis.ResponseError):  # Redis may be full, or this user may only read
-        return _ask(link, *words)
-    return None
+def _ask_each(link: Link, commands: list[tuple[bytes | str | int, ...]]) -> list[Any]:
+    """In one round trip. An error takes the place of its command's answer."""
+    link.send_packed_command(link.pack_commands(commands), check_health=False)
+    answers = []
+    for _ in commands:
+        try:
+            answers.append(link.read_response())
+        except redis.ResponseError as error:
+            answers.append(error)
+    return answers
 
 
-def _mark(link: Link, key: str) -> bool:
-    return bool(_ask_if_allowed(link, "SET", key, 1, "PX", _KEPT_MS))
+def marking(key: str, value: bytes = b"") -> tuple[bytes | str | int, ...]:
+    return "SET", key, value, "PX", _KEPT_MS
+
+
+def _mark(link: Link, key: str, value: bytes = b"") -> bool:
+    """It fails if Redis is full, or if this user may only read."""
+    return _ask_each(link, [marking(key, value)]) == [b"OK"]
 
 
 def _is_replicated(link: Link, barrier: str) -> bool:
     """Since Redis 7.2, WAIT covers only what came before the link's own last write. A read or a repeated call has
     written nothing, so a write goes first."""
-    link.send_packed_command(link.pack_commands([("SET", barrier, 1, "PX", _KEPT_MS), ("WAIT", 1, _SLICE_MS)]), False)
-    with suppress(redis.ResponseError):
-        link.read_response()
-    return bool(link.read_response())
+    _, replicas = _ask_each(link, [marking(barrier), ("WAIT", 1, _SLICE_MS)])
+    if isinstance(replicas, redis.ResponseError):
+        raise replicas
+    return bool(replicas)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import redis
 
 from orchestrator.store.connection import IN_CLUSTER_MODE, Connection
-from orchestrator.store.replicas import LOST_KEY, State
+from orchestrator.store.replicas import KEY, LOST, State
 
 OLDEST = (6, 2)
 
@@ -46,7 +46,7 @@ def of_safety(connection: Connection, info: dict[str, str]) -> Iterator[Finding]
     """Whether it would lose or evict runs."""
     with suppress(redis.ResponseError):
         connection.confirm()
-    is_lost = connection.replicas.state is State.LOST or connection.ask("EXISTS", connection.prefix + LOST_KEY)
+    is_lost = connection.replicas.state is State.LOST or connection.ask("GET", connection.prefix + KEY) == LOST
     is_awaited = connection.replicas.state is State.AWAITED
     has_replica = is_awaited or any(name.startswith("slave") and "state=online" in info[name] for name in info)
     if is_lost:

@@ -16,9 +16,13 @@ from orchestrator.errors import NotFound
 from tests.chaos import faults, tasks, verdict, workloads
 from tests.chaos.operators import Operator
 from tests.support.fleet import Fleet
+from tests.support.replicas import Watched
 from tests.support.waiting import until
 
-RUNS_PER_FAULT = 5
+RUNS_PER_FAULT, MOST_FAULTS = 5, 70
+MOST_UNDER_WAY = 300  # so that a long run's faults are spread over all of its work
+# However slow the machine, no replica is given up for lost, after which a failover would be allowed to lose work.
+PATIENT = {"ORCHESTRATOR_REPLICA_WAIT_SECONDS": "600"}
 
 
 def observe(fleet, operator, runs, patience):
@@ -40,6 +44,8 @@ def observe(fleet, operator, runs, patience):
 
 
 def start(fleet, operator, number, run_id, definition):
+    with suppress(AssertionError):  # the verdict says which runs are stuck
+        until(lambda: fleet.client.zcard("orchestrator:runs:status:RUNNING") < MOST_UNDER_WAY, timeout=10)
     run = fleet.start(definition, {"given": run_id}, task_id=run_id)
     if workloads.is_repaired(number):
         operator.watch(run_id)
@@ -60,14 +66,15 @@ def undisturbed(folder, definitions, patience):
 
 def disturbed(folder, definitions, sound, dice, patience):
     """Returns the figures, and what went wrong."""
-    with Fleet(folder, durable=True) as fleet:
+    strikes = min(max(len(definitions) // RUNS_PER_FAULT, len(faults.DECK)), MOST_FAULTS)
+    with Watched(folder, durable=True) as fleet:
         saboteur, runs = faults.Saboteur(fleet.use(), dice), []
         os.environ["TEST_FOLDER"] = str(folder)
         tasks.make_broker_unreliable(dice.random())
         (operator := Operator(random.Random(dice.random()))).start()
         for number, one in enumerate(definitions.items()):
             runs.append(start(fleet, operator, number, *one))
-            if len(runs) % RUNS_PER_FAULT == 0:
+            for _ in range(number * strikes // len(definitions), len(runs) * strikes // len(definitions)):
                 saboteur.strike()
         broken = observe(fleet, operator, runs, patience)
         wrongs = verdict.judge(sound, broken, saboteur.killed)
@@ -87,6 +94,7 @@ def main():
     parser.add_argument("--patience", type=float, default=180, help="seconds after the last fault until a run is lost")
     options = parser.parse_args()
 
+    os.environ |= PATIENT
     began, dice, folder = time.monotonic(), random.Random(options.seed), Path(tempfile.mkdtemp(prefix="chaos-"))
     for name in ("sound", "broken"):
         (folder / name).mkdir()

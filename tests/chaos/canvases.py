@@ -55,3 +55,13 @@ class CanvasAuthor:
         if status == "FAILED":
             canvas |= self.booked() | self.pay(declines=1).on_error(self.pay("errback", given=None).set(immutable=True))
         return canvas
+
+
+class BriefCanvasAuthor(CanvasAuthor):
+    def task(self, name, kind, **inputs):
+        return super().task(name, kind, **{"seconds": self.dice.choice([0, 0, 0.02])} | inputs)
+
+    def workflow(self, number, status):
+        if status == "FAILED":
+            return self.booked() | self.pay(declines=1)
+        return chord([self.pay(), self.pay()], self.pay(AFTER_JOIN))

@@ -1,12 +1,14 @@
 """Random workflows whose outcome does not depend on timing. Each block hands its result to the next."""
 
+from functools import partial
 from itertools import count
 
-from tests.chaos.canvases import CanvasAuthor
+from tests.chaos.canvases import BriefCanvasAuthor, CanvasAuthor
 from tests.chaos.verdict import AFTER_JOIN
 from tests.support.conductor import defined, fan_out, fork, loop, simple, sub, wait, workflow
 
 _DEEPEST = 2
+_MOST_IN_FULL, _ROUND = 400, 40  # a round of numbers has every kind of workflow
 
 
 class Author:
@@ -91,6 +93,21 @@ class Author:
         return workflow(tasks, name="chaos")
 
 
+class BriefAuthor(Author):
+    """A few quick steps, as most of a long run's workflows are."""
+
+    def pay(self, given, kind="pay", **inputs):
+        return super().pay(given, kind, **{"seconds": self.dice.choice([0, 0, 0.02])} | inputs)
+
+    def workflow(self, number):
+        given = "${workflow.input.given}"
+        if status_of(number) == "FAILED" or is_repaired(number):
+            branches = self.pay(given, declines=1), self.pay(given)
+            return workflow(self.joined(fork(*branches, ref=self.name("settle"), failFast=False)), name="chaos")
+        kinds = [self.chain, self.retried, self.waiting, partial(self.dynamic_fork, width=3, seconds=0)]
+        return workflow(self.dice.choice(kinds)(given, 0), name="chaos")
+
+
 def is_repaired(number):
     """Whether the run fails, and completes once an operator has repaired it."""
     return number % 8 == 6
@@ -108,8 +125,11 @@ def output_of(tasks):
 
 def workflows(dice, runs):
     """Definitions by the id of their run. Every fourth is a canvas, and half of those fail and are undone."""
-    return {f"run-{number}": _written(dice, number) for number in range(runs)}
+    every = -(-runs // _MOST_IN_FULL)
+    return {f"run-{number}": _written(dice, number, number // _ROUND % every == 0) for number in range(runs)}
 
 
-def _written(dice, number):
-    return CanvasAuthor(dice).workflow(number, status_of(number)) if number % 4 == 3 else Author(dice).workflow(number)
+def _written(dice, number, in_full):
+    if number % 4 == 3:
+        return (CanvasAuthor if in_full else BriefCanvasAuthor)(dice).workflow(number, status_of(number))
+    return (Author if in_full else BriefAuthor)(dice).workflow(number)

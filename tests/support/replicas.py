@@ -37,7 +37,7 @@ def await_replica(primary):
     def has_confirmed():
         return primary.pipeline(transaction=False).publish("replica", "").wait(1, 200).execute()[1]
 
-    until(has_confirmed, timeout=60, what="the replica")
+    until(has_confirmed, timeout=120, what="the replica")
 
 
 class Watched(Fleet):
@@ -84,11 +84,11 @@ class Watched(Fleet):
         """Have a sentinel make the replica the primary, whether or not the old one is alive. Returns the old one."""
 
         def is_promoted():
-            if self.watcher.sentinel_master(NAME)["port"] == self.replica.port:
-                return True
-            with suppress(redis.ResponseError):  # it is at it already, or has yet to hear from the replica
-                self.watcher.execute_command("SENTINEL", "FAILOVER", NAME)
-            return False
+            seen = self.watcher.sentinel_master(NAME)
+            if seen["port"] != self.replica.port and "failover_in_progress" not in seen["flags"]:
+                with suppress(redis.ResponseError):  # it has yet to hear from the replica
+                    self.watcher.execute_command("SENTINEL", "FAILOVER", NAME)
+            return seen["port"] == self.replica.port
 
         until(is_promoted, timeout=120, what="the failover")
         old, self.redis, self.port = self.redis, self.replica, self.replica.port

@@ -50,7 +50,7 @@ class Lookout:
                 with suppress(StoreUnavailable), tracing.untraced():  # the sweep reports an outage
                     if not self._has_reported:
                         self.report()
-                    connection.confirm()
+                    connection.check_replica()
             except Exception:
                 logger.exception("Could not look for Redis's replica, and will go on")
             if self._stopped.wait(_SECONDS[connection.replicas.state]):
