@@ -1,10 +1,18 @@
 import argparse
 
-from benchmarks import compare, scale
+from benchmarks import compare, polling, scale
 
 PARTS = {
     part.__name__: part
-    for part in (compare.compare, compare.overheads, scale.wide, scale.fairness, scale.growth, scale.capacity)
+    for part in (
+        compare.compare,
+        compare.overheads,
+        scale.wide,
+        scale.fairness,
+        scale.growth,
+        scale.capacity,
+        polling.polled,
+    )
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -1,5 +1,7 @@
 """Records in the shape of Conductor's API, which is what `get_run`, `list_runs` and `--json` give."""
 
+from math import ceil
+
 from msgspec import UNSET
 
 from orchestrator.record import LateOutcome, RunRecord, RunSummary, StepFailure, StepRecord, StepStatus
@@ -23,6 +25,8 @@ def summary(run: RunSummary) -> dict[str, Json]:
         "correlationId": run.correlation_id,
         "parentWorkflowId": run.parent_id,
         "parentWorkflowTaskId": run.parent_step_id,
+        "taskToDomain": run.domains or None,
+        "priority": run.priority or None,
     }
     return {key: value for key, value in shaped.items() if value is not None}
 
@@ -45,7 +49,7 @@ def run(record: RunRecord) -> dict[str, Json]:
 def task(step: StepRecord) -> dict[str, Json]:
     """A step by itself, without its input and output."""
     shaped = {
-        "taskId": step.id,
+        "taskId": step.task_id,
         "referenceTaskName": step.name,
         "taskType": step.kind,
         "taskDefName": step.title,
@@ -69,6 +73,14 @@ def task(step: StepRecord) -> dict[str, Json]:
         shaped["traceback"] = step.traceback
     if step.worker:
         shaped["workerId"] = step.worker
+    if polls := step.polls:
+        shaped["pollCount"], shaped["updateTime"] = polls.total, step.ended or polls.updated or step.scheduled
+        shaped["responseTimeoutSeconds"] = ceil(polls.response_timeout)
+        shaped["callbackAfterSeconds"] = ceil(polls.callback)
+        if polls.domain:
+            shaped["domain"] = polls.domain
+        if polls.retried_id:
+            shaped["retriedTaskId"] = polls.retried_id
     if step.repair:
         shaped["repair"] = step.repair.value
     if step.child_id:

@@ -67,6 +67,14 @@ def _gauges(found: Measurements) -> Iterator[Metric]:
     ]:
         yield _gauge(name, meaning, ["queue"], {(queue,): getattr(load, field) for queue, load in found.queues.items()})
     for name, meaning, field in [
+        ("polled_steps_waiting", "Steps that wait for a poller", "waiting"),
+        ("polled_steps_running", "Steps that a poller has", "running"),
+        ("polled_oldest_wait_seconds", "How long the first step in line has waited", "longest_wait"),
+        ("last_poll_seconds", "How long ago the task was last polled for", "last_poll"),
+    ]:
+        loads = ((queue, getattr(load, field)) for queue, load in found.polled.items())
+        yield _gauge(name, meaning, ["task", "domain"], {queue: value for queue, value in loads if value is not None})
+    for name, meaning, field in [
         ("runs_under_way", "Runs that have not ended", "runs"),
         ("oldest_run_seconds", "The age of the oldest run that has not ended", "oldest"),
     ]:

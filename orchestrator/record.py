@@ -65,6 +65,40 @@ class Remedy(StrEnum):
     CORRECTED = "corrected"  # given another input
 
 
+class TaskQueue(NamedTuple):
+    """Where the steps of one task wait for pollers."""
+
+    task: str
+    domain: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.domain}:{self.task}" if self.domain else self.task
+
+
+class PollData(NamedTuple):
+    """The last poll of a queue."""
+
+    queue: TaskQueue
+    worker: str
+    time: int
+
+
+class LogLine(NamedTuple):
+    time: int
+    text: str
+
+
+class Polls(NamedTuple):
+    """Of an attempt that was offered to pollers."""
+
+    total: int
+    domain: str
+    response_timeout: float  # seconds
+    callback: float  # the seconds that it was handed back for, until it is polled again
+    updated: int
+    retried_id: str  # the task id of the attempt before
+
+
 class RunSummary(Struct, kw_only=True):
     """A root run or a child run, without its steps and values."""
 
@@ -81,6 +115,9 @@ class RunSummary(Struct, kw_only=True):
     correlation_id: Json
     parent_id: str | None
     parent_step_id: str | None
+    # Of its polled tasks.
+    domains: dict[str, str] = {}
+    priority: int = 0
 
     @property
     def is_live(self) -> bool:
@@ -118,6 +155,7 @@ class StepRecord(Struct, kw_only=True, gc=False):  # a wide fork has many, and t
     """One attempt of a step."""
 
     id: str  # the same for every attempt
+    task_id: str  # its `id`, unless it was offered to pollers
     key: str  # of this attempt alone
     run_id: str
     name: str
@@ -143,6 +181,7 @@ class StepRecord(Struct, kw_only=True, gc=False):  # a wide fork has many, and t
     outline: int = 0  # its number when steps are listed branch by branch, each join after its branches
     fork: ForkCounts | None = None  # of a join
     late: LateOutcome | None = None
+    polls: Polls | None = None
     setbacks: tuple[Setback, ...] = ()
     item: Json = UNSET  # of the pass of the loop that it is in
     input: Json = UNSET
@@ -213,9 +252,13 @@ class Cause(StrEnum):
     RUNNING = "running on {}"
     QUEUED = "queued on {!r}"
     NO_WORKER = "queued on {!r}, which no live worker consumes"
+    OFFERED = "waiting for a poller of {}"
+    NO_POLLER = "waiting for a poller, or a Celery worker, that has {}"
+    MOCK = "waiting for an update, since a test run does no work"
     THROTTLED = "held back by the limits of {!r}"
     TIMER = "waiting until {}"
     RETRY = "failed, and will be tried again at {}"
+    CALLBACK = "handed back by its poller until {}"
     ORPHAN = "waiting for its cancelled attempt to end"
     SIGNAL = "waiting for a signal to {!r}"
     PAUSED = "held until the run is resumed"
@@ -256,7 +299,7 @@ class Progress(NamedTuple):
     total: int
     completed: int  # or skipped, or tolerated
     failed: int
-    running: int  # on a worker's slot now
+    running: int  # on a worker's slot now, or with a poller
     waiting: int  # for anything: a worker, a limit, a time, a signal or a resume
     cancelled: int
 
@@ -276,6 +319,13 @@ class QueueLoad(NamedTuple):
     slots: int  # of the live workers that consume it
 
 
+class PolledLoad(NamedTuple):
+    waiting: int
+    running: int
+    longest_wait: float  # seconds, of the first in line
+    last_poll: float | None  # how many seconds ago
+
+
 class UnderWay(NamedTuple):
     runs: int
     oldest: float  # seconds
@@ -289,3 +339,4 @@ class Measurements(NamedTuple):
     queues: dict[str, QueueLoad]
     under_way: dict[tuple[str, RunStatus], UnderWay]  # by workflow and status
     workers: int
+    polled: dict[TaskQueue, PolledLoad]

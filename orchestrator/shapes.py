@@ -29,6 +29,8 @@ class ListedRun(TypedDict):
     correlationId: NotRequired[str]
     parentWorkflowId: NotRequired[str]
     parentWorkflowTaskId: NotRequired[str]
+    priority: NotRequired[int]
+    taskToDomain: NotRequired[dict[str, str]]
 
 
 class Branches(TypedDict):
@@ -77,6 +79,9 @@ class RunTask(TypedDict):
     reasonForIncompletion: NotRequired[str]
     traceback: NotRequired[str]
     workerId: NotRequired[str]
+    domain: NotRequired[str]
+    retriedTaskId: NotRequired[str]
+    responseTimeoutSeconds: NotRequired[int]
     subWorkflowId: NotRequired[str]
     repair: NotRequired[Literal["skipped", "settled", "corrected"]]
     fork: NotRequired[Branches]

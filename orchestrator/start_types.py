@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 from uuid import UUID
 
 from orchestrator.engine.client.result import RunResult
-from orchestrator.plan import Source
+from orchestrator.plan import Polling, Source
 
 Workflow: TypeAlias = str | Mapping[str, Any] | Source  # a name, or a definition; a canvas is a dict too
 
@@ -41,6 +41,7 @@ class Options(TypedDict, total=False):
     producer: Any
     connection: Any
     add_to_parent: bool
+    polling: Polling | None  # for Conductor's API
 
 
 class StartWorkflow(Protocol):

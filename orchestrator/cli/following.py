@@ -54,7 +54,7 @@ def follow(engine: Engine, run_id: str, between: Callable[[], None] = lambda: No
 def _hint(engine: Engine, run_id: str, told: set[str]) -> None:
     """Say once what the run cannot get past by itself."""
     for waiting in open_history(engine, run_id).waiting_for():
-        if waiting.cause in (Cause.NO_WORKER, Cause.SIGNAL, Cause.PAUSED) and str(waiting) not in told:
+        if waiting.cause in (Cause.NO_WORKER, Cause.NO_POLLER, Cause.SIGNAL, Cause.PAUSED) and str(waiting) not in told:
             told.add(str(waiting))
             terminal.say(waiting, "yellow")
             url = engine.app.conf.result_backend

@@ -28,6 +28,7 @@ from orchestrator.plan.nodes import (
     Undoable,
     Wait,
 )
+from orchestrator.plan.polling import Polling
 from orchestrator.plan.rules import NO_RULES, OnTimeout, Rules
 from orchestrator.plan.scope import Expr, Scope, StepFacts
 from orchestrator.plan.source import Branch, Launch, Replacement, Source
@@ -65,6 +66,7 @@ __all__ = [
     "Pass",
     "Pause",
     "PlanChanged",
+    "Polling",
     "Replacement",
     "Routing",
     "Rules",

@@ -27,6 +27,7 @@ class Rules(Struct, frozen=True, kw_only=True, omit_defaults=True):
     timeout: float = 0  # for one attempt, from its start
     queue_timeout: float = 0
     total_timeout: float = 0  # for all attempts and the delays between them
+    response_timeout: float = 0  # of a poller's silence, which fails the attempt whatever `on_timeout` is
     on_timeout: OnTimeout = OnTimeout.FAIL_STEP
 
     limit_name: str = ""  # steps that share this name share the two limits below

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeAlias, TypeVar
 
 from orchestrator.plan.failure import Failure
@@ -106,6 +106,9 @@ class Scope(Protocol):
 
     def reserve(self, names: Sequence[str]) -> list[str]:
         """Take names for the current step, and return those that another step of the run took first."""
+
+    def environment(self) -> Mapping[str, str]:
+        """The worker's environment variables."""
 
     def secret(self, variable: str, placeholder: str, pick: Callable[[str], Json] = str) -> Json:
         """What `pick` takes from an environment variable that is never stored, or None if it is not set. Only the

@@ -53,5 +53,6 @@ class Launch(Struct, frozen=True, kw_only=True):
     data: Json = None  # the first value of its `Scope.data`
     arguments: Json = None  # its `Scope.arguments`
     correlation_id: str | None = None  # a child run has its parent's
+    domains: dict[str, str] | None = None  # for pollers; with None it has those of the run that starts it
     handles_failure: bool = False  # it may undo what the failed run did, so a retry of that run must be forced
     slips: tuple[Slip, ...] = ()  # keys that resemble one left at its parent's default; refused unless it reads them

@@ -7,13 +7,16 @@ from orchestrator.server import (
     bulk,
     definitions,
     errors,
+    mocks,
     operations,
     runs,
     search,
     service,
     starts,
     synchronous,
+    task_queues,
     task_search,
+    tasks,
 )
 from orchestrator.server.guard import Guard
 from orchestrator.server.tokens import Keys
@@ -23,12 +26,15 @@ _ROUTERS = (
     service.router,
     definitions.router,
     bulk.router,
+    mocks.router,
     search.router,
     task_search.router,
     synchronous.router,
     operations.router,
     runs.router,
     starts.router,
+    task_queues.router,
+    tasks.router,
 )
 
 

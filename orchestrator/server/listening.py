@@ -10,6 +10,7 @@ from orchestrator.api import current_engine
 from orchestrator.errors import Refused
 from orchestrator.server import waiting
 from orchestrator.server.app import create_app
+from orchestrator.server.long_polls import long_polls
 from orchestrator.server.tokens import KEY, SECRET, Keys
 from orchestrator.sites import is_loopback
 
@@ -51,6 +52,7 @@ def listen(address: str, port: int) -> None:
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
+    long_polls.start()
     shown = f"[{host}]" if ":" in host else host
     print(f"Conductor's API is at http://{shown}:{listener.getsockname()[1]}/api", file=sys.stderr, flush=True)
     logging.getLogger("uvicorn.error").addFilter(lambda record: not str(record.msg).startswith(_ABOUT_UPGRADES))

@@ -1,14 +1,16 @@
 """Starting runs."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query, Response
 from pydantic import Field
 
-from orchestrator.api import start_workflow
+from orchestrator.api import current_engine, start_workflow
 from orchestrator.engine.client import arguments
-from orchestrator.errors import Refused
-from orchestrator.plan import Source
+from orchestrator.engine.execution.onward import drive_on
+from orchestrator.errors import Refused, StoreUnavailable
+from orchestrator.plan import Polling, Source
 from orchestrator.server import answers, definitions
 from orchestrator.server.routing import AnyBody, Model, new_router
 from orchestrator.settings import past_limit, settings
@@ -25,17 +27,22 @@ class StartRequest(Model):
     correlation_id: str | None = None
     priority: Annotated[int, Field(ge=0, le=99)] = 0
     workflow_def: dict[str, Json] | None = None
+    task_to_domain: dict[str, str] = Field(default_factory=dict)
     external_input_payload_storage_path: str = ""
 
 
-def start(request: StartRequest) -> str:
-    """Every route that starts a run does so here. Returns its id."""
+def start(request: StartRequest, performed: tuple[str, ...] | None = None) -> str:
+    """Every route that starts a run does so here. Returns its id. See `Polling` for what is `performed`."""
     if request.external_input_payload_storage_path:
         raise Refused("we do not run externalInputPayloadStoragePath; send the input itself")
     workflow, version = _workflow_of(request)
     given = NOTHING if request.input in (None, {}) else request.input  # the SDKs send {} for none; a canvas can tell
     options: AllKeywords = {"version": version, "correlation_id": request.correlation_id or None}
-    return start_workflow.apply_async((workflow, given), options, priority=request.priority or None).id
+    polling = Polling(request.task_to_domain, request.priority, performed)
+    run = start_workflow.apply_async((workflow, given), options, priority=request.priority or None, polling=polling)
+    with suppress(StoreUnavailable):  # the run is recorded, and the sweep will send it on
+        drive_on(current_engine(), run.id)
+    return run.id
 
 
 def _workflow_of(request: StartRequest) -> tuple[str | Source, str | None]:

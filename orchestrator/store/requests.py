@@ -5,7 +5,7 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Struct
 
 from orchestrator.store.format.ids import NEVER, ROOT, LaneId, Millis, Position
-from orchestrator.store.format.states import Alert, Lane, Limiter, Shared, StoredFork
+from orchestrator.store.format.states import Alert, Lane, Limiter, Offer, Shared, StoredFork
 
 T = TypeVar("T")
 
@@ -18,6 +18,7 @@ class _Onward(Shared):
     label: str
     fetch: str = ""  # a field to return with its claim
     queue_deadline: Millis = NEVER  # holds until its step runs
+    offer: Offer | None = None  # its step goes to pollers, so there will be no message
 
 
 class Ready(_Onward, tag="ready"):
@@ -159,3 +160,4 @@ class Reply(Struct, Generic[T]):
     has_more: bool = False  # the work was bounded, and some is left
     has_ended: bool = False  # this call has ended the run
     is_paused: bool = False  # the commit was refused for that, and the caller has its lane as it was
+    payloads: list[bytes] = []  # unless the result is one lane, which has them

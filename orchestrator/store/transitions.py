@@ -70,6 +70,8 @@ class Transitions:
         reply: Reply[Any] = (_decode_result if result is Result else _decoder(result))(encoded)
         if type(reply.result) is Claimed:
             reply.result.payloads = returned
+        elif returned:
+            reply.payloads = returned
         self.connection.set_clock(reply.now - skew)
         return reply
 

@@ -88,6 +88,10 @@ class WorkerRegistry:
         found = self._command("HGET", f"{self._prefix}known-tasks", name)
         return msgspec.json.decode(found, type=KnownTask) if found else None
 
+    def may_be_polled(self, name: str) -> bool:
+        """Whether the API is in use, or this task has had pollers, which outlasts any absence of the server."""
+        return bool(self._command("EXISTS", f"{self._prefix}served", f"{self._prefix}pollers:{name}"))
+
     def routes(self) -> list[str]:
         return [route.decode() for route in self._command("HKEYS", f"{self._prefix}routes")]
 

@@ -147,11 +147,11 @@ class Fleet:
     def release(self, hold):
         (self.folder / f"released-{hold}").touch()
 
-    def cancel_all(self):
+    def cancel_all(self, patience=5):
         """End whatever a test has left under way, and return the ids of the runs that did not end by themselves."""
         self.release("all")
         with suppress(AssertionError):
-            until(lambda: not orchestrator.list_runs(status="RUNNING"), timeout=5)
+            until(lambda: not orchestrator.list_runs(status="RUNNING"), timeout=patience)
         running = [run["workflowId"] for run in orchestrator.list_runs(status="RUNNING", limit=1000)]
         return list(filter(orchestrator.cancel, running))
 

@@ -15,7 +15,7 @@ from orchestrator.record import Cause, ForkRecord, Outcome, RunStatus, RunSummar
 LINES_A_PAGE = 100
 BRANCHES_A_PAGE = 50
 _FORKS_DIAGNOSED = 5
-_NEEDING_SOMEBODY = (Cause.NO_WORKER, Cause.SIGNAL)
+_NEEDING_SOMEBODY = (Cause.NO_WORKER, Cause.NO_POLLER, Cause.SIGNAL)
 
 
 def run(engine: Engine, run_id: str, page: int | None) -> View:

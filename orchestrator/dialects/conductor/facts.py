@@ -101,7 +101,7 @@ def _of_workflow(scope: Scope, path: Path) -> Json:
     if fact == "variables" and isinstance(name, str):
         return path.find(scope.variable(name), 3)
     if fact == "env" and name:
-        text = os.environ.get(f"CONDUCTOR_ENV_{name}")
+        text = scope.environment().get(f"CONDUCTOR_ENV_{name}")
         return NOTHING if text is None else _part_of(text, path)
     if fact == "secrets" and name:
         variable = f"CONDUCTOR_SECRET_{name}"

@@ -26,7 +26,7 @@ INERT: dict[str, tuple[str, ...]] = {
     "task definition": (
         *_ABOUT,
         *_AUDIT,
-        *("inputKeys", "outputKeys", "responseTimeoutSeconds", "baseType", "isolationGroupId", "executionNameSpace"),
+        *("inputKeys", "outputKeys", "baseType", "isolationGroupId", "executionNameSpace"),
         "taskStatusListenerEnabled",
     ),
     "subWorkflowParam": ("priority", "idempotencyStrategy"),
@@ -44,7 +44,6 @@ _WARNINGS = {
 }
 
 _OF_A_START = {
-    "taskToDomain": "route tasks with Celery's task_routes",
     "idempotencyKey": "start such a run from a task, with the key as its task_id",
 }
 REFUSED: dict[str, dict[str, str]] = {

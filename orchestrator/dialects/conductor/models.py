@@ -33,6 +33,7 @@ class TaskDefinition(Model):
     timeout_seconds: Seconds = 0
     poll_timeout_seconds: Seconds = 0
     total_timeout_seconds: Seconds = 0
+    response_timeout_seconds: Json = None
     timeout_policy: Literal["TIME_OUT_WF", "RETRY", "ALERT_ONLY"] = "TIME_OUT_WF"
     concurrent_exec_limit: NonNegativeInt = 0
     rate_limit_per_frequency: NonNegativeInt = 0
@@ -58,6 +59,7 @@ class SubWorkflowParam(Model):
     name: str = ""
     version: NonNegativeInt | str | None = None
     workflow_definition: Values | str | None = None
+    task_to_domain: Json = None
 
 
 class Task(Model):

@@ -32,6 +32,21 @@ def _target(name: Json, definition: Json, entry: str = HANDED_OVER) -> str | Sou
     return name
 
 
+def _domains(written: Json) -> dict[str, str] | None:
+    """Exports hold an empty `taskToDomain`, which replaces nothing."""
+    if written and not (isinstance(written, dict) and all(isinstance(one, str) for one in written.values())):
+        cause = f"taskToDomain should be an object of texts, and is {as_text(written)[:100]}"
+        raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR)
+    return written or None
+
+
+def _check_domains(builder: TaskBuilder, written: Json, *path: str) -> None:
+    try:
+        _domains(None if isinstance(written, str) and has_reference(written) else written)
+    except Fault as fault:
+        builder.problems.add_unless_stored(builder.at(*path, "taskToDomain"), str(fault))
+
+
 def sub_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> Child:
     param = builder.task.sub_workflow_param or SubWorkflowParam()
     written = param.workflow_definition
@@ -45,6 +60,9 @@ def sub_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> Ch
         "version": param.version,
         "workflowDefinition": written if isinstance(written, str) else None,
     }
+    with builder.problems.unless_stored():
+        domains = builder.expression(param.task_to_domain, "subWorkflowParam", "taskToDomain")
+    _check_domains(builder, param.task_to_domain, "subWorkflowParam")
     resolve, governed = builder.expression(named, "subWorkflowParam"), Governed(builder.task)
 
     def launch(scope: Scope, given: Json) -> Launch:
@@ -55,7 +73,8 @@ def sub_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> Ch
         target = _target(found["name"], found["workflowDefinition"] or written or None, entry)
         extra = _DYNAMIC if written else {}
         slips = builder.slips(scope, given, governed)
-        return Launch(workflow=target, version=_version(found["version"]), input=given | extra, slips=slips)
+        version, own = _version(found["version"]), _domains(domains(scope))
+        return Launch(workflow=target, version=version, input=given | extra, slips=slips, domains=own)
 
     is_plain = not (written or _version(param.version) or has_reference(param.name))
     return Child(
@@ -72,10 +91,13 @@ def launch_from_input(given: dict[str, Json]) -> Launch:
     others = dict(given)
     name, definition = others.pop("subWorkflowName", None), others.pop("subWorkflowDefinition", None)
     version = others.pop("subWorkflowVersion", others.pop("subworkflowVersion", None))
-    _refuse("subWorkflowParam", {"taskToDomain": others.pop("subWorkflowTaskToDomain", None)})
+    domains = _domains(others.pop("subWorkflowTaskToDomain", None))
     own = others["workflowInput"] if isinstance(others.get("workflowInput"), dict) else others
     return Launch(
-        workflow=_target(name, definition), version=_version(version), input=own | (_DYNAMIC if definition else {})
+        workflow=_target(name, definition),
+        version=_version(version),
+        input=own | (_DYNAMIC if definition else {}),
+        domains=domains,
     )
 
 
@@ -98,6 +120,7 @@ def start_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> 
     if isinstance(request, dict):
         location = builder.at("inputParameters", "startWorkflow")
         keys.refuse(builder.problems, "startWorkflow", request, location)
+        _check_domains(builder, request.get("taskToDomain"), "inputParameters", "startWorkflow")
         if written:
             with builder.problems.unless_stored():
                 check(written | ({"name": request["name"]} if request.get("name") else {}), f"{location}.workflowDef")
@@ -117,6 +140,7 @@ def start_workflow(builder: TaskBuilder, check: Callable[[Json, str], None]) -> 
             ),
             version=_version(asked.get("version")),
             input=asked.get("input") or {},
+            domains=_domains(asked.get("taskToDomain")) or {},
             correlation_id=scope.run.correlation_id if correlation_id is None else as_text(correlation_id),
         )
         return {"workflowId": scope.launch(launch)}
@@ -152,7 +176,7 @@ def failure_handler(context: Context, definition: Definition, location: str) -> 
         }
         ended = (step for step in reversed(record.steps) if step.status is not StepStatus.CANCELED)
         if failed := next((step for step in ended if not step.status.is_successful), None):
-            given["failureTaskId"] = failed.id
+            given["failureTaskId"] = failed.task_id
         launch = Launch(
             workflow=as_text(name(scope)),
             version=version,

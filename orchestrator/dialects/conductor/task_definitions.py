@@ -1,15 +1,17 @@
 """Task definitions, inline or registered, as a step's rules and default input."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from msgspec.structs import replace
+from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.dialects.conductor import contracts, facts, inputs, keys
-from orchestrator.dialects.conductor.models import Task, TaskDefinition
+from orchestrator.dialects.conductor.models import Seconds, Task, TaskDefinition
 from orchestrator.dialects.conductor.task_types import URL_KEYS
-from orchestrator.dialects.dialect import TASK_DEFINITION, Problems
+from orchestrator.dialects.dialect import TASK_DEFINITION, Problems, within
 from orchestrator.dialects.references import References
 from orchestrator.plan import NO_RULES, Expr, OnTimeout, Rules, Scope
 from orchestrator.values import Json
@@ -19,12 +21,22 @@ _BACKOFFS: dict[str, Literal["fixed", "linear", "exponential"]] = {
     "LINEAR_BACKOFF": "linear",
     "EXPONENTIAL_BACKOFF": "exponential",
 }
+_SECONDS = TypeAdapter[float](Seconds)
 _ON_TIMEOUT = {"TIME_OUT_WF": OnTimeout.END_RUN, "RETRY": OnTimeout.FAIL_STEP, "ALERT_ONLY": OnTimeout.ALERT}
 
 
 def check(problems: Problems, definition: TaskDefinition, location: str) -> None:
     keys.check(problems, "task definition", definition, location)
     contracts.read(problems, definition, location)
+    if definition.response_timeout_seconds and not _response_timeout(definition):
+        problems.add_unless_stored(within(location, ["responseTimeoutSeconds"]), "should be a number of seconds")
+
+
+def _response_timeout(definition: TaskDefinition) -> float:
+    """A stored definition may have anything there, which leaves the default."""
+    with suppress(ValidationError):
+        return _SECONDS.validate_python(definition.response_timeout_seconds)
+    return 0
 
 
 @dataclass
@@ -52,7 +64,8 @@ class _Applied:
         timeouts = (given.timeout_seconds, given.poll_timeout_seconds, given.total_timeout_seconds)
         retries = given.retry_count if self.task.retry_count is None else self.task.retry_count
         is_limited = given.concurrent_exec_limit or given.rate_limit_per_frequency
-        if not (retries or any(timeouts) or is_limited):
+        silence = _response_timeout(given)
+        if not (retries or any(timeouts) or is_limited or silence):
             return None
         return Rules(
             retries=retries,
@@ -64,6 +77,7 @@ class _Applied:
             timeout=timeouts[0],
             queue_timeout=timeouts[1],
             total_timeout=timeouts[2],
+            response_timeout=silence,
             on_timeout=_ON_TIMEOUT[given.timeout_policy] if any(timeouts) else OnTimeout.FAIL_STEP,
             limit_name=self.name if is_limited else "",
             concurrency=given.concurrent_exec_limit,

@@ -66,7 +66,8 @@ def _open_step(run: StoredRun, name: str, step: StoredStep) -> _Target | None:
     if cursor and isinstance(top := cursor.top, StepFrame) and top.key == step.key:
         if isinstance(top, PauseFrame) and is_open and NEVER < top.wake <= run.engine.connection.now():
             raise Refused(f"the time of the step {name!r} has run out")  # though a pause or a backlog keeps it open
-        if isinstance(top, PauseFrame) or _takes_signal(run.scope.plan_of(cursor.pc.plan).nodes[top.node]):
+        node = run.scope.plan_of(cursor.pc.plan).nodes[top.node]
+        if isinstance(top, PauseFrame) or (_takes_signal(node) and not entry.polled):  # which its poller completes
             where = ids.signal_ids(run.position, entry.name.removesuffix(cursor.pc.suffix), entry.name, entry.position)
             return _Target(lane_id if is_open else None, where)
     elif run.scope.step(name) != step:

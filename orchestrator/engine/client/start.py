@@ -60,7 +60,9 @@ class Start:
     def record(self, headers: Mapping[str, Any]) -> None:
         """Record the run, unless its id has this same run already."""
         engine, options, now = self._engine, self._options, self._engine.connection.now()
-        origin = new_run.Origin(self._generation, arguments.value(headers, "a header"), options.priority)
+        origin = new_run.Origin(
+            self._generation, arguments.value(headers, "a header"), options.priority, options.polling
+        )
         wake = after(now, options.delay) if options.delay > 0 else NEVER
         try:
             new, writes = new_run.prepare(engine, self.run_id, self._launch, origin, self._route, wake)

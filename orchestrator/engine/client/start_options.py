@@ -11,6 +11,7 @@ from celery.utils.time import maybe_make_aware
 from orchestrator.celery_internals import ROUTING_OPTIONS
 from orchestrator.engine.client import arguments
 from orchestrator.errors import Refused, did_you_mean
+from orchestrator.plan import Polling
 
 _LONGEST_WAIT_SECONDS = 1e11  # over 3,000 years
 _HIGHEST_PRIORITY = 255
@@ -25,7 +26,16 @@ _REFUSED = {
     **dict.fromkeys(("correlation_id", "version"), "pass it in the keyword arguments"),
     "retries": "each step counts its own retries",
 }
-_OF_THE_RUN = ("countdown", "eta", "expires", "headers", "stamped_headers", "ignore_result", *ROUTING_OPTIONS)
+_OF_THE_RUN = (
+    "countdown",
+    "eta",
+    "expires",
+    "headers",
+    "stamped_headers",
+    "ignore_result",
+    "polling",
+    *ROUTING_OPTIONS,
+)
 # These concern the first message alone, and Celery applies them to it.
 _OF_THE_MESSAGE = (
     *("producer", "publisher", "connection", "retry", "retry_policy", "timeout", "confirm_timeout", "declare"),
@@ -40,6 +50,7 @@ class StartOptions:
     delay: float = 0  # seconds
     expires_in: float | None = None
     priority: int | None = None
+    polling: Polling | None = None  # of a start through Conductor's API, which drives the run and sends no message
     routing: dict[str, Any] = field(default_factory=dict)
     for_message: dict[str, Any] = field(default_factory=dict)
 
@@ -72,6 +83,9 @@ def read(options: Mapping[str, Any]) -> StartOptions:
     start.for_message |= {name: options[name] for name in stamps}
     if "priority" in given:
         start.priority = arguments.whole_number(given["priority"], "priority", _HIGHEST_PRIORITY)
+    if not isinstance(polling := given.get("polling"), Polling | None):
+        raise Refused("the option 'polling' is for Conductor's API alone")
+    start.polling = polling
     if "countdown" in given:
         start.delay = _seconds(given["countdown"], "countdown")
     if "eta" in given and not start.delay:  # as in Celery, a countdown wins

@@ -10,7 +10,7 @@ from orchestrator.actions.task import RetryAsked, Runner
 from orchestrator.celery_internals import Replaced
 from orchestrator.engine.interpreter.failures import failure_of
 from orchestrator.engine.interpreter.lane import ActiveLane, RunCall
-from orchestrator.engine.interpreter.nodes.calls import Outcome, RetryWanted, Succeeded
+from orchestrator.engine.interpreter.nodes.calls import Outcome, RetryWanted, Succeeded, with_secrets
 from orchestrator.engine.runtime.routing import options_of
 from orchestrator.errors import StoreUnavailable, shortened
 from orchestrator.masking import credentials_in, may_hold_credentials, output_without_secrets, without_secrets
@@ -21,9 +21,7 @@ from orchestrator.store.format.records import Late
 from orchestrator.store.format.states import Limiter
 from orchestrator.store.reader import MissingState
 from orchestrator.store.requests import Running
-from orchestrator.values import Json, NotJson, deserialize, edited, serialize, to_python
-
-_RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
+from orchestrator.values import Json, NotJson, deserialize, serialize, to_python
 
 
 def starting_move(call: RunCall, runner: Runner | None, is_recorded: bool) -> Running | None:
@@ -39,8 +37,8 @@ def starting_move(call: RunCall, runner: Runner | None, is_recorded: bool) -> Ru
     timeout = min(filter(None, [0 if frame.only_alerts else rules.timeout, own_timeout]), default=0)
     move.queue_deadline, move.timeout = ready.queue_deadline, int(timeout * 1000)
     if rate or rules.concurrency:
-        name, window = rules.limit_name or (runner.name if runner else call.node.title), int(period * 1000)
-        move.limiter = Limiter(name=name, concurrency=rules.concurrency, rate=rate, period=window + _RATE_MARGIN_MS)
+        name = rules.limit_name or (runner.name if runner else call.node.title)
+        move.limiter = Limiter.of_steps(name, rules.concurrency, rate, period)
     return move
 
 
@@ -66,7 +64,7 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
     arguments = None
     try:
         if frame.has_secret:
-            real = node.work(lane.scope, _with_secrets(lane, call, secrets))
+            real = node.work(lane.scope, with_secrets(lane, node, frame, stored, secrets))
             work = real if isinstance(real, Task) or callable(real) else work
             hidden += secrets
         if not isinstance(work, Task):
@@ -87,14 +85,6 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
     finally:
         lane.scope.revealed = None
         cancellation.current.reset(token)
-
-
-def _with_secrets(lane: ActiveLane, call: RunCall, secrets: list[str]) -> Json:
-    """The step's real input. A corrected one gets each secret whose place it has left as it was."""
-    with_placeholders = call.node.input(lane.scope) if call.frame.attempt.correction else None
-    lane.scope.revealed = secrets
-    real = call.node.input(lane.scope)
-    return edited(real, with_placeholders, deserialize(call.input)) if call.frame.attempt.correction else real
 
 
 def _run_task(lane: ActiveLane, call: RunCall, runner: Runner, task: Task, message: Any) -> Json | Replacement:

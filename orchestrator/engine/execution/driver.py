@@ -66,7 +66,9 @@ class Driver:
 
     def drive(self, target: LaneId | Position) -> Result:
         """Claim the lane that is ready at a target, and carry it and any that a commit hands over next."""
-        result = self._follow_up(self.engine.store.claim(self.reader.root, target, self.claim), {})
+        return self.follow(self._follow_up(self.engine.store.claim(self.reader.root, target, self.claim), {}))
+
+    def follow(self, result: Result) -> Result:
         while isinstance(result, Claimed):
             claimed, self._turn = result.lane, result.lane.turn
             try:
@@ -75,13 +77,16 @@ class Driver:
                 ):  # so not even failing its step can be survived
                     cause = f"reading {claimed.label} ended a process {claimed.alone} times, which"
                     raise Refused(past_limit(cause, "max_deaths"))
-                result = self.carry(ActiveLane(self.engine, self.reader, self._plans, result))
+                result = self.carry(self.open(result))
             except StoreUnavailable:
                 raise
             except Exception as error:
                 abort(self.engine, claimed, self._turn, error)
                 return ClaimLost()
         return result
+
+    def open(self, claimed: Claimed) -> ActiveLane:
+        return ActiveLane(self.engine, self.reader, self._plans, claimed)
 
     def carry(self, lane: ActiveLane) -> Result:
         """Take a lane as far as this driver can."""

@@ -61,8 +61,8 @@ def fail(lane: ActiveLane, failure: Failure, *, depth: int | None = None, retry_
     the failure. Otherwise the lane keeps its cursor as it was here, where an operator's retry goes on from."""
     cursor, retry_point = lane.cursor, retry_point or fields.CURSOR.encode(lane.cursor.retry_point())
     lane.deaths = 0
-    while depth is not None and len(cursor.frames) > depth + 1:
-        _abandon(lane, failure)
+    if depth is not None:
+        abandon_above(lane, depth, failure)
     is_in_step = isinstance(cursor.top, StepFrame) and cursor.pc.phase is Phase.RESUME
     origin = failure.origin or lane.plan.nodes[lane.step.node if is_in_step else cursor.pc.node].origin
     passing: Failure | Ended | None = replace(failure, message=shortened(failure.message), origin=origin)
@@ -83,6 +83,12 @@ def fail(lane: ActiveLane, failure: Failure, *, depth: int | None = None, retry_
     if passing:
         lane.pending.put_encoded(fields.CURSOR, lane.id, retry_point)
     return passing
+
+
+def abandon_above(lane: ActiveLane, depth: int, cause: Failure) -> None:
+    """Cancel whatever is open inside the frame at `depth`."""
+    while len(lane.cursor.frames) > depth + 1:
+        _abandon(lane, cause)
 
 
 def _abandon(lane: ActiveLane, cause: Failure) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from orchestrator.engine.interpreter import failures, manual_retry, run_limits
+from orchestrator.engine.interpreter import failures, manual_retry, run_limits, updates
 from orchestrator.engine.interpreter.advance import Action
 from orchestrator.engine.interpreter.lane import ActiveLane
-from orchestrator.engine.interpreter.nodes import calls
+from orchestrator.engine.interpreter.nodes import calls, offers
 from orchestrator.engine.interpreter.nodes.joins import JoinedFork
 from orchestrator.plan import Call, Failure, StepStatus
 from orchestrator.plan.traversal import first_node
@@ -21,7 +21,7 @@ from orchestrator.store.format.cursor import (
     UndoFrame,
     deadline_of,
 )
-from orchestrator.store.format.ids import MAIN_LANE, NEVER
+from orchestrator.store.format.ids import MAIN_LANE, NEVER, EntryKey
 from orchestrator.store.format.states import Event
 from orchestrator.store.requests import Ended, Ready
 
@@ -62,6 +62,7 @@ def _handle_events(lane: ActiveLane) -> Iterator[Action]:
     if node := unrecorded_first_step(lane):
         lane.go(node)
         yield partial(calls.enter, lane, node)
+    offers.catch_up(lane)
     top = lane.cursor.top
     if events and events[0].kind == "retry":
         yield partial(manual_retry.take_up, lane)
@@ -70,6 +71,8 @@ def _handle_events(lane: ActiveLane) -> Iterator[Action]:
     for event in events:
         if event.kind in ("cancel", "fork"):
             yield partial(_cancel if event.kind == "cancel" else _fail_unfinished_fork, lane, event)
+        elif event.kind == "update":
+            yield partial(updates.take_stored, lane, EntryKey(event.position))
     yield partial(_time_out, lane, top if any(event.kind == "attempt_deadline" for event in events) else None)
     if _has_died_too_often(lane):
         message = past_limit(f"its process died {lane.deaths} times, and one more", "max_deaths")
@@ -109,6 +112,8 @@ def _time_out(lane: ActiveLane, out_of_time: Frame | None) -> Ended | None:
         is_queued = isinstance(frame, CallFrame) and not (frame.entry.started or frame.only_alerts)
         if NEVER < deadline_of(frame) <= now:
             cause = f"{'the run ' * isinstance(frame, RunFrame)}timed out after {round(frame.span / 1000, 1):g} s"
+        elif frame is out_of_time and (offer := lane.claimed.offer):
+            return failures.fail(lane, updates.silence(offer.silence / 1000))
         elif frame is out_of_time:
             cause = f"timed out after {(now - lane.claimed.interrupted) / 1000:.1f} s"
         elif isinstance(frame, CallFrame) and is_queued and NEVER < frame.queue_deadline <= now:

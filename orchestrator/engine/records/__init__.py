@@ -1,5 +1,6 @@
 """Reading runs. Everything here waits on Redis, changes nothing, and answers with the types of `record.py`."""
 
+from orchestrator.engine.records.attempts import read_attempt, read_log
 from orchestrator.engine.records.blocking import Standing, standing
 from orchestrator.engine.records.counts import progress
 from orchestrator.engine.records.failed_steps import failures, failures_csv
@@ -41,6 +42,8 @@ __all__ = [
     "open_history",
     "parent_name",
     "progress",
+    "read_attempt",
+    "read_log",
     "record_so_far",
     "run_masker",
     "run_starts",

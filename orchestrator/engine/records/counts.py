@@ -30,8 +30,9 @@ def progress(engine: Engine, run_id: str) -> Progress:
 
 
 def _lanes_at_work(run: StoredRun) -> set[LaneId]:
-    """The run's own lanes that hold a slot, themselves or through the branches of a child run."""
+    """The run's own lanes that hold a slot or are with a poller, themselves or through the branches of a child run."""
     names = run.engine.workers.claimed_lanes().get(run.reader.root, set())
+    names |= run.engine.offers.polled_lanes(run.reader.root)
     lanes = zip(names, run.reader.get_many(fields.LANE, names), strict=True)
     fork_at = cache(partial(run.reader.get, fields.FORK))
 
@@ -41,7 +42,7 @@ def _lanes_at_work(run: StoredRun) -> set[LaneId]:
             return id
         return own_lane(ids.lane_of(fork.position)) if fork else None
 
-    at_work = (id for id, lane in lanes if lane and lane.state == "running" and not lane.awaits)
+    at_work = (id for id, lane in lanes if lane and lane.state in ("running", "polled") and not lane.awaits)
     return set(filter(None, map(own_lane, at_work)))
 
 

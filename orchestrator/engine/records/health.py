@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from orchestrator.engine.records.measuring import polled_queues
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import queue_of
 from orchestrator.errors import StoreUnavailable
@@ -27,6 +28,7 @@ def examine(engine: Engine, duration: Duration) -> Iterator[Finding]:
             yield from server.of_safety(connection, info)
             yield from _of_memory(engine, info, duration)
             yield from _of_fleet(engine, duration)
+            yield from _of_pollers(engine, duration)
     except StoreUnavailable as error:
         yield Finding("trouble", "redis", str(error))
 
@@ -84,6 +86,19 @@ def _of_fleet(engine: Engine, duration: Duration) -> Iterator[Finding]:
         yield Finding("trouble" if age > _STALLED_MS else "ok", "oldest step", text)
     else:
         yield Finding("ok", "oldest step", "none is waiting for a worker")
+
+
+def _of_pollers(engine: Engine, duration: Duration) -> Iterator[Finding]:
+    for queue, load in polled_queues(engine).items():
+        if load.waiting and not engine.offers.has_poller(queue):
+            yield Finding("trouble", "polled task", f"{queue}: {load.waiting:,} waiting, and nobody polls for it")
+        elif load.waiting or load.running:
+            text, age = (
+                f"{queue}: {load.running:,} with pollers, {load.waiting:,} waiting",
+                int(load.longest_wait * 1000),
+            )
+            text += f", the first for {duration(age)}" if load.waiting else ""
+            yield Finding("trouble" if age > _STALLED_MS else "ok", "polled task", text)
 
 
 def _why_not_consuming(engine: Engine, worker: Profile, ignored: list[Backlog]) -> str | None:

@@ -3,6 +3,7 @@ show that the masker has not seen."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from operator import attrgetter
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from orchestrator.record import (
     FailureGroup,
     ForkRecord,
     LargeValue,
+    LogLine,
     Outcome,
     RunRecord,
     RunSummary,
@@ -124,6 +126,12 @@ class History:
         add_values(self._run, rows, steps)
         self._mask(steps, whole=False)
         return steps
+
+    def log(self, key: str) -> list[LogLine]:
+        """What has been logged of an attempt through Conductor's API, oldest first."""
+        lines = [line for field in (fields.LOG, fields.LAST_LOG) for line in self._run.reader.get(field, key) or ()]
+        masker = self._masker([key.partition("#")[0]]) if lines else Masker()
+        return [LogLine(time, masker.text(text)) for time, text in sorted(lines, key=attrgetter("time"))]
 
     def outline(self) -> list[StepRecord]:
         """The steps branch by branch, with wide forks folded. They lack their reasons and values; see `preview`."""

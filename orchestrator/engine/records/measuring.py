@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import queue_of
-from orchestrator.record import Measurements, QueueLoad, RunStatus, UnderWay
+from orchestrator.record import Measurements, PolledLoad, QueueLoad, RunStatus, TaskQueue, UnderWay
 from orchestrator.store import metrics
 from orchestrator.store.catalog import WORKFLOW
 from orchestrator.store.format import fields, ids
@@ -18,7 +19,20 @@ def measure(engine: Engine) -> Measurements:
     (runs, steps), under_way = metrics.ends(engine.connection), _under_way(engine)
     for name in [*engine.catalog.versions(WORKFLOW), *(name for name, _ in under_way)]:
         runs.setdefault(name, metrics.no_ends())
-    return Measurements(runs, steps, _queues(engine), under_way, len(engine.workers.live()))
+    return Measurements(runs, steps, _queues(engine), under_way, len(engine.workers.live()), polled_queues(engine))
+
+
+def polled_queues(engine: Engine) -> dict[TaskQueue, PolledLoad]:
+    """Those that have steps, and those that have been polled."""
+    offers, found = engine.offers, {}
+    running, polls = offers.polled_by_queue(), {poll.queue: poll.time for poll in offers.poll_data()}
+    filled = dict.fromkeys(offers.queues())
+    for queue in islice(dict.fromkeys([*filled, *running, *polls]), metrics.MOST_NAMES):
+        first, now = offers.first(queue) if queue in filled else None, engine.connection.now()
+        waiting, longest = (offers.size(queue), max(0, now - first.since) / 1000) if first else (0, 0)
+        last_poll = max(0, now - polls[queue]) / 1000 if queue in polls else None
+        found[queue] = PolledLoad(waiting, running[queue], longest, last_poll)
+    return found
 
 
 def _under_way(engine: Engine) -> dict[tuple[str, RunStatus], UnderWay]:

@@ -14,6 +14,7 @@ from orchestrator.settings import settings
 from orchestrator.store import backend as backends
 from orchestrator.store.catalog import Catalog
 from orchestrator.store.connection import Connection
+from orchestrator.store.offers import Offers
 from orchestrator.store.transitions import Transitions
 from orchestrator.store.workers import WorkerRegistry
 
@@ -70,6 +71,10 @@ class Engine:
     @cached_property
     def workers(self) -> WorkerRegistry:
         return WorkerRegistry(self.store)
+
+    @cached_property
+    def offers(self) -> Offers:
+        return Offers(self.store)
 
     @cached_property
     def catalog(self) -> Catalog:

@@ -71,6 +71,8 @@ class Router:
         self._remote: dict[str, str] = {}
         self._asked_for = lru_cache(maxsize=1024)(self._with_routing)
         self._workers: list[Profile] | None = None
+        self._live_tasks: frozenset[str] | None = None
+        self._polled: set[str] = set()
         self._fresh_until = 0.0
 
     def task(self, name: str) -> Any:
@@ -87,6 +89,8 @@ class Router:
             return route
         self._forget_stale()
         if name not in self._remote:
+            if self.is_for_pollers(name):  # so any worker can offer it, though none consumes the queue that it had
+                return self.route()
             known = self._registry.known_task(name)
             self._remote[name] = known.route if known else self.configured(name)
         return self._remote[name]
@@ -144,6 +148,20 @@ class Router:
             workers = self._workers = self._registry.live()
         return workers
 
+    def live_tasks(self) -> frozenset[str]:
+        workers, tasks = self.workers(), self._live_tasks
+        if tasks is None:
+            tasks = self._live_tasks = frozenset(name for worker in workers for name in worker.tasks)
+        return tasks
+
+    def is_for_pollers(self, name: str) -> bool:
+        """Whether no live worker has a task, and a poller may. A no is never kept, since it can fail a step."""
+        if name in self.live_tasks() or is_workers_own(name):
+            return False
+        if is_polled := name in self._polled or self._registry.may_be_polled(name):
+            self._polled.add(name)
+        return is_polled
+
     def consumers(self, route: str) -> list[Profile]:
         """The live workers that a message on this route can reach."""
         options, workers = options_of(route), self.workers()
@@ -159,4 +177,5 @@ class Router:
 
     def _forget_stale(self) -> None:
         if time.monotonic() > self._fresh_until:
+            self._live_tasks, self._polled = None, set()
             self._remote, self._workers, self._fresh_until = {}, None, time.monotonic() + _FRESH_SECONDS

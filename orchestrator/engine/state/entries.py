@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from orchestrator.record import RunSummary, StepRecord, StepStatus
+from orchestrator.record import Polls, RunSummary, StepRecord, StepStatus
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.ids import NEVER, ROOT, EntryKey, Millis, Position
-from orchestrator.store.format.records import Entry, Header
-from orchestrator.store.format.states import Lane
+from orchestrator.store.format.records import Entry, Header, Polled
+from orchestrator.store.format.states import Lane, Offer
 from orchestrator.store.reader import RunReader
 
 
@@ -17,20 +17,40 @@ def as_it_stands(entry: Entry, lane: Lane | None, stopped_at: Millis = NEVER) ->
     """
     if not entry.status.is_open:
         return entry
+    if entry.polled and lane:  # with no offer, a Celery worker has come for it first
+        entry = with_polls(entry, lane.offer) if lane.offer else replace(entry, polled=None)
     is_running = lane is not None and lane.state == "running" and not lane.ended
     started = entry.started or (NEVER if lane is None else lane.since if is_running else lane.interrupted)
     if ended := (lane and lane.ended) or stopped_at:  # a retried lane keeps its end until it has gone on
         return replace(entry, status=StepStatus.CANCELED, started=started, ended=ended)
+    if lane and lane.offer and lane.offer.due:
+        return replace(entry, status=StepStatus.IN_PROGRESS)
     if is_running and entry.status is StepStatus.SCHEDULED and lane:
         return replace(entry, status=StepStatus.IN_PROGRESS, started=started, worker=lane.worker_name)
     return entry
 
 
+def with_polls(entry: Entry, offer: Offer) -> Entry:
+    """An entry with what pollers have done since it was offered."""
+    polled = entry.polled and replace(entry.polled, polls=offer.polls, updated=offer.updated, callback=offer.callback)
+    return replace(entry, polled=polled, started=offer.started, worker=offer.worker)
+
+
+def task_id(root: str, entry: Entry) -> str:
+    return ids.polled_id(root, entry.position, entry.retries) if entry.polled else ids.step_id(root, entry.position)
+
+
+def _polls(one: Polled) -> Polls:
+    return Polls(one.polls, one.domain, one.response_timeout, one.callback / 1000, one.updated, one.retried)
+
+
 def step_record(root: str, key: EntryKey, entry: Entry) -> StepRecord:
     """One attempt of a step, without its values. Its reason is not masked."""
-    lane = ids.lane_of(entry.position)
+    lane, id, polled = ids.lane_of(entry.position), ids.step_id(root, entry.position), entry.polled
     return StepRecord(
-        id=ids.step_id(root, entry.position),
+        id=id,
+        task_id=task_id(root, entry) if polled else id,
+        polls=_polls(polled) if polled else None,
         key=key,
         run_id=ids.public_id(root, entry.run),
         name=entry.name,
@@ -71,4 +91,6 @@ def run_summary(reader: RunReader, position: Position, header: Header) -> RunSum
         correlation_id=(reader.require(fields.HEADER, ROOT) if is_child else header).correlation_id,
         parent_id=ids.public_id(root, header.parent or ROOT) if is_child else None,
         parent_step_id=ids.step_id(root, position) if is_child else None,
+        domains=header.polling.domains if header.polling else {},
+        priority=header.polling.priority if header.polling else 0,
     )

@@ -5,11 +5,12 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.plans import Found
 from orchestrator.engine.runtime.routing import with_priority
-from orchestrator.plan import Fault, Launch, StepStatus, Workflow
+from orchestrator.plan import Fault, Launch, Polling, StepStatus, Workflow
 from orchestrator.plan.source import digest
 from orchestrator.spelling import misspellings
 from orchestrator.store import listing
@@ -22,6 +23,7 @@ from orchestrator.store.requests import NewRun
 from orchestrator.values import NOTHING, Json, find_key, serialize
 
 _in_order = msgspec.json.Encoder(order="sorted", enc_hook=attrgetter("content")).encode
+_PLAIN = Polling()
 
 
 class Origin(NamedTuple):
@@ -30,6 +32,17 @@ class Origin(NamedTuple):
     generation: int  # of the catalog
     headers: dict[str, Json]
     priority: int | None
+    polling: Polling | None = None
+
+
+def polling_of(launch: Launch, inherited: Polling | None) -> Polling | None:
+    """That of a new run, which has whatever its start does not replace."""
+    polling = inherited if launch.domains is None else replace(inherited or _PLAIN, domains=launch.domains)
+    return None if polling == _PLAIN else polling
+
+
+def with_polling(run: RunRef, polling: Polling | None) -> RunRef:
+    return replace(run, has_polling=True, is_test=polling.performed is not None) if polling else run
 
 
 def first_writes(found: Found, launch: Launch, position: Position, header: Header) -> dict[str, bytes]:
@@ -72,7 +85,9 @@ def prepare(
     engine.plans.require_children(plan, origin.generation)
     header = Header(plan.name, plan.version, found.digest, now, MAIN_LANE, correlation_id=launch.correlation_id)
     frame = run_frame(plan, ROOT, max(now, wake))
+    header.polling = polling_of(launch, origin.polling)
     run = RunRef(ROOT, found.digest, origin.generation, now, origin.priority, bool(origin.headers))
+    run = with_polling(run, header.polling)
     pc = ProgramCounter(run, found.digest, f"{MAIN_LANE}.", plan.body.id, data=launch.data)
     writes, given = first_writes(found, launch, ROOT, header), [plan.name, launch.input]
     if launch.arguments is not None:

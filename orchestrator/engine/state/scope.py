@@ -1,13 +1,13 @@
 """The plan's Scope: what expressions see of a run from one lane, and what they may add to its next commit."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from uuid import NAMESPACE_URL, uuid5
 
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.state import entries, new_run
-from orchestrator.plan import Branch, Failure, Fault, Launch, PlanChanged, Source, Step, StepStatus, Workflow
+from orchestrator.plan import Branch, Failure, Fault, Launch, PlanChanged, Polling, Source, Step, StepStatus, Workflow
 from orchestrator.plan.source import digest
 from orchestrator.record import RunRecord, RunSummary, StepRecord
 from orchestrator.store.format import fields, ids
@@ -18,6 +18,10 @@ from orchestrator.store.reader import RunReader
 from orchestrator.values import NOTHING, Json, deserialize, find_key, serialize, with_missing_keys
 
 _NO_SOURCE = Source("", None)
+
+
+class LeftToWorker(BaseException):
+    """What only a worker can evaluate. It is no Exception, since it is no failure of the step."""
 
 
 def _texts_in(value: Json) -> Iterator[str]:
@@ -90,6 +94,8 @@ class RunScope:
     cursor: Cursor
     read_record: Callable[["RunScope"], RunRecord] | None = None  # None in the scopes that reading a record makes
 
+    leaves_environment: bool = False  # to a worker, since this process may have another
+
     def __post_init__(self) -> None:
         self.revealed: list[str] | None = None  # a list while a Call's real input is made, of the secrets in it
         self.has_read_secret = False
@@ -108,6 +114,9 @@ class RunScope:
     def headers(self) -> dict[str, Json]:
         run = self.cursor.pc.run
         return self.reader.settled(fields.HEADERS, "", run.born) if run.has_headers else {}
+
+    def polling(self) -> Polling | None:
+        return self.header().polling if self.cursor.pc.run.has_polling else None
 
     @property
     def data(self) -> Json:
@@ -220,6 +229,11 @@ class RunScope:
         taken = self.engine.store.reserve(self.reader.root, self.step_id, list(map(self.in_run, names)))
         return [id.removeprefix(self.in_run("")) for id in taken]
 
+    def environment(self) -> Mapping[str, str]:
+        if self.leaves_environment:
+            raise LeftToWorker
+        return os.environ
+
     def secret(self, variable: str, placeholder: str, pick: Callable[[str], Json] = str) -> Json:
         self.has_read_secret = True
         if self.revealed is None:
@@ -251,7 +265,7 @@ class RunScope:
             self.cursor.manual_retries,
         )
         run_id = str(uuid5(NAMESPACE_URL, ids.SEPARATOR.join(map(str, origin))))
-        inherited = new_run.Origin(pc.run.generation, self.headers(), pc.run.priority)
+        inherited = new_run.Origin(pc.run.generation, self.headers(), pc.run.priority, self.polling())
         pending.start_run(*new_run.prepare(self.engine, run_id, launch, inherited))
         return run_id
 

@@ -88,12 +88,20 @@ class Sweep:
         for claim in {*engine.workers.claims(claims.worker_id), *engine.workers.suspects(claims.worker_id)}:
             if claims.is_gone(claim):
                 self._act_on(engine.store.abandon(claim, has_died=not claims.is_stopping))
+        self._recall()
         routes = [route for route in engine.workers.routes() if engine.router.consumers(route)]
         while has_more:
             reply = self._act_on(engine.store.recover(self._lease, int(settings().resend_seconds * 1000), routes))
             for route in reply.result or ():
                 engine.app.tasks[PROBE_TASK].apply_async((route, reply.now), task_id=str(uuid4()), **options_of(route))
             has_more = reply.has_more
+
+    def _recall(self) -> None:
+        """Take the steps of this worker's tasks that were offered to pollers while no worker had them."""
+        router = self._engine.router
+        for queue in self._engine.offers.queues():
+            for reply in self._engine.offers.recall(queue, router.route(queue.task)) if router.task(queue.task) else ():
+                self._act_on(reply)
 
     def _act_on(self, reply: Reply[Any]) -> Reply[Any]:
         for send in reply.sends:

@@ -82,7 +82,7 @@ class _Start(_Own):
 
         def record(headers: dict[str, Any]) -> bool:
             start.record(tracing.for_every_step(headers))
-            return options.delay <= 0
+            return options.delay <= 0 and options.polling is None
 
         # The message has no input, and goes through Celery's own sending, where signals and apps add their headers.
         shown = {"argsrepr": repr((start.plan.name, start.run_id)), "kwargsrepr": "{}"}

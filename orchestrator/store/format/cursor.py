@@ -28,6 +28,8 @@ class RunRef(Struct, array_like=True, frozen=True, omit_defaults=True):
     priority: int | None = None  # that it was started with
     has_headers: bool = False
     version: int = 0  # when a child run started, which tells it from one that a failover has undone
+    has_polling: bool = False  # in its header
+    is_test: bool = False
 
 
 class Attempt(Struct, omit_defaults=True, frozen=True):

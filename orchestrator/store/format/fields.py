@@ -6,9 +6,10 @@ from typing import Any, Generic, TypeVar
 
 from orchestrator.plan import Failure, RunStatus, Source
 from orchestrator.plan.source import decode_source
+from orchestrator.record import LogLine
 from orchestrator.store.format.cursor import Cursor
 from orchestrator.store.format.ids import EntryKey, Position
-from orchestrator.store.format.records import Entry, Header, Late, Repair, Undo
+from orchestrator.store.format.records import Entry, Header, Late, Repair, Undo, Update
 from orchestrator.store.format.states import Counts, Lane, StoredFork
 from orchestrator.values import NOTHING, Json, deserialize, deserializer, loads, serialize, serialize_struct
 
@@ -33,6 +34,15 @@ class Field(Generic[T]):
 
 def _value(prefix: str) -> Field[Json]:
     return Field(prefix, deserialize, serialize)
+
+
+def _log(prefix: str) -> Field[list[LogLine]]:
+    """A line of JSON for each, so that Lua can add to it."""
+    return Field(
+        prefix,
+        lambda stored: [LogLine(*loads(line)) for line in stored.splitlines()],
+        lambda lines: b"".join(serialize(line) + b"\n" for line in lines),
+    )
 
 
 def _read_variable(stored: bytes) -> Json:
@@ -76,6 +86,9 @@ INPUT = _value("i:")
 OUTPUT = _value("o:")  # also by lane, for a branch's result, and by "<loop>.<pass>", for what a pass collected
 TRACEBACK = Field("t:", bytes.decode, str.encode)
 LATE = Field("z:", deserializer(Late))
+UPDATE = Field("a:", deserializer(Update))  # until its lane takes it
+LOG = _log("log:")
+LAST_LOG = _log("last log:")  # what came with the update that ended it
 REPAIR = Field("u:", deserializer(Repair))  # by `ids.repair_id`
 # By lane.
 LANE = Field("l:", deserializer(Lane))

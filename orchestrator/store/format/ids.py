@@ -73,6 +73,10 @@ def entry_key(lane: LaneId, number: int) -> EntryKey:
     return EntryKey(f"{lane}#{number}")
 
 
+def number_of(key: EntryKey) -> int:
+    return int(key.rpartition("#")[2])
+
+
 def repair_id(retry: str, key: EntryKey) -> str:
     """Each retry stores its repairs under its own id, and they count once that retry has been accepted."""
     return f"{retry}:{key}"
@@ -95,6 +99,11 @@ def public_id(root: str, position: LaneId | Position) -> str:
 def step_id(root: str, position: Position) -> str:
     """Without the block retries, so that a retried block keeps its idempotency keys."""
     return public_id(root, Position(_BLOCK_RETRIES.sub("", position)) if "r" in position else position)
+
+
+def polled_id(root: str, position: Position, retries: int) -> str:
+    """Each attempt that is offered to pollers has its own id, which is all that fences its updates."""
+    return public_id(root, position) + (f"{SEPARATOR}{retries}" if retries else "")
 
 
 def place_of(position: Position) -> str:

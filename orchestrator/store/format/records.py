@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from orchestrator.plan import Replacement, RunStatus, StepStatus
-from orchestrator.record import Remedy, Setback
+from orchestrator.plan import Polling, Replacement, RunStatus, StepStatus
+from orchestrator.record import LogLine, Remedy, Setback
 from orchestrator.store.format.ids import NEVER, NO_ENTRY, ROOT, EntryKey, LaneId, Millis, Position
 from orchestrator.values import Json
 
@@ -27,6 +27,7 @@ class Header(Struct, omit_defaults=True):
     failure_kind: str = ""  # the `Failure.kind` of what ended it
     exception: Json = None  # and its `Failure.exception`
     setbacks: tuple[Setback, ...] = ()
+    polling: Polling | None = None
 
 
 class View(Struct, array_like=True):
@@ -34,6 +35,18 @@ class View(Struct, array_like=True):
 
     plan: str
     node: int
+
+
+class Polled(Struct, array_like=True, omit_defaults=True, frozen=True):
+    """Of an attempt that was offered to pollers."""
+
+    domain: str
+    response_timeout: float
+    retried: str  # the task id of the attempt before
+    has_secret: bool
+    polls: int = 0
+    updated: Millis = NEVER
+    callback: int = 0  # milliseconds
 
 
 class Entry(Struct, array_like=True, omit_defaults=True):
@@ -57,6 +70,7 @@ class Entry(Struct, array_like=True, omit_defaults=True):
     view: View | None = None
     setbacks: tuple[Setback, ...] = ()
     repair: Remedy | None = None
+    polled: Polled | None = None
 
 
 class Repair(Struct, omit_defaults=True):
@@ -64,6 +78,19 @@ class Repair(Struct, omit_defaults=True):
 
     remedy: Remedy | None = None  # None runs it as it was, whatever an earlier retry had decided
     value: Json = None  # its output, or its input
+
+
+class Update(Struct, omit_defaults=True):
+    """What is said of an open step from outside."""
+
+    status: StepStatus
+    output: Json = None
+    reason: str = ""
+    worker: str = ""
+    log: list[LogLine] = []
+    # Of a mock: the milliseconds that it is to have waited in its queue, and then taken.
+    waited: int = 0
+    took: int = 0
 
 
 class Undo(Struct, omit_defaults=True):

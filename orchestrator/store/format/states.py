@@ -1,13 +1,17 @@
 """Lanes and forks, which Lua alone writes. Their legal moves are in lua/lib/lanes.lua and forks.lua."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import Struct
 
 from orchestrator.store.format.ids import MAIN_LANE, NEVER, ROOT, ClaimId, LaneId, Millis, Position
 
-LaneState = Literal["ready", "running", "waiting", "throttled", "paused", "done", "deferred", "failed", "cancelled"]
+LaneState = Literal[
+    "ready", "running", "offered", "polled", "waiting", "throttled", "paused", "done", "deferred", "failed", "cancelled"
+]
 ForkState = Literal["open", "released", "closed", "broken"]
+
+_RATE_MARGIN_MS = 50  # calls reach a provider a little unevenly, and its window is the one that counts
 
 
 class Shared(Struct, omit_defaults=True, kw_only=True, forbid_unknown_fields=True):
@@ -17,8 +21,8 @@ class Shared(Struct, omit_defaults=True, kw_only=True, forbid_unknown_fields=Tru
 class Event(Shared):
     """What happened to a lane while nobody had it."""
 
-    kind: Literal["deadline", "attempt_deadline", "fork", "cancel", "retry"]
-    position: str = ROOT  # the fork that failed, or the lane or run to cancel
+    kind: Literal["deadline", "attempt_deadline", "fork", "cancel", "retry", "update"]
+    position: str = ROOT  # the fork that failed, the lane or run to cancel, or the entry to update
     reason: str = ""
 
 
@@ -29,6 +33,10 @@ class Limiter(Shared):
     period: int = 0  # milliseconds
     on_runs: bool = False  # it limits whole runs, and gives permits
 
+    @classmethod
+    def of_steps(cls, name: str, concurrency: int, rate: int, seconds: float) -> Self:
+        return cls(name=name, concurrency=concurrency, rate=rate, period=int(seconds * 1000) + _RATE_MARGIN_MS)
+
 
 class Alert(Shared):
     """Something to log if a lane has not moved on by then."""
@@ -36,6 +44,27 @@ class Alert(Shared):
     at: Millis
     text: str
     during: Literal["queued", "running"] | None = None
+
+
+class Offer(Shared):
+    """One attempt of a step, as it is offered to pollers. Spans are in milliseconds."""
+
+    silence: int  # that its poller is allowed
+    queue: str | None = None  # a step of a test run has none
+    retries: int = 0
+    priority: int = 0
+    limiter: Limiter | None = None
+    timeout: int = 0  # from its first poll
+    alert: str = ""  # to log then, if its timeout does no more
+    deadline: Millis = NEVER  # the lane's, but for its time in the queue
+    # What has become of it.
+    since: Millis = NEVER  # in the queue, where it keeps its place through a pause or a limit
+    polls: int = 0
+    worker: str = ""
+    started: Millis = NEVER
+    updated: Millis = NEVER
+    due: Millis = NEVER  # while a poller has it: when that has been silent for too long
+    callback: int = 0  # after which it is offered again, since it was handed back
 
 
 class Lane(Shared):
@@ -59,6 +88,9 @@ class Lane(Shared):
     claim: str = ""
     staged: int = 0
     interrupted: Millis = NEVER  # when the task began that it was taken from
+    # Of a step for pollers.
+    offer: Offer | None = None
+    queue: str = ""  # that it is in, or was polled from
     # What it waits for.
     wake: Millis = NEVER
     awaits: Position = ROOT

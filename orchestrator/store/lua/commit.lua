@@ -74,7 +74,7 @@ if request.opens then Counts.add(ctx, run, request.opens.in_run or '', 'total', 
 lane.open_steps = request.open_steps
 
 -- Give up what it had for its last step.
-if claim and lane.limiter then Throttling.stop(ctx, lane.limiter.name, claim) end
+if lane.limiter then Throttling.stop(ctx, lane.limiter.name, claim or run .. '~' .. lane.id) end
 if claim and lane.room and not (request.deaths and state == 'running') then
   redis.call('ZREM', Deaths.suspects_key(ctx, claim), claim)
 end
@@ -83,7 +83,7 @@ if lane.permits then Limiters.return_permits(ctx, lane, request.permits) end
 if not move.keeps_events then lane.events, lane.interrupted, lane.ended = nil, nil, nil end
 if not request.deaths then lane.alone, lane.room = nil, nil end
 lane.claim, lane.count, lane.deaths, lane.deadline = nil, request.count, request.deaths, request.deadline
-lane.fetch, lane.awaits, lane.until_closed = move.fetch, move.awaits, move.until_closed
+lane.fetch, lane.awaits, lane.until_closed, lane.offer = move.fetch, move.awaits, move.until_closed, move.offer
 lane.signal, lane.awaits_orphan = move.signals and move.signals[1], move.awaits_orphan
 
 -- Change the forks that it opens, cancels or reports to.
@@ -147,7 +147,7 @@ elseif move.outcome or lane.has_slot and state ~= 'throttled' then
   if lane.has_slot and request.slots then fork.slots[request.slots[1]] = request.slots[2] end
   if move.outcome then
     taken = Branches.ended(ctx, lane, fork, move, takes and claim)
-  elseif state == 'waiting' then
+  elseif state == 'waiting' or move.offer then
     taken = Branches.pass_slot(ctx, lane, fork, takes and claim)
   else
     Branches.admit(ctx, run, fork)

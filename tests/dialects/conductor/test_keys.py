@@ -48,7 +48,7 @@ READ = {
     "task": fields_of(models.Task),
     "task definition": fields_of(models.TaskDefinition),
     "subWorkflowParam": fields_of(models.SubWorkflowParam),
-    "startWorkflow": {"name", "version", "correlationId", "input", "workflowDef"},
+    "startWorkflow": {"name", "version", "correlationId", "input", "workflowDef", "taskToDomain"},
     "HTTP": fields_of(web.Poll) | {"encode", "outputFilter"},
     "WAIT": {"duration", "until"},
     "HUMAN": {"assignmentCompletionStrategy"},

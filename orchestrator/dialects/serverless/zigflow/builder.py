@@ -1,6 +1,5 @@
 """The variables of a task, and what happens to its result."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
@@ -162,7 +161,8 @@ def _result(scope: Scope) -> Json:
 
 
 def _environment(scope: Scope, keys: Keys) -> Json:
-    return {name.removeprefix(_ENV_PREFIX): value for name, value in os.environ.items() if name.startswith(_ENV_PREFIX)}
+    variables = scope.environment().items()
+    return {name.removeprefix(_ENV_PREFIX): value for name, value in variables if name.startswith(_ENV_PREFIX)}
 
 
 def _truth(value: Json) -> bool:

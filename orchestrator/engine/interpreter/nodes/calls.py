@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from orchestrator.engine.interpreter import failures
 from orchestrator.engine.interpreter.lane import ActiveLane, Next, RunCall
-from orchestrator.engine.interpreter.nodes import blocks, children, replacements, waits
+from orchestrator.engine.interpreter.nodes import blocks, children, offers, replacements, waits
+from orchestrator.masking import without_secrets
 from orchestrator.plan import Call, Ending, Failure, Fault, Launch, Pause, Replacement, StepStatus, Task
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import CallFrame
 from orchestrator.store.format.ids import MAIN_LANE, NEVER, NO_ENTRY, Millis, after
 from orchestrator.store.requests import Ended, Ready
-from orchestrator.values import Json
+from orchestrator.values import Json, deserialize, edited
 
 _OWN_IDS = ("id", "correlation_id")
 
@@ -80,6 +81,10 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
         work = replace(work, request={key: value for key, value in work.request.items() if key not in _OWN_IDS})
     if not frame.entry.kind:
         frame.entry.kind = node.kind_of(given) if node.kind_of else work.name if isinstance(work, Task) else ""
+    has_task = isinstance(work, Task) and lane.claimed.claim and lane.engine.router.task(work.name)
+    is_plain = has_task and not (frame.entry.polled or lane.cursor.pc.run.is_test)
+    if not (is_plain or awaits_orphan) and (offered := offers.offer(lane, node, frame, work)):
+        return offered
     route = lane.engine.router.route_call(work) if isinstance(work, Task) else None
     if awaits_orphan or (wake and wake > lane.now()):
         waiting = lane.sleep(node, wake, route)
@@ -103,6 +108,26 @@ def _act_as_other_step(lane: ActiveLane, node: Call, frame: CallFrame, work: Lau
         return None
     lane.limit_time(frame, is_begun=True)
     return children.start(lane, frame, work)
+
+
+def with_secrets(lane: ActiveLane, node: Call, frame: CallFrame, stored: bytes, secrets: list[str]) -> Json:
+    """A step's real input. A corrected one gets each secret whose place it has left as it was."""
+    with_placeholders = node.input(lane.scope) if frame.attempt.correction else None
+    lane.scope.revealed = secrets
+    real = node.input(lane.scope)
+    return edited(real, with_placeholders, deserialize(stored)) if frame.attempt.correction else real
+
+
+def polled_input(lane: ActiveLane, frame: CallFrame, secrets: list[str]) -> Json:
+    """What a poller gets. The secrets in it are added to `secrets`."""
+    node, stored = lane.plan.node(frame.node, Call), lane.reader.require_encoded(fields.INPUT, frame.key)
+    try:
+        given = with_secrets(lane, node, frame, stored, secrets) if frame.has_secret else deserialize(stored)
+        return work.kwargs if isinstance(work := node.work(lane.scope, given), Task) else given
+    except Fault as fault:
+        raise Fault(replace(fault.failure, message=without_secrets(fault.failure.message, secrets))) from None
+    finally:
+        lane.scope.revealed = None
 
 
 def finish(lane: ActiveLane, node: Call, frame: CallFrame, outcome: Outcome) -> Ended | None:

@@ -34,6 +34,7 @@ def start(lane: ActiveLane, frame: StepFrame, launch: Launch) -> Ready | None:
     found = lane.engine.plans.find(launch.workflow, launch.version, caller.run.generation)
     plan, count = found.plan, lane.pending.entry_count
     header = Header(plan.name, plan.version, found.digest, now, lane.id, count, parent=caller.run.position)
+    header.polling = new_run.polling_of(launch, lane.scope.polling())
     lane.pending.put_all(new_run.first_writes(found, launch, position, header))
     if plan.name not in lane.pending.request.children:
         lane.pending.request.children.append(plan.name)
@@ -43,5 +44,6 @@ def start(lane: ActiveLane, frame: StepFrame, launch: Launch) -> Ready | None:
     lane.cursor.turn_into(frame, ChildFrame)
     lane.cursor.frames.append(run_frame := new_run.run_frame(plan, position, now, caller))
     run = replace(caller.run, position=position, plan=found.digest, version=now)
+    run = new_run.with_polling(run, header.polling)
     lane.cursor.pc = ProgramCounter(run, found.digest, f"{position}_", plan.body.id, depth=depth, data=launch.data)
     return run_limits.join_line(lane, run_frame)

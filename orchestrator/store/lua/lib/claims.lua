@@ -31,7 +31,7 @@ end
 function Claims.refuse(ctx, claim)
   local lane = claim and Claims.lane_of(ctx, claim)
   if lane and lane.claim == claim then return Claims.hand_over(ctx, lane) end
-  return Context.finish(ctx, { type = lane and 'lost' or 'finished' })
+  return Context.finish(ctx, { type = (lane or not claim) and 'lost' or 'finished' })
 end
 
 return Claims

@@ -22,6 +22,12 @@
 --   timers               zset    ref -> when to wake or interrupt it; "<run>~" for a resume that is under way
 --   ready:<route>        zset    ref -> when its message was sent, plus the back-off once it was resent
 --   routes               hash    route -> the state of its probe
+--   offers:<queue>       zset    ref -> its place in the queue of one polled task in one domain
+--   offer-queues         set     those that are not empty; the channel `offers` tells of each that is added
+--   polled               zset    "<ref>\n<queue>" of each lane that a poller has
+--   receipt:<caller>     string  the lanes that a server's last poll took, in case its answer was lost
+--   pollers:<task>       hash    domain -> its last poll; polled-tasks (zset) has the tasks
+--   served               string  there while Conductor's API is in use
 --   workers              zset    worker -> last heartbeat
 --   profiles             hash    worker -> its name, queues, slots and tasks
 --   known-tasks          hash    task name -> its route and when a worker last had it

@@ -3,17 +3,20 @@
 local Context = require('context')
 local Counts = require('counts')
 local Limiters = require('limiters')
+local Offers = require('offers')
 
 local Lanes = { MAIN = '0', OVER = { done = true, deferred = true, failed = true, cancelled = true } }
 
 -- From each state, the states that a lane may move to.
 local MOVES = {
   new = 'ready running waiting paused',
-  ready = 'ready running waiting throttled paused done deferred failed cancelled', -- a message is on its way
-  running = 'ready running waiting throttled paused done deferred failed cancelled', -- a worker has claimed it
-  waiting = 'ready paused failed cancelled', -- for a timer, a fork or a signal
-  throttled = 'ready paused failed cancelled', -- by a limiter
-  paused = 'ready throttled failed cancelled', -- it would be ready or throttled, if its run were not paused
+  ready = 'ready running offered polled waiting throttled paused done deferred failed cancelled', -- for a message
+  running = 'ready running offered polled waiting throttled paused done deferred failed cancelled', -- on a worker
+  offered = 'ready offered polled waiting throttled paused done deferred failed cancelled', -- to pollers
+  polled = 'ready offered waiting throttled paused done deferred failed cancelled', -- a poller has its step
+  waiting = 'ready offered paused failed cancelled', -- for a timer, a fork or a signal
+  throttled = 'ready offered polled paused failed cancelled', -- by a limiter
+  paused = 'ready offered polled throttled failed cancelled', -- it would go on, if its run were not paused
   done = '',
   deferred = 'ready running paused', -- done, but for a failure that will fail its run later; a retry takes it up
   failed = 'ready running paused',
@@ -92,6 +95,8 @@ local function leave_state(ctx, lane, ref)
     redis.call('ZREM', Limiters.key(ctx, 'waiting', lane.limiter.name), ref)
   elseif lane.state == 'paused' then
     redis.call('ZREM', ctx.prefix .. 'paused:' .. lane.run, lane.id)
+  elseif lane.queue then
+    Offers.leave(ctx, lane, ref)
   elseif lane.claim then -- its task may still be running, and its claim stays until that reports or dies
     local others = Context.read(ctx, lane.run, 'x:' .. lane.id)['x:' .. lane.id]
     Context.save(ctx, lane.run, 'x:' .. lane.id, others and others .. '\n' .. lane.claim or lane.claim)
@@ -121,14 +126,16 @@ local function finish(ctx, lane)
   end
   return {
     run = lane.run, id = lane.id, state = lane.state, turn = lane.turn, count = lane.count,
-    born = lane.born, ended = ctx.now, interrupted = lane.interrupted, has_timer = lane.has_timer,
+    born = lane.born, ended = ctx.now, interrupted = lane.interrupted, has_timer = lane.has_timer, offer = lane.offer,
   }
 end
 
 -- Moves a lane to a state, with `details` as its fields there, and returns it. One that ends is a new, small table.
--- In a paused run, one that would be ready is paused instead, unless that is urgent.
+-- In a paused run, one that would be ready is paused instead, unless that is urgent. One that has an offer
+-- and no event is ready for a poller, and not for a message.
 function Lanes.move(ctx, lane, state, details, is_urgent)
   if state == 'ready' and not is_urgent and Lanes.is_held(ctx, lane) then state = 'paused' end
+  if state == 'ready' and lane.offer and not lane.events then state = lane.offer.due and 'polled' or 'offered' end
   if not Lanes.may_move(lane.state, state) then error('a lane cannot go from ' .. lane.state .. ' to ' .. state) end
   local ref = lane.run .. '~' .. lane.id
   leave_state(ctx, lane, ref)
@@ -147,6 +154,8 @@ function Lanes.move(ctx, lane, state, details, is_urgent)
   elseif state == 'paused' then
     if lane.granted then Limiters.return_grant(ctx, lane) end
     redis.call('ZADD', ctx.prefix .. 'paused:' .. lane.run, ctx.now, lane.id)
+  elseif state == 'offered' or state == 'polled' then
+    Offers.enter(ctx, lane, ref)
   elseif state ~= 'waiting' then
     lane = finish(ctx, lane)
   end
