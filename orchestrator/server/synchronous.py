@@ -10,11 +10,13 @@ from starlette.concurrency import run_in_threadpool
 from orchestrator import conductor_shape
 from orchestrator.api import current_engine
 from orchestrator.engine import records
-from orchestrator.engine.client import arguments, signals
+from orchestrator.engine.client import updates
 from orchestrator.errors import NotFound, StoreUnavailable
+from orchestrator.record import StepStatus
 from orchestrator.server import answers, errors, shaping, starts, waiting
 from orchestrator.server.routing import AnyBody, new_router
 from orchestrator.server.shaping import Shape
+from orchestrator.server.tasks import Status
 from orchestrator.values import Json
 
 router = new_router("/api")
@@ -23,7 +25,6 @@ Strategy = Annotated[
     Literal["TARGET_WORKFLOW", "BLOCKING_WORKFLOW", "BLOCKING_TASK", "BLOCKING_TASK_INPUT"],
     Query(alias="returnStrategy"),
 ]
-Status = Literal["COMPLETED"]
 
 _USUAL_SECONDS, _MOST_SECONDS = 10, 3600
 _CATCH_UP_SECONDS = 2
@@ -75,7 +76,8 @@ async def _signal(run: str, status: Status, output: Json) -> bool:
     while True:
         _, step, is_moving = await run_in_threadpool(records.standing, engine, run, with_timers=True)
         if step:
-            await run_in_threadpool(signals.send, engine, step.run_id, step.name, arguments.value(output, "the output"))
+            said = updates.Update(StepStatus(status), output if output is not None else {})
+            await run_in_threadpool(updates.update, engine, step.task_id, said)
             return True
         if not is_moving or time.monotonic() > patience:
             return False

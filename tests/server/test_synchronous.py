@@ -3,8 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 import requests
+from celery import signature
 
 import orchestrator
+from orchestrator.canvas import wait_for
 from tests.support.conductor import fork, simple, sub, task, wait, work, workflow
 from tests.support.server import Server
 from tests.support.waiting import until
@@ -145,3 +147,18 @@ def test_a_server_that_is_stopped_tells_those_who_wait_which_run_is_theirs(serve
     assert (answer["workflowId"], answer["status"], answer["signalTimeout"]) == (run["workflowId"], "RUNNING", True)
     other.process.wait(60)
     assert "Traceback" not in other.process.log.read_text()
+
+
+def test_a_signal_right_after_the_start_can_fail_the_wait(server):
+    server.register(workflow(wait("approval"), name="declined"))
+    answer = server.call(
+        "POST", f"/tasks/{server.start('declined')}/FAILED/signal/sync?timeoutMillis=50000", {"why": "no"}
+    )
+    [step] = answer.json()["tasks"]
+    assert (answer.json()["status"], step["status"], step["outputData"]) == ("FAILED", "FAILED", {"why": "no"})
+
+
+def test_a_canvas_that_waits_blocks_a_call_and_gets_its_signal_as_it_was_sent(server):
+    orchestrator.register(wait_for("approval") | signature("add", (1,)), name="approved")
+    run = server.call("POST", f"/workflow/execute/approved/1?{PATIENT}", {}).json()["workflowId"]
+    assert signal(server, run, 41).json()["output"] == {"result": 42}
