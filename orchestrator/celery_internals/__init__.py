@@ -30,6 +30,7 @@ from orchestrator.celery_internals.silence import (
     SILENCE_SECONDS,
     CheckedResultConsumer,
     bound_broker_waits,
+    drop_idle_broker_links,
     on_broker_sentinel,
 )
 from orchestrator.celery_internals.tracing import (
@@ -68,6 +69,7 @@ __all__ = [
     "bound_broker_waits",
     "call_in_spawned_children",
     "custom_headers",
+    "drop_idle_broker_links",
     "exception_from",
     "has_opentelemetry",
     "has_router_function",

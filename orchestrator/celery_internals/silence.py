@@ -4,13 +4,16 @@ import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 from celery import states
 from celery.backends.redis import ResultConsumer
-from kombu.transport.redis import MultiChannelPoller, SentinelChannel
+from kombu.transport.redis import Channel, MultiChannelPoller, SentinelChannel
 
 SILENCE_SECONDS = 5
 _TIMEOUTS = dict.fromkeys(("socket_timeout", "socket_connect_timeout", "health_check_interval"), SILENCE_SECONDS)
+
+_channels: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 def bound_broker_waits(app: Any) -> None:
@@ -25,6 +28,25 @@ def bound_broker_waits(app: Any) -> None:
 
     app._connection = connection
     _check_subscriptions()
+    _list_channels()
+
+
+@cache
+def _list_channels() -> None:
+    stock = Channel.__init__
+
+    def init(channel: Any, *args: Any, **options: Any) -> None:
+        stock(channel, *args, **options)
+        _channels[id(channel)] = channel
+
+    Channel.__init__ = init
+
+
+def drop_idle_broker_links() -> None:
+    """Each would otherwise find out for itself that it has fallen silent, one timeout after another."""
+    for reference in _channels.valuerefs():
+        if (channel := reference()) and (pool := channel._pool):
+            pool.disconnect(inuse_connections=False)
 
 
 @cache

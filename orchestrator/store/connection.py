@@ -49,6 +49,7 @@ class Connection:
         self.is_patient = False  # a worker waits out an outage; anyone else is told of it
         self.skew = 0  # milliseconds added to Redis's clock, by which tests skip waits
         self.replicas = Replicas(self._open_link, prefix, replica_wait)
+        self.on_cut: Callable[[], None] = lambda: None  # for other connections that may lead to the same Redis
         self._idle: list[Any] = []
         self._family = [self]
         self._process = os.getpid()
@@ -72,6 +73,7 @@ class Connection:
     def with_timeout(self, timeout: float) -> "Connection":
         """An impatient one, which waits for no replica and follows this one to a new primary."""
         self._family.append(other := Connection(self.parameters, self.prefix, timeout))
+        other.on_cut = self.on_cut
         return other
 
     def now(self) -> Millis:
@@ -176,6 +178,7 @@ class Connection:
         """When one is cut, most likely all are. Those in use are dropped as their calls end."""
         self._idle = []
         self.client.connection_pool.disconnect(inuse_connections=False)
+        self.on_cut()
 
     def _trouble(self, error: redis.RedisError) -> StoreUnavailable:
         """The error to wait out. Anything that waiting cannot mend is raised."""

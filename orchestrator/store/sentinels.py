@@ -1,6 +1,7 @@
 """Finding the primary through Redis Sentinel."""
 
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
@@ -54,8 +55,8 @@ def read_url(url: str, transport_options: Mapping[str, Any]) -> Address:
 
 def allow_no_name(sentinel: Sentinel) -> Sentinel:
     """Sentinels that watch one primary need not be told its name."""
-    stock = sentinel.discover_master
-    sentinel.discover_master = lambda name: stock(name or _only_name(sentinel))  # type: ignore[method-assign,assignment]
+    stock, only_name = sentinel.discover_master, cache(partial(_only_name, sentinel))
+    sentinel.discover_master = lambda name: stock(name or only_name())  # type: ignore[method-assign,assignment]
     return sentinel
 
 
