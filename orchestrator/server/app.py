@@ -23,6 +23,7 @@ from orchestrator.server.tokens import Keys
 
 # The first route that fits a path takes it, so a fixed word goes before a name or an id in its place.
 _ROUTERS = (
+    tasks.of_workers,
     service.router,
     definitions.router,
     bulk.router,

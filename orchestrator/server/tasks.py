@@ -19,6 +19,7 @@ from orchestrator.server.long_polls import long_polls
 from orchestrator.server.routing import AnyBody, Model, new_router
 from orchestrator.values import Json
 
+of_workers = new_router("/api/tasks")  # most of all requests, so these routes are tried first
 router = new_router("/api/tasks")
 
 Status = Literal["IN_PROGRESS", "COMPLETED", "FAILED", "FAILED_WITH_TERMINAL_ERROR", "CANCELED"]
@@ -51,7 +52,7 @@ def _shaped(task: PolledTask) -> dict[str, Json]:
     return shaped if task.correlation_id is None else shaped | {"correlationId": task.correlation_id}
 
 
-@router.get("/poll/batch/{name}")
+@of_workers.get("/poll/batch/{name}")
 async def poll_batch(
     request: Request,
     name: str,
@@ -65,7 +66,7 @@ async def poll_batch(
     return answers.json(list(map(_shaped, tasks)))
 
 
-@router.get("/poll/{name}")
+@of_workers.get("/poll/{name}")
 async def poll(request: Request, name: str, worker: Worker = "", domain: str = "") -> Response:
     tasks = await long_polls.poll(TaskQueue(name, domain), worker, 1, _POLL_MS / 1000, request.is_disconnected)
     return answers.json(_shaped(tasks[0])) if tasks else answers.empty(204)
@@ -81,13 +82,13 @@ def _record(result: TaskResult) -> Updated:
     return updates.update(engine, result.task_id, said, result.callback_after_seconds)
 
 
-@router.post("")
+@of_workers.post("")
 def update(result: TaskResult) -> Response:
     _record(result)
     return answers.text(result.task_id)
 
 
-@router.post("/update-v2")
+@of_workers.post("/update-v2")
 def update_and_poll(result: TaskResult) -> Response:
     has_ended, queue = _record(result)
     if has_ended and queue:

@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn, cast
 
 import redis
 
+from orchestrator.engine.client import recent_polls
 from orchestrator.engine.client.watcher import RECONNECT_SECONDS
 from orchestrator.engine.execution.driver import dispatch
 from orchestrator.engine.execution.onward import OnwardDriver
@@ -52,7 +53,9 @@ def _prepare(engine: Engine, taken: Taken) -> PolledTask | None:
     """A step whose input cannot be made fails, as it would on a Celery worker."""
     driver = OnwardDriver(engine, taken.claimed.lane.run)
     try:
-        return _task(driver.open(taken.claimed), taken.output)
+        task = _task(lane := driver.open(taken.claimed), taken.output)
+        recent_polls.add(task.step.task_id, taken.claimed, lane)
+        return task
     except StoreUnavailable:
         raise
     except Exception as raised:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from orchestrator.engine.client import recent_polls
 from orchestrator.engine.execution.onward import OnwardDriver, drive_on
 from orchestrator.engine.interpreter import interrupts, updates
 from orchestrator.engine.interpreter.advance import Action
@@ -62,7 +63,7 @@ def update(engine: Engine, task_id: str, said: Update, callback_seconds: float =
     An attempt that has ended stays as it is. Raises NotFound for an unknown id.
     """
     callback = int(max(0, min(callback_seconds, _LONGEST_CALLBACK_SECONDS)) * 1000)
-    while isinstance(found := _find(engine, task_id), _Open):
+    while isinstance(found := _just_polled(engine, task_id) or _find(engine, task_id), _Open):
         safe, offer = _fit_to_store(found, said), found.claimed.lane.offer
         ends = not said.status.is_open or bool(updates.overrun(updates.open_frame(found.lane, found.key), said))
         if _end(found, safe) if ends else _hand_back(found, safe, callback):
@@ -101,6 +102,13 @@ def add_log(engine: Engine, task_id: str, text: str) -> None:
     else:
         key, lines = find_attempt(engine, task_id)[1].key, _cut(lines)
     engine.offers.report(Report(run=ids.split_id(task_id)[0], entry=key), log=fields.LOG.encode(lines))
+
+
+def _just_polled(engine: Engine, task_id: str) -> _Open | None:
+    recent = recent_polls.take(task_id)
+    if recent is None or recent.lane.engine is not engine:
+        return None
+    return _Open(OnwardDriver(engine, recent.claimed.lane.run), recent.claimed, recent.lane, recent.lane.step.key)
 
 
 def _find(engine: Engine, task_id: str) -> _Open | Entry:
