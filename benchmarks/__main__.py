@@ -1,12 +1,13 @@
 import argparse
 
-from benchmarks import compare, polling, scale
+from benchmarks import compare, polling, replica, scale
 
 PARTS = {
     part.__name__: part
     for part in (
         compare.compare,
         compare.overheads,
+        replica.replica,
         scale.wide,
         scale.fairness,
         scale.growth,

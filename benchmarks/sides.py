@@ -9,8 +9,10 @@ from pathlib import Path
 from celery import Celery, chain, chord, signature
 
 import orchestrator
+from orchestrator.settings import settings
 from tests.support.conductor import fan_out, fork, simple, workflow
 from tests.support.fleet import Fleet
+from tests.support.replicas import add_replica
 
 
 class Ours:
@@ -60,10 +62,15 @@ class Stock:
 
 
 @contextmanager
-def running(kind, pool="prefork", slots=2, *, worker_options=(), redis_settings=None):
+def running(kind, pool="prefork", slots=2, *, worker_options=(), redis_settings=None, replica_wait=None):
+    """With `replica_wait`, Redis has a replica. That setting stays in this process."""
     with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder)) as fleet:
         for name, value in (redis_settings or {}).items():
             fleet.client.config_set(name, value)
+        if replica_wait is not None:
+            add_replica(fleet)
+            settings().replica_wait_seconds = replica_wait
+            fleet.env["ORCHESTRATOR_REPLICA_WAIT_SECONDS"] = str(replica_wait)
         side = kind(fleet, pool, slots, worker_options)
         for _ in range(5):
             side.small().get(timeout=60)
