@@ -7,6 +7,8 @@ import requests
 from playwright.sync_api import expect
 
 import orchestrator
+from orchestrator.engine.client import polling, updates
+from orchestrator.record import StepStatus, TaskQueue
 from tests.support.browser import line, press
 from tests.support.conductor import fan_out, fork, latest, simple, sub, wait, work, workflow
 from tests.support.waiting import until
@@ -88,6 +90,18 @@ def test_a_failed_step_of_a_child_run_shows_its_traceback_and_is_skipped_from_it
     page.get_by_label("In the retry").select_option("skipped")
     press(page, "Retry run")
     expect(page.locator("h1")).to_have_text("parent completed")
+
+
+def test_a_polled_step_shows_its_poller_and_its_log_as_text(fleet, site):
+    engine, queue = fleet.app.orchestrator, TaskQueue("for_a_poller")
+    assert not polling.poll(engine, queue, "", 1).tasks
+    run = fleet.start(workflow(simple(queue.task)))
+    (task,) = until(lambda: polling.poll(engine, queue, "<b>java</b>", 1).tasks)
+    updates.add_log(engine, task.step.task_id, "<i>taped</i>")
+    assert "running on &lt;b&gt;java&lt;/b&gt;" in site.get(f"/runs/{run.id}").text
+    updates.update(engine, task.step.task_id, updates.Update(StepStatus.COMPLETED, {}))
+    shown = site.get(f"/runs/{run.id}/tasks/0%230").text
+    assert "<dt>Poller</dt><dd>&lt;b&gt;java&lt;/b&gt;</dd>" in shown and "&lt;i&gt;taped&lt;/i&gt;" in shown
 
 
 def test_failures_are_paged_and_an_input_that_is_shown_cut_cannot_be_corrected(fleet, site):

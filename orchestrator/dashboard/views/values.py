@@ -20,6 +20,7 @@ def task(engine: Engine, run_id: str, key: str) -> View:
     excerpts = {part: showing.excerpt(value) for part, value in _values(step).items()}
     run, is_stopped = history.summary(), not (step.status.is_open or step.status.is_successful or step.fork)
     view = {"run": run, "now": engine.connection.now(), "step": step, "excerpts": excerpts}
+    view["log"] = "\n".join(line.text for line in history.log(key))
     view["repair"] = failures.repair_of(step) if is_stopped and failures.may_be_retried(engine, run) else None
     return view | {"prefixes": history.message_prefixes(step), "takes_signal": history.takes_signal(step)}
 

@@ -63,7 +63,10 @@ else
     if bytes > MOST_BYTES then break end
     if not Context.isolate(ctx, take, ref) then Offers.remove(ctx, request.queue, ref) end
   end
-  if taken then redis.call('SET', receipt, request.id .. '\n' .. table.concat(refs, '\n'), 'PX', RECEIPT_MS) end
+  if taken then
+    redis.call('SET', receipt, request.id .. '\n' .. table.concat(refs, '\n'), 'PX', RECEIPT_MS)
+    ctx.error = nil -- one damaged lane must not cost the poller those that it has claimed
+  end
 end
 
 if request.kept then
