@@ -45,6 +45,7 @@ from orchestrator.celery_internals.workers import (
     call_in_spawned_children,
     on_new_limits,
     on_revoke,
+    reserve_of,
     survive_reconnects,
     was_left_default,
 )
@@ -85,6 +86,7 @@ __all__ = [
     "publish_signature",
     "registered_decoder",
     "request_of",
+    "reserve_of",
     "route_options",
     "routing_options",
     "run_message",

@@ -16,6 +16,7 @@ _MARK = "Unsuccessful("
 
 class StepEnd(NamedTuple):
     how: Literal["failed", "revoked"]
+    run: str
     name: str
     label: str
     task_id: str  # to list it under, which is the message's own if the message was sent for this step
@@ -25,11 +26,10 @@ class StepEnd(NamedTuple):
 class Unsuccessful:
     """What a message returns if steps in it did not succeed. To raise would fire `task_failure` for a second time."""
 
-    run: str
     steps: list[StepEnd]
 
     def __repr__(self) -> str:
-        return f"{_MARK}{json.dumps([self.run, self.steps])})"
+        return f"{_MARK}{json.dumps(self.steps)})"
 
 
 class StepRequest(Request):
@@ -49,25 +49,25 @@ class StepRequest(Request):
             super().send_event(type, **fields)
             return
         result = str(fields["result"])
-        run, listed = json.loads(result[len(_MARK) : -1]) if result.startswith(_MARK) else ("", [])
+        listed = json.loads(result[len(_MARK) : -1]) if result.startswith(_MARK) else []
         own: tuple[str, dict[str, Any]] = (type, fields | {"result": "None"})
         for step in map(StepEnd._make, listed):
             if step.task_id == self.id:
-                own = _ending(run, step)
+                own = _ending(step)
             elif self.eventer and self.eventer.enabled:
-                self._list_apart(run, step)
+                self._list_apart(step)
         if not self._is_terminated:
             super().send_event(own[0], **own[1])
 
-    def _list_apart(self, run: str, step: StepEnd) -> None:
-        about = {"name": step.label, "args": repr([run, step.name]), "kwargs": "{}", "retries": 0}
-        received = about | {"root_id": run, "parent_id": self.id}
-        for type, fields in (("task-received", received), ("task-started", {}), _ending(run, step)):
+    def _list_apart(self, step: StepEnd) -> None:
+        about = {"name": step.label, "args": repr([step.run, step.name]), "kwargs": "{}", "retries": 0}
+        received = about | {"root_id": step.run, "parent_id": self.id}
+        for type, fields in (("task-received", received), ("task-started", {}), _ending(step)):
             self.eventer.send(type, uuid=step.task_id, **fields)
 
 
-def _ending(run: str, step: StepEnd) -> tuple[str, dict[str, Any]]:
+def _ending(step: StepEnd) -> tuple[str, dict[str, Any]]:
     if step.how == "revoked":
         return "task-revoked", {"terminated": False, "signum": None, "expired": False}
     # The error itself is in the run's record, since it may hold users' data.
-    return "task-failed", {"exception": f"{step.name!r} failed; see `orchestrator show {run}`", "traceback": ""}
+    return "task-failed", {"exception": f"{step.name!r} failed; see `orchestrator show {step.run}`", "traceback": ""}

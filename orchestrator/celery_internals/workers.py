@@ -8,6 +8,8 @@ import redis
 from celery.worker.control import Panel
 from kombu.transport.redis import Channel
 
+_UNLIMITED_PREFETCH = 4  # what a multiplier of 0 counts as, which is Celery's default
+
 
 def on_revoke(listener: Callable[[Any, list[str]], None]) -> None:
     """Tell `listener` the app and ids of each revoke that a worker gets. No signal fires for a running task."""
@@ -43,6 +45,14 @@ def was_left_default(option: str) -> bool:
     """Whether `celery worker` ran without an option. Celery itself cannot tell `-P prefork` from no `-P`."""
     context = click.get_current_context(silent=True)
     return context is not None and context.get_parameter_source(option) is click.core.ParameterSource.DEFAULT
+
+
+def reserve_of(worker: Any, task: Any, slots: int) -> int:
+    """How many messages for a task a worker takes from the broker beyond those that it is running."""
+    if worker.app.conf.get("worker_disable_prefetch"):
+        return 0
+    multiplier: int = worker.prefetch_multiplier or _UNLIMITED_PREFETCH
+    return slots * (multiplier - bool(task.acks_late))
 
 
 def survive_reconnects() -> None:

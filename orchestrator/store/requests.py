@@ -104,10 +104,9 @@ class Commit(Shared):
     ended_steps: list[tuple[str, str, int]] = []  # the task, status and milliseconds, which are -1 if it never started
     open_steps: list[tuple[str, Position]] = []
     progress: dict[Position, dict[str, int]] = {}  # by run, what to add to its Counts
-    # In a wide fork.
-    take: bool = False  # the claim will run the next branch in place
-    take_if_alone: str = ""  # or will if no other run is waiting on this route
-    slots: tuple[str, int] | None = None  # how many a route has
+    # If it lets go of its lane.
+    take: str = ""  # a route, from which the claim will run another lane in place
+    yields: bool = False  # and that is to be the one whose turn it is, rather than one near its last
 
 
 class Claimed(Struct, tag="claimed"):
@@ -151,6 +150,8 @@ class Send(Struct):
     route: str
     label: str
     is_urgent: bool = False
+    is_parked: bool = False  # so not to be published; it is told to a driver with no claim, which may take it on
+    is_unsized: bool = False  # the store has yet to be told its route's window
 
 
 class Reply(Struct, Generic[T]):

@@ -27,7 +27,7 @@ class Done(msgspec.Struct):
     result: bytes  # the branch's own, if its fork gathers one
 
 
-def commit(connection: Connection, lane: Lane, done: Done, take_if_alone: str) -> Claimed | None:
+def commit(connection: Connection, lane: Lane, done: Done) -> Claimed | None:
     """The next branch, or None if nothing was written."""
     entry, key, skew = done.entry, entry_key(lane.id, 0), connection.skew
     writes: list[bytes | str] = [ENTRY.prefix + key, ENTRY.encode(entry), NEWEST.prefix + in_run(entry.run, done.name)]
@@ -38,11 +38,11 @@ def commit(connection: Connection, lane: Lane, done: Done, take_if_alone: str) -
         writes += OUTPUT.prefix + lane.id, done.result
     run, claim, duration = lane.run, lane.claim, max(0, entry.ended - entry.started)
     counted = entry.run, entry.kind, _BUCKETS[bisect_left(BOUNDS, duration)], duration
-    request = _encode((run, fork_of(lane.id), lane.id, claim, *counted, take_if_alone or False))
+    request = _encode((run, fork_of(lane.id), lane.id, claim, *counted))
     if not (answer := connection.script("shortcut", request, writes, skew)):
         return None
     now, steps, taken, item = answer
     connection.set_clock(now - skew)
     id = taken.decode()
-    running = Lane(state="running", turn=1, run=run, id=id, target=id, born=now, since=now, has_slot=True, claim=claim)
+    running = Lane(state="running", turn=1, run=run, id=id, target=id, born=now, since=now, claim=claim)
     return Claimed(running, steps, None, [b"", item, b""])

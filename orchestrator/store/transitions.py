@@ -79,14 +79,14 @@ class Transitions:
         """Have a run's hash be a plain one for the next ten minutes."""
         RunHash(self.connection, run).unpack()
 
-    def create(self, new: NewRun, writes: Writes) -> str | None:
-        """Record a run. If its id is taken, returns the fingerprint of the run that has it."""
-        existing: str | None = self.call("create", new, flatten(writes), str).result
-        if existing == "" and (packed := RunHash(self.connection, new.run).get("fingerprint")):
-            return packed.decode()
-        if existing == "":
+    def create(self, new: NewRun, writes: Writes) -> Reply[str]:
+        """Record a run. If its id is taken, the result is the fingerprint of the run that has it."""
+        reply = self.call("create", new, flatten(writes), str)
+        if reply.result == "" and (packed := RunHash(self.connection, new.run).get("fingerprint")):
+            reply.result = packed.decode()
+        if reply.result == "":
             raise Refused(f"the run {new.run!r} was deleted, and its id stays used until it would have expired")
-        return existing
+        return reply
 
     def delete(self, run: str) -> Literal["ended", "live", "deleted", "nothing"]:
         """Erase a run if it has ended, and return what was there."""
@@ -174,8 +174,12 @@ class Transitions:
     def tick(self) -> Reply[list[tuple[str, str]]]:
         return self.call("tick", {}, (), list[tuple[str, str]])
 
-    def recover(self, lease: int, patience: int, routes: Sequence[str]) -> Reply[list[str]]:
-        return self.call("recover", {"lease": lease, "patience": patience, "routes": routes}, (), list[str])
+    def recover(self, lease: int) -> Reply[list[str]]:
+        return self.call("recover", {"lease": lease}, (), list[str])
+
+    def resize(self, windows: Mapping[str, int], patience: int = 0) -> Reply[list[str]]:
+        """Without `patience`, this only gives a window to routes that have none."""
+        return self.call("resize", {"windows": windows} | ({"patience": patience} if patience else {}), (), list[str])
 
     def resend(self, route: str, sent: Millis, patience: int) -> Reply[None]:
         return self.call("resend", {"route": route, "sent": sent, "patience": patience})

@@ -1,13 +1,13 @@
 """The workers of the fleet, and the work that waits for them."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from orchestrator.settings import settings
 from orchestrator.store import pipeline
+from orchestrator.store.backlogs import Backlog, backlog_of
 from orchestrator.store.format.ids import SEPARATOR, ClaimId, LaneId, Millis
 from orchestrator.store.transitions import Transitions, flatten
 
@@ -21,20 +21,12 @@ class Profile(Struct):
     is_stopping: bool = False  # then its death is no step's fault
     is_cut_off: bool = False  # from its broker
     is_starved: bool = False  # it has had a free slot for a while, and begun nothing
+    reserve: int = 0  # how many messages it prefetches when all its slots are busy
 
 
 class KnownTask(Struct):
     route: str
     seen: Millis
-
-
-class Backlog(NamedTuple):
-    route: str
-    steps: int
-    # The step that has waited longest.
-    run: str
-    label: str
-    since: Millis
 
 
 class WorkerRegistry:
@@ -96,19 +88,15 @@ class WorkerRegistry:
         return [route.decode() for route in self._command("HKEYS", f"{self._prefix}routes")]
 
     def backlogs(self) -> list[Backlog]:
-        found = []
-        for route in self.routes():
-            key = f"{self._prefix}ready:{route}"
-            oldest = self._command("ZRANGE", key, 0, 0)
-            if oldest and (lane := self._transitions.inspect(*_split_ref(oldest[0]))):
-                found.append(Backlog(route, self._command("ZCARD", key), lane.run, lane.label, lane.since))
-        return found
+        return list(filter(None, (backlog_of(self._transitions, route) for route in self.routes())))
 
     def activity(self, worker: str, route: str) -> tuple[bool, int, Millis]:
         """As of one moment: whether any lane is queued, how many claims a worker has, and the next timer."""
         asked = self._transitions.connection.client.pipeline()
         asked.hlen(f"{self._prefix}claims:{worker}")
-        asked.exists(*(f"{self._prefix}ready:{one}" for one in {route, *self.routes()}))
+        asked.exists(
+            *(f"{self._prefix}{part}:{one}" for one in {route, *self.routes()} for part in ("ready", "backlog"))
+        )
         for timers in ("timers", "gate-timers"):
             asked.zrange(self._prefix + timers, 0, 0, withscores=True)
         running, queued, *firsts = asked.execute()

@@ -1,4 +1,4 @@
-"""The store's transitions in any order, on a run of one fork. The test plays the interpreter's part."""
+"""The store's transitions in any order, on a run of one fork and others beside it. The test plays the interpreter."""
 
 from collections import Counter
 from itertools import count
@@ -31,13 +31,13 @@ class OneFork(RuleBasedStateMachine):
         fleet.client.flushall()
         self.fleet, self.client, self.store, self.seen = fleet, fleet.client, fleet.app.orchestrator.store, seen
         self.reader, self.numbers = RunReader(self.store, RUN), count()
-        self.sent, self.undelivered = [], []
+        self.sent, self.undelivered, self.others = [], [], []
         self.working = {}  # by claim, the lane as that claim knows it
         self.completions, self.is_paused = Counter(), False
 
     def note(self, reply, claim=None):
-        self.sent += [send.target for send in reply.sends]
-        self.undelivered += [send.target for send in reply.sends]
+        self.sent += [(send.run, send.target) for send in reply.sends]
+        self.undelivered += [(send.run, send.target) for send in reply.sends]
         if isinstance(reply.result, Claimed):
             self.working[claim] = reply.result.lane
         return reply.result
@@ -46,48 +46,79 @@ class OneFork(RuleBasedStateMachine):
         names = [MAIN_LANE, *(ids.branch(FORK, index) for index in range(self.policy["width"]))]
         return {name: lane for name, lane in zip(names, self.reader.get_many(fields.LANE, names), strict=True) if lane}
 
+    def all_lanes(self):
+        """By ref."""
+        others = {f"{run}~{MAIN_LANE}": self.store.inspect(run, MAIN_LANE) for run in self.others}
+        return {f"{RUN}~{name}": lane for name, lane in self.lanes().items()} | others
+
+    def refs(self, key):
+        return {one.decode() for one in self.client.zrange(f"orchestrator:{key}", 0, -1)}
+
     def stored(self):
         return self.client.hgetall(f"orchestrator:run:{RUN}")
 
     def members(self, key):
-        return {one.decode().rpartition("~")[2] for one in self.client.zrange(f"orchestrator:{key}", 0, -1)}
+        return {one.rpartition("~")[2] for one in self.refs(key) if one != f"~{ROUTE}"}
 
     @initialize(
-        width=st.sampled_from([3, 4, 2, 1, 0]),
+        width=st.sampled_from([3, 6, 4, 2, 1, 0]),
         limit=st.integers(0, 2),
         compete=st.booleans(),
         fail_fast=st.booleans(),
-        slots=st.sampled_from([None, 1, 2]),
+        is_wide=st.booleans(),
+        window=st.sampled_from([1, 2, 9]),
         is_forked=st.sampled_from([True, True, True, False]),
         is_limited=st.booleans(),
     )
-    def start(self, slots, is_forked, is_limited, **policy):
-        self.is_limited = is_limited
-        self.policy = policy | {"slots": slots and {ROUTE: slots}}
-        new = NewRun(run=RUN, names=["test"], fingerprint="f", result_key="result", route=ROUTE, label="test", writes=0)
-        assert self.store.create(new, {}) is None
-        self.sent, self.undelivered = [MAIN_LANE], [MAIN_LANE]
+    def start(self, window, is_forked, is_limited, **policy):
+        self.is_limited, self.policy, self.widest = is_limited, policy, 0
+        self.resize(window)
+        self.create(RUN)
         if is_forked:
-            self.commit(0, "done", take=False, is_repeated=False)
+            self.commit(0, "done", take=None, is_repeated=False)
+
+    def create(self, run):
+        new = NewRun(run=run, names=["test"], fingerprint="f", result_key=run, route=ROUTE, label="test", writes=0)
+        assert self.note(self.store.create(new, {})) is None
+
+    @rule()
+    def start_another(self):
+        if len(self.others) < 3:
+            self.others.append(f"other{len(self.others)}")
+            self.create(self.others[-1])
+
+    @rule(window=st.sampled_from([1, 2, 3]))
+    def resize(self, window):
+        self.window, self.widest = window, max(window, self.widest)
+        self.note(self.store.resize({ROUTE: window}, MINUTE))
+
+    @rule()
+    def lose_every_message(self):
+        self.undelivered = []
+        self.note(self.store.resend(ROUTE, self.store.connection.now() + 1000 * MINUTE, MINUTE))
 
     @rule(pick=PICK)
     def deliver(self, pick):
         if self.undelivered:
-            self.claim(self.undelivered.pop(pick % len(self.undelivered)))
+            self.claim(*self.undelivered.pop(pick % len(self.undelivered)))
 
     @rule(pick=PICK)
     def deliver_a_copy(self, pick):
-        self.claim(self.sent[pick % len(self.sent)])
+        self.claim(*self.sent[pick % len(self.sent)])
 
-    def claim(self, target):
-        claim, before = ClaimId(f"worker/{next(self.numbers)}", 1, 1, "message"), self.lanes()[ids.lane_of(target)]
-        is_held = self.is_paused and not any(event.kind == "cancel" for event in before.events)
-        result = self.note(self.store.claim(RUN, target, str(claim)), claim)
+    def claim(self, run, target):
+        claim = ClaimId(f"worker/{next(self.numbers)}", 1, 1, "message")
+        before = self.store.inspect(run, ids.lane_of(target))
+        is_held = run == RUN and self.is_paused and not any(event.kind == "cancel" for event in before.events)
+        result = self.note(self.store.claim(run, target, str(claim)), claim)
         assert isinstance(result, Claimed) == (before.state == "ready" and before.target == target and not is_held)
 
     def next_commit(self, lane, wish):
         """The parts of a commit that the interpreter would make, and its payloads."""
         kinds, fork = [event.kind for event in lane.events], self.reader.get(fields.FORK, FORK)
+        if lane.run != RUN:
+            ending = RunEnding(workflow="test", status="COMPLETED")
+            return {"move": Ended(outcome="done", ending=ending)}, ["COMPLETED"]
         if lane.id != MAIN_LANE and self.is_limited and not lane.limiter:
             return {"move": onward(Running, f"{lane.id}.7", limiter=GATEWAY)}, []
         if lane.id != MAIN_LANE:
@@ -118,8 +149,8 @@ class OneFork(RuleBasedStateMachine):
 
     @rule(
         pick=PICK,
-        wish=st.sampled_from(["done", "failed", "deferred", "step", "sleep"]),
-        take=st.booleans(),
+        wish=st.sampled_from(["deferred", "done", "failed", "step", "sleep"]),
+        take=st.sampled_from(["near", "next", None]),
         is_repeated=st.booleans(),
     )
     def commit(self, pick, wish, take, is_repeated):
@@ -129,18 +160,21 @@ class OneFork(RuleBasedStateMachine):
             return
         claim = list(self.working)[pick % len(self.working)]
         lane, before = self.working.pop(claim), self.stored()
-        has_lane = self.lanes()[lane.id].claim == str(claim)
+        has_lane = self.store.inspect(lane.run, lane.id).claim == str(claim)
         parts, payloads = self.next_commit(lane, wish) if has_lane else ({"move": Ended(outcome="done")}, [])
-        request = Commit(run=RUN, lane=lane.id, turn=lane.turn, claim=str(claim), take=take, **parts)
+        parts |= {"take": ROUTE if take else "", "yields": take == "next"}
+        request = Commit(run=lane.run, lane=lane.id, turn=lane.turn, claim=str(claim), **parts)
         result = self.note(self.store.commit(request, payloads), claim)
         self.seen[type(result).__name__] += 1
         if not has_lane:
             assert self.stored() == before, "a stale commit changed the run"
             self.note(self.store.abandon(claim))
             return
-        assert not (self.is_paused and isinstance(result, Claimed | StillRunning)), "a step began in a pause"
-        self.is_paused &= getattr(request.move, "ending", None) is None
-        self.completions[lane.id] += getattr(request.move, "outcome", None) == "done"
+        going_on = result.lane if isinstance(result, Claimed) else lane if isinstance(result, StillRunning) else None
+        assert not (self.is_paused and going_on and going_on.run == RUN), "a step began in a pause"
+        self.seen["changed runs"] += bool(going_on and going_on.run != lane.run)
+        self.is_paused &= lane.run != RUN or getattr(request.move, "ending", None) is None
+        self.completions[lane.run, lane.id] += getattr(request.move, "outcome", None) == "done"
         if isinstance(result, StillRunning):
             lane.turn, lane.limiter, self.working[claim] = result.turn, GATEWAY, lane
         if is_repeated:  # as when its answer is lost
@@ -209,13 +243,29 @@ class OneFork(RuleBasedStateMachine):
         lanes = self.lanes()
         for lane in lanes.values():
             self.seen[lane.state] += 1
-            assert lane.state != "ready" or lane.target in self.undelivered
             assert lane.state != "running" or lane.claim in map(str, self.working)
             assert lane.state != "paused" or self.is_paused
         assert self.members(f"paused:{RUN}") == {name for name, lane in lanes.items() if lane.state == "paused"}
         assert self.members("timers") == {name for name, lane in lanes.items() if lane.wake}
-        assert self.members(f"ready:{ROUTE}") == {name for name, lane in lanes.items() if lane.state == "ready"}
         assert self.members(f"live:{RUN}") == {name for name, lane in lanes.items() if not lane.is_over}
+
+    @invariant()
+    def a_ready_lane_has_a_message_or_is_behind_a_full_window(self):
+        ready = {ref: lane for ref, lane in self.all_lanes().items() if lane.state == "ready"}
+        sent, parked = self.refs(f"ready:{ROUTE}"), self.refs(f"backlog:{ROUTE}")
+        assert (sent, parked) == (ready.keys() - parked, {ref for ref, lane in ready.items() if lane.is_parked})
+        assert all((ref.partition("~")[0], ready[ref].target) in self.undelivered for ref in sent)
+        assert not parked or len(sent) >= self.window or f"~{ROUTE}" in self.refs("timers")
+        assert sum(not (ready[ref].events or ready[ref].target == FORK) for ref in sent) <= self.widest
+        assert parked or not self.refs(f"turns:{ROUTE}")
+        self.seen["parked"] += len(parked)
+
+    @invariant()
+    def a_wide_fork_with_more_to_admit_has_a_branch_held_up(self):
+        fork, (_, *branches) = self.reader.get(fields.FORK, FORK), self.lanes().values()
+        if fork and fork.is_wide and not fork.is_over:
+            assert fork.held_up == sum(lane.is_parked or lane.state in ("throttled", "paused") for lane in branches)
+            assert fork.held_up or fork.next == fork.width or fork.active == fork.limit
 
     @invariant()
     def the_fork_counts_its_branches_and_keeps_its_limits(self):
@@ -234,15 +284,15 @@ class OneFork(RuleBasedStateMachine):
         if self.sent:
             self.pause_or_resume(wants_pause=False)
         for _ in range(100 if self.sent else 0):
-            if self.lanes()[MAIN_LANE].is_over and not self.working:
+            if all(lane.is_over for lane in self.all_lanes().values()) and not self.working:
                 self.tick()
                 assert not self.fleet.leaks()
                 assert [self.store.delete(RUN), self.store.delete(RUN)] == ["ended", "deleted"]
-                for target in self.undelivered:
-                    assert not isinstance(self.store.claim(RUN, target, "late/0 1 1 message").result, Claimed)
+                for run, target in self.undelivered:
+                    assert not isinstance(self.store.claim(run, target, "late/0 1 1 message").result, Claimed)
                 assert self.client.keys(f"*:{RUN}") == [f"orchestrator:deleted:{RUN}".encode()]
                 return
-            self.commit(0, "done", take=True, is_repeated=False)
+            self.commit(0, "done", take="near", is_repeated=False)
             self.tick()
         assert not self.sent, "the run hangs"
 
@@ -254,6 +304,8 @@ def test_no_order_of_transitions_loses_repeats_or_leaks_a_branch(bare_fleet):
     run_state_machine_as_test(lambda: OneFork(bare_fleet, seen), settings=quick)
     reached = {
         "throttled",
+        "parked",
+        "changed runs",
         "cancelled",
         "deferred",
         "retried",

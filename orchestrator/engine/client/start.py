@@ -7,6 +7,7 @@ from typing import Any
 from orchestrator import dialects
 from orchestrator.engine.client import arguments
 from orchestrator.engine.client.start_options import StartOptions
+from orchestrator.engine.execution.driver import size_routes
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.state import new_run
 from orchestrator.errors import Refused, WrongArguments
@@ -15,6 +16,7 @@ from orchestrator.plan.source import decode_source
 from orchestrator.store.format import fields
 from orchestrator.store.format.ids import NEVER, ROOT, after
 from orchestrator.store.reader import RunReader
+from orchestrator.store.requests import Send
 from orchestrator.values import NOTHING, NotJson
 
 
@@ -56,6 +58,8 @@ class Start:
         self._generation = engine.catalog.generation()
         self.plan = engine.plans.find(launch.workflow, launch.version, self._generation).plan
         self._launch, self.is_recorded = self.plan.begin(launch), False
+        self.is_due = False  # its first message, which a run that waits for a timer or in a backlog does not have
+        self.others: list[Send] = []  # that recording it has made due
 
     def record(self, headers: Mapping[str, Any]) -> None:
         """Record the run, unless its id has this same run already."""
@@ -70,12 +74,14 @@ class Start:
             raise Refused(str(error)) from None
         if options.expires_in is not None:
             new.expires = after(now, options.expires_in)
-        existing = engine.store.create(new, writes)
+        reply = engine.store.create(new, writes)
+        existing = reply.result
         if existing and existing != new.fingerprint:
             raise Refused(f"the run {self.run_id!r} exists already, with another workflow or input")
         if existing:
             self._refuse_other_definition()
-        self.is_recorded = True
+        self.is_recorded, self.is_due = True, bool(reply.sends or (existing and not wake))
+        self.others = size_routes(engine, reply.sends)
 
     def _refuse_other_definition(self) -> None:
         """A start that names no version repeats the first, whichever version was the highest then."""

@@ -3,49 +3,54 @@
 import time
 
 from orchestrator.engine.interpreter.advance import SLICE_SECONDS
-from orchestrator.engine.interpreter.lane import ActiveLane, Next, RunCall
+from orchestrator.engine.interpreter.lane import ActiveLane, RunCall
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import queue_of
-from orchestrator.store.requests import Ready
+from orchestrator.store.format.states import Lane
 
-_OVERTIME_SECONDS = 0.9  # while no other run is waiting; the store cannot see whether a plain Celery task is
+_MESSAGE_SECONDS = 0.4  # then it begins nothing more, since the store cannot see whether a plain Celery task is waiting
+_QUICK_SECONDS = 0.1
 _STEPS_SENT_SINGLY = 16  # further into a sequence, as in a wide fork, quick steps share a message
 
 
 class Batch:
-    """The steps that one message runs."""
+    """The steps that one message runs. For a slice of time it stays near its lane, and then it yields to another."""
 
     def __init__(self, engine: Engine) -> None:
-        self._router = engine.router
-        self._ends = time.monotonic() + SLICE_SECONDS
-        self.has_worked = False
+        self._engine, now = engine, time.monotonic()
+        self._slice_ends, self._ends = now + SLICE_SECONDS, now + max(SLICE_SECONDS, _MESSAGE_SECONDS)
+        self._has_yielded, self._lane_began = False, now
+        self.lanes = 0  # that it has had
+        self.has_worked = False  # on the last of them
         self._route = self.queue = ""  # that the message came by
 
-    def _note_route(self, lane: ActiveLane) -> None:
-        if not self._route:
-            self._route = lane.claimed.route or self._router.route()
+    def begin(self, lane: Lane) -> None:
+        if not self.lanes:
+            self._route = lane.route or self._engine.router.route()
             self.queue = queue_of(self._route)
+        self._lane_began = time.monotonic()
+        if self._has_yielded:
+            self._slice_ends, self._has_yielded = min(self._lane_began + SLICE_SECONDS, self._ends), False
+        self.lanes, self.has_worked = self.lanes + 1, False
 
     def includes(self, lane: ActiveLane, call: RunCall) -> bool:
-        self._note_route(lane)
-        is_same_queue, count = queue_of(call.move.route) == self.queue, lane.pending.entry_count
+        is_same_queue = queue_of(call.move.route) == self.queue
         if not self.has_worked:
             return is_same_queue or lane.claimed.target == call.frame.position
-        # A branch that was handed over by a commit has had no message, and so no route. That commit had time left.
-        has_time = (not lane.claimed.route and count == 1) or time.monotonic() < self._ends
-        return is_same_queue and has_time and (lane.cursor.is_wide or count > _STEPS_SENT_SINGLY)
+        is_quick = lane.cursor.is_wide or lane.pending.entry_count > _STEPS_SENT_SINGLY
+        return is_same_queue and is_quick and time.monotonic() < self._slice_ends
 
-    def takes_next(self) -> tuple[bool, str]:
-        """Whether it will, and else the route on which it will if no other run is waiting."""
-        overtime = time.monotonic() - self._ends
-        return overtime < 0, self._route if 0 <= overtime < _OVERTIME_SECONDS else ""
+    def stays(self) -> bool:
+        """Whether it will take a lane near its last."""
+        return time.monotonic() < self._slice_ends
 
-    def offer_slot(self, lane: ActiveLane, coming: Next) -> None:
-        """In a wide fork, tell the coming commit whether this message will take the next branch."""
-        if lane.cursor.is_wide:
-            self._note_route(lane)
-            request = lane.pending.request
-            request.take, request.take_if_alone = self.takes_next()
-            move = coming.move if isinstance(coming, RunCall) else coming
-            if route := move.route if isinstance(move, Ready) else lane.claimed.route:
-                request.slots = (route, self._router.slots(route))
+    def offer_slot(self, lane: ActiveLane) -> None:
+        """Tell the coming commit whether this message will take another lane."""
+        now, request = time.monotonic(), lane.pending.request
+        # Beside a slow step a message costs little, and one that has only opened a fork leaves that to its chord.
+        is_worth_a_message = now >= self._lane_began + _QUICK_SECONDS or (
+            request.opens and self.lanes == 1 and not self.has_worked
+        )
+        if now < self._ends and (lane.cursor.is_wide or not is_worth_a_message) and not self._engine.claims.is_stopping:
+            request.take = self._route
+            request.yields = self._has_yielded = now >= self._slice_ends

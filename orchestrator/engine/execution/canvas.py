@@ -65,7 +65,7 @@ def _chord_of(engine: Engine, run: str, fork: Position) -> dict[str, Any]:
 
 def _send(engine: Engine, run: str, fork: Position, members: list[Signature], producer: Any) -> None:
     options = _chord_of(engine, run, fork) if fork else {}
-    if 1 < len(members) <= WIDE:
+    if 1 < len(members) <= WIDE and not engine.store_url:  # a group would tell its size to the app's own backend
         # What `chord(header, body).apply_async()` comes down to, but on our producer.
         header = group(members, app=engine.app, task_id=options["group_id"])
         header.apply_async(chord=options["chord"], producer=producer, add_to_parent=False)
@@ -84,7 +84,7 @@ class CarriedCanvas:
     def leave_to_celery(self, sends: list[Send]) -> list[Send]:
         """Put back the part that the message's last commit has borne out. Returns what is left to publish."""
         for send in sends:
-            if send.is_urgent:
+            if send.is_urgent or send.is_unsized:
                 continue
             if self._chain and _is_for(link := self._chain[-1], send) and _goes_to(link, send.route):
                 self._request.chain = self._chain

@@ -19,6 +19,7 @@ from orchestrator.errors import Refused, StoreUnavailable
 from orchestrator.settings import past_limit, settings
 from orchestrator.store.format import fields
 from orchestrator.store.format.ids import MAIN_LANE, ROOT, LaneId, Position
+from orchestrator.store.format.states import Lane
 from orchestrator.store.reader import RunReader
 from orchestrator.store.requests import (
     Claimed,
@@ -39,10 +40,17 @@ logger = logging.getLogger(__name__)
 def dispatch(engine: Engine, sends: Iterable[Send], chains: Chains | None = None) -> None:
     """Publish what a transition has recorded. What is urgent is dealt with here, so that it needs no free slot."""
     sends = list(sends)
-    canvas.publish(engine, [send for send in sends if not send.is_urgent], chains or {})
+    sends += size_routes(engine, sends)
+    canvas.publish(engine, [send for send in sends if not (send.is_urgent or send.is_parked)], chains or {})
     for send in sends:
         if send.is_urgent:
             Driver(engine, send.run).drive(send.target)
+
+
+def size_routes(engine: Engine, sends: list[Send]) -> list[Send]:
+    """Tell the store the windows that it lacked for some sends, and return those that it then has room for."""
+    routes = {send.route for send in sends if send.is_unsized}
+    return engine.store.resize(engine.router.windows(routes)).sends if routes else []
 
 
 def fire_timers(engine: Engine) -> Reply[list[tuple[str, str]]]:
@@ -60,9 +68,19 @@ class Driver:
 
     def __init__(self, engine: Engine, root: str) -> None:
         self.engine = engine
-        self.reader = RunReader(engine.store, root)
-        self._plans, self._turn = RunPlans(engine.plans, self.reader), 0
+        self._turn = 0
+        self._open(root)
         self.has_met_pause = False  # which refused the last commit
+
+    def _open(self, root: str) -> None:
+        self.reader = RunReader(self.engine.store, root)
+        self._plans = RunPlans(self.engine.plans, self.reader)
+
+    def turn_to(self, claimed: Lane) -> None:
+        """Begin on a lane, which may be any run's."""
+        self._turn = claimed.turn
+        if claimed.run != self.reader.root:
+            self._open(claimed.run)
 
     def drive(self, target: LaneId | Position) -> Result:
         """Claim the lane that is ready at a target, and carry it and any that a commit hands over next."""
@@ -70,7 +88,7 @@ class Driver:
 
     def follow(self, result: Result) -> Result:
         while isinstance(result, Claimed):
-            claimed, self._turn = result.lane, result.lane.turn
+            self.turn_to(claimed := result.lane)
             try:
                 if (
                     claimed.alone and claimed.alone > settings().max_deaths

@@ -57,7 +57,7 @@ def begin(lane: ActiveLane, queue: str) -> tuple[RunCall, Runner] | None:
     return None if attempt.starting_move(call, runner, is_recorded=True) else (call, runner)
 
 
-def finish(lane: ActiveLane, call: RunCall, outcome: Outcome, take_if_alone: str) -> Claimed | None:
+def finish(lane: ActiveLane, call: RunCall, outcome: Outcome) -> Claimed | None:
     """Record the branch as done, and take the next."""
     if type(outcome) is not Succeeded:
         return None
@@ -74,4 +74,4 @@ def finish(lane: ActiveLane, call: RunCall, outcome: Outcome, take_if_alone: str
         pc.data = data
     entry.status, entry.ended = StepStatus.COMPLETED, lane.now()
     done = shortcut.Done(entry, entry.name.removesuffix(pc.suffix), call.input, output, result)
-    return shortcut.commit(lane.engine.connection, lane.claimed, done, take_if_alone)
+    return shortcut.commit(lane.engine.connection, lane.claimed, done)

@@ -19,6 +19,7 @@ from orchestrator.engine.runtime.routing import queue_of
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import BRANCH_NAME, Failure, StepStatus, Task
 from orchestrator.store.format.ids import NO_ENTRY, ClaimId, EntryKey, LaneId, Position, after, new_message_id
+from orchestrator.store.format.states import Lane
 from orchestrator.store.requests import Claimed, ClaimLost, Crowded, Result, Send, StillRunning
 
 _ABSENCE_SECONDS = 600  # how long a step waits for the workers that had its task to come back
@@ -33,8 +34,8 @@ class WorkerDriver(Driver):
     def __init__(self, engine: Engine, root: str, request: Any, claim_id: ClaimId) -> None:
         super().__init__(engine, root)
         self.claim, self._claim_id, self._request = str(claim_id), claim_id, request
-        self.unsuccessful: dict[EntryKey, StepEnd] = {}
-        self._own_step = NO_ENTRY  # the attempt that the message was sent for, and is named after
+        self.unsuccessful: dict[tuple[str, EntryKey], StepEnd] = {}
+        self._own_step = root, NO_ENTRY  # the attempt that the message was sent for, and is named after
         self._batch = Batch(engine)
         self._canvas = canvas.CarriedCanvas(engine, request)
         self._unrecorded: tuple[RunCall, calls.Outcome] | None = None
@@ -54,17 +55,21 @@ class WorkerDriver(Driver):
         elif isinstance(result, ClaimLost) or isinstance(first, Crowded):
             dispatch(self.engine, store.abandon(self._claim_id).sends)
 
+    def turn_to(self, claimed: Lane) -> None:
+        super().turn_to(claimed)
+        self._batch.begin(claimed)
+        if not self.has_met_pause:
+            self._unrecorded = None
+
     def carry(self, lane: ActiveLane) -> Result:
         if self.has_met_pause:
             done = self._unrecorded
             return self.stop_short(lane, calls.finish_again(lane, *done) if done else interrupts.actions(lane))
-        self._unrecorded = None
         first: Iterable[Action] = interrupts.actions(lane)
         # A lane has turn 1 only under the claim that a commit has made it for.
         if lane.claimed.turn == 1 and self.takes_shortcut and (begun := shortcut.begin(lane, self._batch.queue)):
             call, outcome = begun[0], self._perform(lane, *begun)
-            take, take_if_alone = self._batch.takes_next()
-            if (take or take_if_alone) and (taken := shortcut.finish(lane, call, outcome, take_if_alone)):
+            if self._batch.stays() and (taken := shortcut.finish(lane, call, outcome)):
                 return taken
             first = calls.finish_again(lane, call, outcome)
         unrecorded_first = None if lane.claimed.events or self._unrecorded else interrupts.unrecorded_first_step(lane)
@@ -84,7 +89,7 @@ class WorkerDriver(Driver):
                     return result
                 self._unrecorded = None
             coming = self._work(lane, call, runner)
-        self._batch.offer_slot(lane, coming)
+        self._batch.offer_slot(lane)
         return self.commit(lane, coming)
 
     def _work(self, lane: ActiveLane, call: RunCall, runner: Runner | None) -> Next:
@@ -92,17 +97,17 @@ class WorkerDriver(Driver):
 
     def _perform(self, lane: ActiveLane, call: RunCall, runner: Runner | None) -> calls.Outcome:
         outcome = attempt.perform(lane, call, runner, self._claim_id, self._request)
-        if not self._batch.has_worked and _was_sent_for(lane, call):
-            self._own_step = call.frame.key
+        if self._batch.lanes == 1 and not self._batch.has_worked and _was_sent_for(lane, call):
+            self._own_step = self.reader.root, call.frame.key
         self._batch.has_worked, self._unrecorded, lane.deaths = True, (call, outcome), 0
         if isinstance(outcome, (Failure, calls.RetryWanted)):
             self._note("failed", call)
         return outcome
 
     def _note(self, how: Literal["failed", "revoked"], call: RunCall) -> None:
-        frame = call.frame
-        task_id = self._request.id if frame.key == self._own_step else new_message_id(self.reader.root, frame.position)
-        self.unsuccessful[frame.key] = StepEnd(how, frame.entry.name, call.move.label, task_id)
+        frame, run = call.frame, self.reader.root
+        task_id = self._request.id if (run, frame.key) == self._own_step else new_message_id(run, frame.position)
+        self.unsuccessful[run, frame.key] = StepEnd(how, run, frame.entry.name, call.move.label, task_id)
 
     def _pass_on(self, lane: ActiveLane, call: RunCall, task: Task) -> Next:
         """This worker lacks the step's task. Leave the step to a worker that has it, or had it lately."""
@@ -127,5 +132,4 @@ class WorkerDriver(Driver):
 
 
 def _was_sent_for(lane: ActiveLane, call: RunCall) -> bool:
-    """A branch that a commit handed over has had no message, and so no route."""
-    return bool(lane.claimed.route) and (lane.claimed.label == call.move.label or call.node.name == BRANCH_NAME)
+    return lane.claimed.label == call.move.label or call.node.name == BRANCH_NAME

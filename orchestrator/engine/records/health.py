@@ -7,8 +7,9 @@ from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.runtime.routing import queue_of
 from orchestrator.errors import StoreUnavailable
 from orchestrator.store import growth, server
+from orchestrator.store.backlogs import Backlog
 from orchestrator.store.server import Finding
-from orchestrator.store.workers import Backlog, Profile
+from orchestrator.store.workers import Profile
 
 _STALLED_MS = 5 * 60 * 1000
 _IGNORED_MS = 15 * 1000  # by then a lost message has been sent again

@@ -55,25 +55,16 @@ def _queues(engine: Engine) -> dict[str, QueueLoad]:
         waiting[queue] += backlog.steps
         longest[queue] = max(longest[queue], (engine.connection.now() - backlog.since) / 1000)
         slots[queue] = slots[queue] or sum(worker.slots for worker in engine.router.consumers(backlog.route))
-    running = Counter[str]()
-    for route, is_running, steps in _claimed(engine):
-        (running if is_running else waiting)[queue_of(route)] += steps
+    running = Counter(map(queue_of, _running(engine)))
     return {
         queue: QueueLoad(waiting[queue], running[queue], longest[queue], slots[queue]) for queue in {*slots, *running}
     }
 
 
-def _claimed(engine: Engine) -> Iterator[tuple[str, bool, int]]:
-    """By route: each step that is running, and the branches that wait for the slots of its wide fork."""
+def _running(engine: Engine) -> Iterator[str]:
+    """The route of each step that is running."""
     for run, names in engine.workers.claimed_lanes().items():
-        reader, by_fork = RunReader(engine.store, run), defaultdict(list)
+        reader = RunReader(engine.store, run)
         for id, lane in zip(names, reader.get_many(fields.LANE, names), strict=True):
-            if lane and lane.state == "running":
-                by_fork[ids.fork_of(id) if lane.has_slot else ""].append(lane.route)
-        for position, routes in by_fork.items():
-            fork = reader.get(fields.FORK, position) if position else None
-            first = next(iter(fork.slots)) if fork and fork.slots else engine.router.route()
-            yield from ((route or first, True, 1) for route in routes)  # a branch that was handed over has none
-            if fork and not fork.is_over and reader.get(fields.STATUS) is RunStatus.RUNNING:
-                left = fork.width - fork.done - fork.failed - fork.active
-                yield first, False, min(left, fork.limit - fork.active) if fork.limit else left
+            if lane and lane.state == "running":  # a branch that was handed over has its fork's
+                yield lane.route or reader.require(fields.FIRST_ROUTES, ids.fork_of(id))[0][0]

@@ -172,8 +172,15 @@ class Router:
         bound = [worker for worker in workers if any(name == exchange for name, _ in worker.bindings)]
         return [worker for worker in bound if (exchange, key) in worker.bindings] or bound or workers
 
-    def slots(self, route: str) -> int:
-        return max(1, sum(worker.slots for worker in self.consumers(route)))
+    def windows(self, routes: Iterable[str]) -> dict[str, int]:
+        """How many unclaimed messages each route may have, as the fleet is now. That is one for each slot, or more if
+        busy workers could prefetch them all and leave none for one that is free."""
+        self._fresh_until, found = 0, {}
+        for route in routes:
+            workers = self.consumers(route)
+            hoarded = sum(sorted(worker.reserve for worker in workers)[1:])
+            found[route] = max(sum(worker.slots for worker in workers), hoarded and hoarded + 1)
+        return found
 
     def _forget_stale(self) -> None:
         if time.monotonic() > self._fresh_until:

@@ -88,7 +88,8 @@ def _prepare(engine: Engine, worker: Any) -> None:
         slots = getattr(worker, "max_concurrency", 0) or worker.concurrency
         bindings = sorted(bindings_of(list(queues.values())))
         condition = engine.claims.is_stopping, intake.is_cut_off(), intake.is_starved(slots)
-        return Profile(worker.hostname, sorted(queues), slots, tasks, bindings, *condition)
+        reserve = celery_internals.reserve_of(worker, app.tasks[STEP_TASK], slots)
+        return Profile(worker.hostname, sorted(queues), slots, tasks, bindings, *condition, reserve)
 
     _running[worker] = Heartbeat(engine, profile), Sweep(engine), Lookout(engine)
     _mend_kombu()

@@ -43,6 +43,7 @@ class Sweep:
 
     def start(self) -> None:
         self._attempt(self._advertise)
+        self._attempt(lambda: self._resize(self._engine.workers.routes()))  # so that its slots are used at once
         recovery = (self._recover, settings().lease_seconds / BEATS_PER_LEASE)
         tidying = (self._tidy, settings().lease_seconds / _TIDYINGS_PER_LEASE)
         for duty, seconds in [(self.tick, _TICK_SECONDS), recovery, tidying, (self._advertise, _ADVERTISE_SECONDS)]:
@@ -83,18 +84,25 @@ class Sweep:
             pass
 
     def _recover(self) -> None:
-        """Take back the lanes of dead processes and workers, and probe the queues where a message may be lost."""
+        """Take back the lanes of dead processes and workers, and look after the routes that have work."""
         engine, claims, has_more = self._engine, self._engine.claims, True
         for claim in {*engine.workers.claims(claims.worker_id), *engine.workers.suspects(claims.worker_id)}:
             if claims.is_gone(claim):
                 self._act_on(engine.store.abandon(claim, has_died=not claims.is_stopping))
         self._recall()
-        routes = [route for route in engine.workers.routes() if engine.router.consumers(route)]
         while has_more:
-            reply = self._act_on(engine.store.recover(self._lease, int(settings().resend_seconds * 1000), routes))
+            reply = self._act_on(engine.store.recover(self._lease))
+            has_more = reply.has_more
+        self._resize(reply.result or [])
+
+    def _resize(self, routes: list[str]) -> None:
+        """Fit the windows of some routes to the fleet, and probe those where a message may be lost."""
+        engine = self._engine
+        if routes:
+            patience = max(1, int(settings().resend_seconds * 1000))
+            reply = self._act_on(engine.store.resize(engine.router.windows(routes), patience))
             for route in reply.result or ():
                 engine.app.tasks[PROBE_TASK].apply_async((route, reply.now), task_id=str(uuid4()), **options_of(route))
-            has_more = reply.has_more
 
     def _recall(self) -> None:
         """Take the steps of this worker's tasks that were offered to pollers while no worker had them."""

@@ -82,7 +82,7 @@ class _Start(_Own):
 
         def record(headers: dict[str, Any]) -> bool:
             start.record(tracing.for_every_step(headers))
-            return options.delay <= 0 and options.polling is None
+            return start.is_due and options.polling is None
 
         # The message has no input, and goes through Celery's own sending, where signals and apps add their headers.
         shown = {"argsrepr": repr((start.plan.name, start.run_id)), "kwargsrepr": "{}"}
@@ -96,6 +96,7 @@ class _Start(_Own):
             if not start.is_recorded:
                 raise
             logger.warning("Run %s is recorded, and the sweep will send its first message: %s", start.run_id, error)
+        dispatch(engine, start.others)
         return self.AsyncResult(start.run_id)
 
     def AsyncResult(self, task_id: str, **_: Any) -> RunResult:
@@ -108,7 +109,7 @@ def step(self: Any, run: str, target: LaneId | Position) -> celery_internals.Uns
     with engine.claims.new(self.request.id) as claim, prefork.following_main_process(self.app, engine.claims.file):
         driver = (TracedDriver if tracing.libraries() else WorkerDriver)(engine, run, self.request, claim)
         driver.run(target)
-    return celery_internals.Unsuccessful(run, [*driver.unsuccessful.values()]) if driver.unsuccessful else None
+    return celery_internals.Unsuccessful([*driver.unsuccessful.values()]) if driver.unsuccessful else None
 
 
 def probe(self: Any, route: str, sent: Millis) -> None:
@@ -128,7 +129,8 @@ def start_workflow(self: Any, *args: Any, is_recorded: bool = False, **kwargs: A
         return self.apply_async(args, kwargs)
     if not is_recorded:  # sent by name, from a process without our code
         try:
-            _record_message(self.app.orchestrator, request, launch_of(args, kwargs))
+            if not _record_message(self.app.orchestrator, request, launch_of(args, kwargs)):
+                return None
         except OrchestratorError as error:
             if not self.app.orchestrator.store.inspect(request.id, MAIN_LANE):
                 self.backend.store_result(request.id, error, states.FAILURE)
@@ -136,13 +138,16 @@ def start_workflow(self: Any, *args: Any, is_recorded: bool = False, **kwargs: A
     return step(self, request.id, MAIN_LANE)
 
 
-def _record_message(engine: Engine, request: Any, launch: Launch) -> None:
+def _record_message(engine: Engine, request: Any, launch: Launch) -> bool:
+    """Returns False if the run is to wait its turn in a backlog."""
     canvas = {"link": request.callbacks, "chain": request.chain, "chord": request.chord, "link_error": request.errbacks}
     limits = {"time_limit": request.time_limit, "soft_time_limit": request.soft_time_limit}
     start_options.refuse_unsupported(canvas | limits)
     options = start_options.StartOptions(priority=(request.delivery_info or {}).get("priority") or None)
     start = Start(engine, request.id, launch, options, engine.router.route())
     start.record(tracing.for_every_step(celery_internals.custom_headers(vars(request))))
+    dispatch(engine, start.others)
+    return start.is_due
 
 
 def add_to(app: Any) -> None:

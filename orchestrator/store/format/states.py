@@ -84,7 +84,8 @@ class Lane(Shared):
     label: str = ""
     fetch: str = ""  # a field that comes with the claim
     resends: int = 0
-    has_slot: bool = False  # one of a wide fork's
+    is_parked: bool = False  # it is ready, but in its route's backlog and without a message
+    is_held_up: bool = False  # it counts in its wide fork's `held_up`
     claim: str = ""
     staged: int = 0
     interrupted: Millis = NEVER  # when the task began that it was taken from
@@ -138,13 +139,13 @@ class StoredFork(Shared):
     max_failures: int | None = None  # before it fails fast
     awaited: dict[str, bool] | None = None  # the steps that have yet to end before the join is released early
     arrived: int | None = None  # counts such steps instead, for a join that decides for itself
-    slots: dict[str, int] | None = None  # of a wide fork: the live slots on each route that its branches use
+    is_wide: bool = False  # it admits branches only as fast as they are taken
     # Its progress.
     opened: Millis = NEVER
     next: int = 0  # the first branch that was never admitted
     unreached: int = 0  # how many are counted as cancelled, since it was stopped before it had admitted them
     active: int = 0
-    slots_taken: int = 0
+    held_up: int = 0  # of a wide fork's active branches, those that are parked, throttled or paused
     done: int = 0
     failed: int = 0  # outright or deferred
     deferred: int = 0  # of those, the ones whose only failures were deferred

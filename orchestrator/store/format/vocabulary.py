@@ -38,9 +38,9 @@ _VALUES = (
     r'"correlation_id":"|v::|vs:|'
 )
 _RUN = (
-    r'born|1|f:0.2|{"next":3,"done":3,"width":3,"state":"closed","active":0,"slots_taken":0,"position":"0.2","opened":'
+    r'born|1|f:0.2|{"next":3,"done":3,"width":3,"state":"closed","active":0,"held_up":0,"position":"0.2","opened":'
     r'{"next":3,"fail_fast":true,"width":3,"state":"closed","active":0,"position":"0.2","opened":1'
-    r',"slots_taken":0,"done":3,"failed":0}|fingerprint||first:||format|2|h:0.2|[["{\"queue\":\"celery\"}","'
+    r',"held_up":0,"done":3,"failed":0}|fingerprint||first:||format|2|h:0.2|[["{\"queue\":\"celery\"}","'
     r'"]]|i:0#0|{}|i:0#1|{}|i:0#2|{}|i:0#3|{}|i:0.2.0#0|{}|i:0.2.1#0|{}|i:0.2.2#0|{}|in:|{}'
     r'|l:0|{"born":1,"turn":7,"state":"done","count":4,"ended":1}|l:0.2.0|{"born":1'
     r',"turn":3,"state":"done","count":1,"ended":1}|l:0.2.1|{"born":1}|l:0.2.2|{"born":1'

@@ -1,7 +1,6 @@
 -- Gives the caller the lane that is ready at `target`. A doubled or stale message finds nothing.
 -- A caller with no claim runs no task and may vanish, so the lane stays ready, under a new turn, for the sweep.
-local Branches, Claims, Context = require('branches'), require('claims'), require('context')
-local Deaths, Events, Lanes = require('deaths'), require('events'), require('lanes')
+local Claims, Context, Deaths, Lanes = require('claims'), require('context'), require('deaths'), require('lanes')
 
 local ctx, request = Context.begin()
 local run, claim = request.run, request.claim
@@ -25,8 +24,4 @@ redis.call('ZADD', ctx.prefix .. 'workers', 'NX', ctx.now, worker)
 local has_suspects = lane.room or redis.call('EXISTS', ctx.prefix .. 'suspects:' .. worker) == 1
 if has_suspects and not Deaths.make_room(ctx, lane, claim) then return Context.finish(ctx, { type = 'crowded' }) end
 
-local expiry = lane.expires and Events.expiry(ctx, lane)
-lane.expires, lane.events = nil, expiry and Context.append(lane.events, expiry) or lane.events
-Lanes.move(ctx, lane, 'running', { claim = claim })
-if lane.has_slot then Branches.admit(ctx, run, Context.record(ctx, run, 'f:' .. Lanes.parent_of(lane.id))) end
-return Claims.hand_over(ctx, lane)
+return Claims.hand_over(ctx, Claims.give(ctx, lane, claim))

@@ -3,11 +3,12 @@
 local Branches, Claims, Context = require('branches'), require('claims'), require('context')
 local Deaths, Events, Forks, Lanes = require('deaths'), require('events'), require('forks'), require('lanes')
 local Counts, Limiters, Pauses = require('counts'), require('limiters'), require('pauses')
-local Runs, Throttling = require('runs'), require('throttling')
+local Runs, Slots, Throttling = require('runs'), require('slots'), require('throttling')
 local Lists = require('lists')
 
 local ctx, request = Context.begin()
 local run, claim, move, NONE = request.run, request.claim, request.move, {}
+ctx.tells_of_parked = not claim
 local key, parent = ctx.prefix .. 'run:' .. run, Lanes.parent_of(request.lane)
 local fields =
   Context.read(ctx, run, 'l:' .. request.lane, 'cuts', 'steps', 'status', 'p:', parent and 'f:' .. parent)
@@ -134,25 +135,19 @@ if state == 'waiting' and lane.signal and not lane.wake then -- a caller of the 
   redis.call('PUBLISH', Context.read(ctx, run, 'result').result .. '~waits', '')
 end
 
--- Tell its run or its fork. A wide fork may give the claim its next branch.
-local taken
+-- Tell its run or its fork. The claim may go on, to a wide fork's next branch or to a lane from the backlog.
+local fork, taken, neighbour = parent and Context.record(ctx, run, 'f:' .. parent), nil, nil
+local stays = request.take and not (request.yields or is_paused)
 if move.ending then
   Runs.finish(ctx, run, move.ending, ARGV[payload])
-elseif move.outcome or lane.has_slot and state ~= 'throttled' then
-  local fork, route = Context.record(ctx, run, 'f:' .. parent), request.take_if_alone
-  local takes = not is_paused and (request.take or route)
-  for _, ref in ipairs(takes and route and redis.call('ZRANGE', ctx.prefix .. 'ready:' .. route, '0', '15') or NONE) do
-    takes = takes and string.match(ref, '^[^~]+') == run -- no other run is waiting there
-  end
-  if lane.has_slot and request.slots then fork.slots[request.slots[1]] = request.slots[2] end
-  if move.outcome then
-    taken = Branches.ended(ctx, lane, fork, move, takes and claim)
-  elseif state == 'waiting' or move.offer then
-    taken = Branches.pass_slot(ctx, lane, fork, takes and claim)
-  else
-    Branches.admit(ctx, run, fork)
-  end
+elseif move.outcome then
+  taken = Branches.ended(ctx, lane, fork, move, stays and fork.is_wide and claim)
+  local index = stays and not taken and string.match(lane.id, '%d+$') + 1
+  neighbour = index and index < fork.next and string.format('%s~%s.%d', run, parent, index)
+elseif stays and fork and fork.is_wide and (state == 'waiting' and not request.opens or lane.queue) then
+  taken = Branches.admit(ctx, run, fork, claim)
 end
-if taken then return Claims.hand_over(ctx, taken, true) end
+taken = taken or request.take and Slots.take(ctx, request.take, claim, request.yields, neighbour)
+if taken then return Claims.hand_over(ctx, taken, taken.run == run and Lanes.parent_of(taken.id) == parent) end
 if claim then redis.call('HDEL', Claims.key(ctx, claim), claim) end
 return Context.finish(ctx, { type = 'finished' })

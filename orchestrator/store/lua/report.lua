@@ -5,6 +5,7 @@ local Context, Events, Lanes = require('context'), require('events'), require('l
 local Throttling = require('throttling')
 
 local ctx, request = Context.begin()
+ctx.tells_of_parked = true
 local run, entry, now = request.run, request.entry, ctx.now
 local key, LOG_BYTES = ctx.prefix .. 'run:' .. run, 256 * 1024
 local output, lines, ending = unpack(ARGV, Context.PAYLOADS)

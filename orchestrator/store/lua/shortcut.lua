@@ -2,7 +2,7 @@
 -- nothing else is going on, and the claim takes the next branch. Otherwise this writes nothing and answers nil.
 -- It loads no module, which would cost as much as all of this. engine/execution/shortcut.py is its one caller.
 local prefix, call = KEYS[1], redis.call
-local run, position, id, claim, in_run, task, bucket, duration, route = unpack(cjson.decode(ARGV[1]))
+local run, position, id, claim, in_run, task, bucket, duration = unpack(cjson.decode(ARGV[1]))
 local key, metrics, series = prefix .. 'run:' .. run, prefix .. 'metrics', 'step COMPLETED ' .. bucket .. ' ' .. task
 
 local lane, fork, progress, steps, status, cuts =
@@ -10,18 +10,10 @@ local lane, fork, progress, steps, status, cuts =
 if not (lane and fork and progress) or status ~= 'RUNNING' or cuts then return nil end
 if call('GET', prefix .. 'format') ~= '2' or call('HEXISTS', metrics, series) == 0 then return nil end
 lane, fork, progress = cjson.decode(lane), cjson.decode(fork), cjson.decode(progress)
-if lane.turn ~= 1 or lane.claim ~= claim then return nil end
+if lane.turn ~= 1 or lane.claim ~= claim or lane.is_held_up then return nil end
 
-local slots = 0
-for _, count in pairs(fork.slots) do slots = slots + count end
-local is_full = fork.slots_taken == slots or fork.slots_taken < slots and fork.active == fork.limit
-if not is_full or fork.state ~= 'open' or fork.next == fork.width or fork.compete or fork.retried_up_to then
+if not fork.is_wide or fork.state ~= 'open' or fork.next == fork.width or fork.compete or fork.retried_up_to then
   return nil
-end
-if route then -- it may go on only if no other run is waiting there
-  for _, ref in ipairs(call('ZRANGE', prefix .. 'ready:' .. route, '0', '15')) do
-    if string.match(ref, '^[^~]+') ~= run then return nil end
-  end
 end
 
 local clock = call('TIME')
@@ -32,7 +24,7 @@ progress.completed, progress.updated = (progress.completed or 0) + 1, in_run ~= 
 call('HSET', key,
   'l:' .. id, string.format('{"state":"done","turn":2,"count":1,"born":%d,"ended":%s}', lane.born, time),
   'l:' .. taken, '{"target":"' .. taken .. '","state":"running","turn":1,"born":' .. time .. ',"since":' .. time
-    .. ',"has_slot":true,"claim":' .. cjson.encode(claim) .. '}',
+    .. ',"claim":' .. cjson.encode(claim) .. '}',
   'f:' .. position, cjson.encode(fork), 'p:' .. in_run, cjson.encode(progress),
   'steps', string.format('%d', steps), 'updated', time, unpack(ARGV, 3))
 call('HDEL', key, 'b:' .. id)

@@ -1,5 +1,5 @@
 -- One bounded round of whatever is due. The result is the alerts to log, each with its run.
-local Context, Events, Forks = require('context'), require('events'), require('forks')
+local Backlog, Context, Events, Forks = require('backlog'), require('context'), require('events'), require('forks')
 local Lanes, Pauses, Throttling = require('lanes'), require('pauses'), require('throttling')
 
 local ctx = Context.begin()
@@ -13,6 +13,7 @@ local function take_due(name, most)
 end
 
 local function fire(_, ref)
+  if string.sub(ref, 1, 1) == '~' then return Backlog.review(ctx, string.sub(ref, 2)) end
   local run, id = string.match(ref, '^(.*)~(.*)$')
   if id == '' then return Pauses.release(ctx, run) end
   local lane = Lanes.catch_up(ctx, run, id)

@@ -112,6 +112,7 @@ def test_the_shortcut_changes_nothing(bare_fleet, monkeypatch, caplog, name):
     fleet.client.config_set("appendonly", "no")
     monkeypatch.setattr(shortcut, "commit", lambda *given: answers.append(commit(*given)) or answers[-1])
     monkeypatch.setattr(pump, "SLOTS", 2)
+    monkeypatch.setattr("orchestrator.engine.execution.batching._QUICK_SECONDS", 600)
     for module in ("execution.batching", "interpreter.advance"):
         monkeypatch.setattr(f"orchestrator.engine.{module}.SLICE_SECONDS", 600)
     monkeypatch.setattr("orchestrator.engine.execution.tracing.libraries", list)

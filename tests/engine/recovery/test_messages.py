@@ -58,7 +58,7 @@ def test_a_long_backlog_causes_no_flood_of_copies(fleet):
     await_count(fleet, SLOTS)
     await_redis_time(fleet, 8 * PATIENCE)
     waiting = Counter(headers["task"] for headers in queued(fleet))
-    assert waiting["orchestrator.step"] == 50 - SLOTS
+    assert waiting["orchestrator.step"] == SLOTS
     assert waiting["orchestrator.probe"] <= 5
     fleet.release("go")
     assert finish_batch(fleet, run, 50) == {}

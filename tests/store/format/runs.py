@@ -379,7 +379,7 @@ RUNS |= {
         ],
     ),
     # It takes every slot that is left, so it comes after all that need one.
-    "wide": wide("wide", {index: {"hold": "go"} for index in range(51, 102)}, before=[reaches("_work_50")]),
+    "wide": wide("wide", {index: {"hold": "go"} for index in range(51, 102)}, before=[reaches("_work_0")]),
 }
 
 # These start once no worker takes anything.

@@ -17,7 +17,7 @@ from orchestrator.store.format.ids import NO_ENTRY, LaneId, Position
 from orchestrator.store.format.states import StoredFork
 from orchestrator.store.requests import Waiting
 
-WIDE = 100  # up to this width, every branch has a message of its own
+WIDE = 100  # up to this width, a fork admits all its branches at once, each on a route of its own
 
 
 def enter(lane: ActiveLane, node: Fork) -> Forked:
@@ -66,8 +66,7 @@ def begin(lane: ActiveLane, node: Fork, opened: StepFrame, fanout: Fanout) -> Fo
         fork.arrived = 0
     elif awaited is not None:
         fork.awaited = dict.fromkeys(awaited, True)
-    if width > WIDE:
-        fork.slots = {chains[0][0].route: lane.engine.router.slots(chains[0][0].route)}
+    fork.is_wide = width > WIDE
     pending.open_fork(fork)
     move = lane.move(Waiting, node)
     move.awaits = position

@@ -1,12 +1,13 @@
 -- A fork admits branches while its policy allows, and counts those that end. `Branches.ended` applies the policy.
 --
--- A narrow fork sends a message for every branch that it admits. A wide one admits only as many as its queue has
--- worker slots. A branch passes its slot on when it ends or starts to wait, usually to the next branch in the same
--- call, so the queue holds a bounded number of the fork's messages.
+-- A narrow fork admits every branch that it may. A wide one stops while a window's worth of its branches are held up:
+-- in a backlog, by a limiter or by a pause. Those keep its place in line, and as each moves on it admits another.
+local Backlog = require('backlog')
 local Context = require('context')
 local Events = require('events')
 local Forks = require('forks')
 local Lanes = require('lanes')
+local Slots = require('slots')
 
 local Branches = {}
 
@@ -28,25 +29,45 @@ local function next_branch(ctx, run, fork)
   end
 end
 
--- Admits what the fork has room for. With a claim, a wide fork's first branch goes to that claim, and is returned.
+local function admit_one(ctx, run, fork)
+  if fork.state == 'closed' or fork.state == 'broken' or fork.limit and fork.active >= fork.limit then return nil end
+  local lane = next_branch(ctx, run, fork)
+  if lane then fork.active = fork.active + 1 end
+  return lane
+end
+
+local function is_full(ctx, run, fork)
+  if fork.held_up == 0 or not (fork.next < fork.width or fork.retried_up_to) then return false end
+  return fork.held_up >= Backlog.window(ctx, Context.record(ctx, run, 'h:' .. fork.position)[1][1])
+end
+
+-- Admits what the fork has room for. A claim takes just one branch in place of its last, and that is returned.
 function Branches.admit(ctx, run, fork, claim)
   Context.save(ctx, run, 'f:' .. fork.position, fork)
-  if fork.state == 'closed' or fork.state == 'broken' then return nil end
-  local slots, taken = 0, nil
-  for _, count in pairs(fork.slots or { math.huge }) do slots = slots + count end
+  local lane = claim and admit_one(ctx, run, fork)
+  if lane then return Lanes.move(ctx, lane, 'running', { claim = claim }) end
   for _ = 1, Context.BATCH do
-    local has_room = fork.slots_taken < slots and not (fork.limit and fork.active >= fork.limit)
-    local lane = has_room and next_branch(ctx, run, fork)
-    if not lane then break end
-    fork.active = fork.active + 1
-    if fork.slots then lane.has_slot, fork.slots_taken = true, fork.slots_taken + 1 end
-    if claim and fork.slots and not taken then
-      taken = Lanes.move(ctx, lane, 'running', { claim = claim })
-    else
-      Lanes.move(ctx, lane, 'ready')
-    end
+    lane = not is_full(ctx, run, fork) and admit_one(ctx, run, fork)
+    if not lane then return nil end
+    Lanes.move(ctx, lane, 'ready')
   end
-  return taken
+  if not lane.is_held_up then Branches.hold_up(ctx, lane, true) end -- so that its claim goes on from here
+end
+
+-- A branch has come to be held up, or is so no longer.
+function Branches.hold_up(ctx, lane, is_held_up)
+  local field = 'f:' .. Lanes.parent_of(lane.id)
+  local fork = Context.record(ctx, lane.run, field)
+  if not (fork and fork.is_wide) then return end
+  lane.is_held_up, fork.held_up = is_held_up, fork.held_up + (is_held_up and 1 or -1)
+  Context.save(ctx, lane.run, field, fork)
+  if not is_held_up then ctx.moved_on, ctx.settle = Context.append(ctx.moved_on, lane), Slots.settle end
+end
+
+-- Such a branch has moved on. If it has been cancelled, so has its fork, though that may not say so.
+function Branches.admit_after(ctx, lane)
+  if Lanes.OVER[Lanes.catch_up(ctx, lane.run, lane.id).state] then return end
+  Branches.admit(ctx, lane.run, Context.record(ctx, lane.run, 'f:' .. Lanes.parent_of(lane.id)))
 end
 
 local function opening_state(fork)
@@ -55,7 +76,7 @@ end
 
 -- Stores a fork that a commit opens, and admits its first branches.
 function Branches.open(ctx, run, fork)
-  fork.next, fork.active, fork.slots_taken, fork.done, fork.failed, fork.opened = 0, 0, 0, 0, 0, ctx.now
+  fork.next, fork.active, fork.held_up, fork.done, fork.failed, fork.opened = 0, 0, 0, 0, 0, ctx.now
   Forks.move(ctx, run, fork, opening_state(fork))
   Branches.admit(ctx, run, fork)
 end
@@ -65,7 +86,7 @@ function Branches.reopen(ctx, run, position)
   local fork = Context.record(ctx, run, 'f:' .. position)
   local winner = fork.compete and fork.deciding_branch and Lanes.read(ctx, run, position .. '.' .. fork.deciding_branch)
   if fork.done == fork.width or winner and winner.state == 'done' then return end
-  fork.active, fork.slots_taken, fork.failed, fork.retried_up_to = 0, 0, 0, position .. '!'
+  fork.active, fork.held_up, fork.failed, fork.retried_up_to = 0, 0, 0, position .. '!'
   -- A deferred failure's step runs again at the end of its branch, so a join that names one now waits for the branches.
   if fork.awaited_step_failed then fork.awaited = nil end
   if winner and winner.state == 'deferred' then -- the race is decided, so the losers stay cancelled
@@ -76,12 +97,6 @@ function Branches.reopen(ctx, run, position)
   fork.failures, fork.deferred, fork.deciding_branch, fork.retried = nil, nil, nil, fork.retried or 0
   Forks.move(ctx, run, fork, opening_state(fork))
   Branches.admit(ctx, run, fork)
-end
-
--- Takes back a branch's slot, if it has one, and admits the next.
-function Branches.pass_slot(ctx, lane, fork, claim)
-  if lane.has_slot then lane.has_slot, fork.slots_taken = nil, fork.slots_taken - 1 end
-  return Branches.admit(ctx, lane.run, fork, claim)
 end
 
 -- Counts and lists a branch that is done although something in it had failed.
@@ -110,7 +125,7 @@ function Branches.ended(ctx, lane, fork, move, claim)
   elseif breaks or fork.compete then
     fork.deciding_branch = index
   elseif fork.done + fork.failed < fork.width then
-    return Branches.pass_slot(ctx, lane, fork, claim)
+    return Branches.admit(ctx, lane.run, fork, claim)
   end
   Forks.close(ctx, lane.run, fork, breaks and 'broken' or 'closed')
   Forks.wake_parent(ctx, lane.run, fork)

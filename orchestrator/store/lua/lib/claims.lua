@@ -1,5 +1,6 @@
 -- A claim is one message's hold on a lane. Its id begins with its worker's.
 local Context = require('context')
+local Events = require('events')
 local Lanes = require('lanes')
 
 local Claims = {}
@@ -14,6 +15,13 @@ function Claims.lane_of(ctx, claim)
   if not stored then return nil end
   local run, id, limiter = string.match(stored, '^([^~]+)~([^\n]+)\n?(.*)')
   return Lanes.catch_up(ctx, run, id) or { run = run, id = id }, limiter ~= '' and limiter or nil
+end
+
+-- Makes a ready lane a claim's.
+function Claims.give(ctx, lane, claim)
+  local expiry = lane.expires and Events.expiry(ctx, lane)
+  lane.expires, lane.events = nil, expiry and Context.append(lane.events, expiry) or lane.events
+  return Lanes.move(ctx, lane, 'running', { claim = claim })
 end
 
 -- The answer that gives the caller a lane, with its cursor, the value that it needs next and its fork's template.

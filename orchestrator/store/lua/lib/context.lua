@@ -19,9 +19,12 @@
 --   retentions           hash    milliseconds -> which worker last said that it keeps runs so long, and when
 --   expiring             zset    run that finished in format 1 -> when that would have deleted it
 --   reaping              set     runs with cancelled lanes still to be marked
---   timers               zset    ref -> when to wake or interrupt it; "<run>~" for a resume that is under way
+--   timers               zset    ref -> when to wake or interrupt it; "<run>~" or "~<route>" to go on with a resume,
+--                                or with filling a window
 --   ready:<route>        zset    ref -> when its message was sent, plus the back-off once it was resent
---   routes               hash    route -> the state of its probe
+--   backlog:<route>      zset    ref -> its turn, of each ready lane that has no message yet
+--   turns:<route>        zset    run, or "~<label>" for main lanes -> the last turn that it was given in the backlog
+--   routes               hash    route -> its window, the state of its probe, and when it was last seen in use
 --   offers:<queue>       zset    ref -> its place in the queue of one polled task in one domain
 --   offer-queues         set     those that are not empty; the channel `offers` tells of each that is added
 --   polled               zset    "<ref>\n<queue>" of each lane that a poller has
@@ -113,6 +116,7 @@ end
 
 -- Writes what was saved, and makes the script's answer: the reply, and then any payloads.
 function Context.finish(ctx, result, ...)
+  if ctx.settle then ctx.settle(ctx) end
   local reply = ctx.reply
   reply.result = result
   local answer = { cjson.encode(reply), ... }

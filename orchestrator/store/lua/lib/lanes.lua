@@ -1,5 +1,7 @@
 -- A lane is one thread of control: a run's main sequence, or one branch of a fork. Only `Lanes.move` changes its state.
 -- Every move raises its turn, and a commit under an older turn changes nothing.
+local Backlog = require('backlog')
+local Branches = require('branches')
 local Context = require('context')
 local Counts = require('counts')
 local Limiters = require('limiters')
@@ -84,13 +86,14 @@ end
 -- Has the caller publish a message for the lane, or if that is urgent drive the lane itself.
 function Lanes.announce(ctx, lane, is_urgent)
   local send = { run = lane.run, target = lane.target, route = lane.route, label = lane.label }
-  send.is_urgent = is_urgent or has_news(lane) or nil
+  send.is_parked = lane.is_parked
+  send.is_urgent, send.is_unsized = is_urgent or has_news(lane) or nil, select(2, Backlog.window(ctx, lane.route))
   ctx.reply.sends = Context.append(ctx.reply.sends, send)
 end
 
-local function leave_state(ctx, lane, ref)
+local function leave_state(ctx, lane, ref, next_state)
   if lane.state == 'ready' then
-    redis.call('ZREM', ctx.prefix .. 'ready:' .. lane.route, ref)
+    Backlog.leave(ctx, lane, ref, Lanes.OVER[next_state])
   elseif lane.state == 'throttled' then
     redis.call('ZREM', Limiters.key(ctx, 'waiting', lane.limiter.name), ref)
   elseif lane.state == 'paused' then
@@ -111,9 +114,9 @@ local function make_ready(ctx, lane, ref, is_urgent)
     local firsts = Context.record(ctx, lane.run, 'h:' .. fork)
     lane.route, lane.label = unpack(firsts[index + 1] or firsts[1], 1, 2)
   end
-  redis.call('ZADD', ctx.prefix .. 'ready:' .. lane.route, ctx.now, ref)
-  redis.call('HSETNX', ctx.prefix .. 'routes', lane.route, '{}')
-  Lanes.announce(ctx, lane, is_urgent)
+  -- A suspect must come by a message, whose claim waits for room on its worker.
+  local is_exempt = is_urgent or has_news(lane) or lane.room
+  if Backlog.enter(ctx, lane, ref, is_exempt) or ctx.tells_of_parked then Lanes.announce(ctx, lane, is_urgent) end
 end
 
 local function finish(ctx, lane)
@@ -138,7 +141,8 @@ function Lanes.move(ctx, lane, state, details, is_urgent)
   if state == 'ready' and lane.offer and not lane.events then state = lane.offer.due and 'polled' or 'offered' end
   if not Lanes.may_move(lane.state, state) then error('a lane cannot go from ' .. lane.state .. ' to ' .. state) end
   local ref = lane.run .. '~' .. lane.id
-  leave_state(ctx, lane, ref)
+  local was_held_up = lane.is_held_up
+  leave_state(ctx, lane, ref, state)
   lane.state, lane.since, lane.turn = state, ctx.now, lane.turn + 1
   if details then
     for name, value in pairs(details) do lane[name] = value end
@@ -159,6 +163,8 @@ function Lanes.move(ctx, lane, state, details, is_urgent)
   elseif state ~= 'waiting' then
     lane = finish(ctx, lane)
   end
+  local is_held_up = lane.is_parked or state == 'throttled' or state == 'paused' or nil
+  if is_held_up ~= was_held_up and lane.id ~= Lanes.MAIN then Branches.hold_up(ctx, lane, is_held_up) end
   Lanes.set_timer(ctx, lane)
   Context.save(ctx, lane.run, 'l:' .. lane.id, lane)
   Context.save(ctx, lane.run, 'updated', ctx.now)

@@ -3,8 +3,8 @@
 local Migration = {}
 
 local RENAMED = {
-  at = 'target', holder = 'claim', gate = 'limiter', ticket = 'has_slot', cutoff = 'attempt_deadline',
-  timed = 'has_timer', drains = 'until_closed', place = 'position', tickets = 'slots_taken', owing = 'deferred',
+  at = 'target', holder = 'claim', gate = 'limiter', ticket = 'is_held_up', cutoff = 'attempt_deadline',
+  timed = 'has_timer', drains = 'until_closed', place = 'position', tickets = 'held_up', owing = 'deferred',
   owed = 'awaited_step_failed', flawed = 'had_optional_failure', decider = 'deciding_branch', redo = 'retried_up_to',
 }
 local RENAMED_VALUES = { held = 'throttled', owing = 'deferred', cutoff = 'attempt_deadline' }
@@ -22,7 +22,8 @@ function Migration.upgrade(record)
   if record.width then
     record.state = record.broken and 'broken' or record.closed and 'closed' or record.released and 'released' or 'open'
     record.awaited = record.released and {} or record.awaited
-    record.broken, record.closed, record.released = nil, nil, nil
+    record.is_wide = record.slots and true
+    record.broken, record.closed, record.released, record.slots = nil, nil, nil, nil
   end
   for _, event in ipairs(record.events or {}) do
     rename(event)
