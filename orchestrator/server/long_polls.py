@@ -1,10 +1,8 @@
 """Polls that wait. They hold no thread, and ask Redis only when it has said that their queue is no longer empty."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 
 from starlette.concurrency import run_in_threadpool
@@ -12,7 +10,6 @@ from starlette.concurrency import run_in_threadpool
 from orchestrator.api import current_engine
 from orchestrator.engine.client import polling
 from orchestrator.engine.client.polling import PolledTask
-from orchestrator.errors import StoreUnavailable
 from orchestrator.record import TaskQueue
 
 _ASK_SECONDS = 1  # a polled queue is asked this often anyway, for its poll data and in case some news was lost
@@ -66,10 +63,7 @@ class LongPolls:
 
     def start(self) -> None:
         """From here on the API is in use, so a task that no Celery worker has is offered to pollers."""
-        engine = current_engine()
-        with suppress(StoreUnavailable):  # the thread does it once Redis is there
-            engine.offers.mark_served()
-        threading.Thread(target=polling.serve, args=(engine, self._on_offer), name="offers", daemon=True).start()
+        polling.serve(current_engine(), self._on_offer)
 
     def _on_offer(self, queue: TaskQueue | None) -> None:
         if self._loop and not self._loop.is_closed():

@@ -27,7 +27,7 @@ class Backlog(NamedTuple):
 def backlog_of(store: Transitions, route: str) -> Backlog | None:
     firsts: dict[tuple[str, Position], LaneId] = {}
     steps = 0
-    for run, lane in _waiting(store.connection, route):
+    for run, lane in waiting_on(store.connection, route):
         firsts.setdefault((run, fork_of(lane)), lane)
         steps += 1
     steps += sum(_unadmitted(RunReader(store, run), fork, route) for run, fork in firsts if fork)
@@ -36,7 +36,7 @@ def backlog_of(store: Transitions, route: str) -> Backlog | None:
     return Backlog(route, steps, oldest.run, oldest.label, oldest.since) if oldest else None
 
 
-def _waiting(connection: Connection, route: str) -> Iterator[tuple[str, LaneId]]:
+def waiting_on(connection: Connection, route: str) -> Iterator[tuple[str, LaneId]]:
     for part in ("ready", "backlog"):
         for first in count(step=CHUNK):
             refs = connection.command("ZRANGE", f"{connection.prefix}{part}:{route}", first, first + CHUNK - 1)

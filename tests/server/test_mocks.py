@@ -56,7 +56,7 @@ def test_a_failure_workflow_of_a_test_does_no_work_either(server):
 
 
 def test_no_branch_of_a_wide_fork_is_run(server):
-    items = [{"key": str(n)} for n in range(1500)]  # too many for the server to offer them all itself
+    items = [{"key": str(n)} for n in range(1000)]  # too many for the server to offer them all itself
     record = mocked(server, workflow(fan_out("work")), {}, input={"items": items})
     assert {one["status"] for one in record["tasks"] if one["taskType"] == "work"} == {"SCHEDULED"}
     assert not server.fleet.starts()

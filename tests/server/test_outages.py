@@ -11,9 +11,10 @@ import pytest
 
 import orchestrator
 from orchestrator.engine.client import polling, updates
+from orchestrator.engine.client.stranded import offer_stranded
 from orchestrator.engine.execution.onward import drive_on
 from orchestrator.record import StepStatus, TaskQueue
-from tests.support.conductor import fan_out, simple, work, workflow
+from tests.support.conductor import fan_out, simple, task, work, workflow
 from tests.support.fleet import free_port
 from tests.support.polling import Poller
 from tests.support.server import Server
@@ -107,3 +108,15 @@ def test_a_step_reads_the_environment_of_a_worker_and_not_of_the_server(server):
     poller.start(workflow(simple(poller.name, "first"), second))
     updates.update(engine, poller.take()["taskId"], updates.Update(StepStatus.COMPLETED, {}))  # where it is not set
     assert poller.take()["inputData"] == {"region": "eu-west"}
+
+
+def test_steps_that_were_sent_to_a_queue_whose_workers_have_gone_are_offered_to_pollers(bare_fleet):
+    fleet, engine, queue = bare_fleet.use(), bare_fleet.app.orchestrator, TaskQueue("pack")
+    at_their_step = [fleet.start(workflow(simple("pack"))) for _ in range(3)]
+    for run in at_their_step:
+        drive_on(engine, run.id)
+    fleet.start(workflow(simple("pack")))
+    fleet.start(workflow(task("INLINE", "script", {"expression": "1"})))
+    assert not polling.poll(engine, queue, "w1", 1).tasks
+    offer_stranded(engine)
+    assert engine.offers.size(queue) == 4 and [one.steps for one in engine.workers.backlogs()] == [1]

@@ -45,6 +45,16 @@ def test_all_branches_of_a_wide_fork_are_with_pollers_at_once(poller):
     assert poller.server.fleet.starts() == {"after": 1} and orchestrator.progress(run)[:2] == (151, 151)
 
 
+def test_a_wide_fork_is_offered_whole_while_celery_has_no_free_slot(poller):
+    fleet = poller.server.fleet
+    slots = sum(worker.slots for worker in fleet.app.orchestrator.workers.live())
+    fleet.start(workflow(fan_out("work")), {"items": [{"key": str(n), "hold": "busy"} for n in range(slots + 20)]})
+    until(lambda: len(fleet.starts()) == slots)
+    poller.start(workflow(fan_out(poller.name)), {"items": list(range(1000))})
+    until(lambda: poller.size() == 1000, timeout=60)
+    assert len(fleet.starts()) == slots
+
+
 @pytest.mark.parametrize("width", [5, 105])
 def test_a_forks_limit_counts_its_polled_branches(poller, width):
     poller.start(workflow(fan_out(poller.name, maxParallelism=2)), {"items": list(range(width))})

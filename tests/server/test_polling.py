@@ -179,7 +179,7 @@ def test_a_task_goes_to_its_domain_alone(poller, own, of_child, domain):
     child = sub("child", workflow(simple(poller.name), name="child"))
     child["subWorkflowParam"]["taskToDomain"] = named(of_child)
     assert not poller.poll(domain="blue")
-    run = poller.start(workflow(work("on_celery"), child), taskToDomain=named(own))
+    run = poller.start(workflow(child, work("on_celery")), taskToDomain=named(own))
     queue = f"{domain}:{poller.name}" if domain else poller.name
     until(lambda: poller.server.call("GET", "/tasks/queue/all").json().get(queue))
     assert not any(poller.poll(domain=other) for other in {None, "blue", "green"} - {domain})

@@ -1,14 +1,16 @@
 """What a poller is given, and how a server knows when to ask."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple, NoReturn, cast
 
 import redis
 
 from orchestrator.engine.client import recent_polls
+from orchestrator.engine.client.stranded import offer_stranded
 from orchestrator.engine.client.watcher import RECONNECT_SECONDS
 from orchestrator.engine.execution.driver import dispatch
 from orchestrator.engine.execution.onward import OnwardDriver
@@ -27,7 +29,7 @@ from orchestrator.values import Json, deserialize
 
 logger = logging.getLogger(__name__)
 
-_SERVED_EVERY_SECONDS = 10
+_ROUND_SECONDS = 5
 
 
 class PolledTask(NamedTuple):
@@ -82,24 +84,43 @@ def _task(lane: ActiveLane, output: bytes) -> PolledTask:
     return PolledTask(step, lane.run_plan.name, header.correlation_id)
 
 
-def serve(engine: Engine, on_offer: Callable[[TaskQueue | None], None]) -> NoReturn:
-    """Keep the API marked as in use, and tell of each queue that was empty and is no longer. None means any queue."""
+def serve(engine: Engine, on_offer: Callable[[TaskQueue | None], None]) -> None:
+    """Start a server's background work, after which the API is in use.
+
+    `on_offer` is told of each queue that was empty and is no longer, where None means any queue.
+    """
+
+    def listen() -> None:
+        with closing(engine.connection.client.pubsub()) as listener:
+            listener.subscribe(engine.offers.channel)
+            while True:
+                _listen(listener, on_offer)
+
+    def tend() -> None:
+        engine.offers.mark_served()
+        offer_stranded(engine)
+        time.sleep(_ROUND_SECONDS)
+
+    with suppress(StoreUnavailable):  # it is marked once Redis is there
+        engine.offers.mark_served()
+    for duty in (listen, tend):
+        threading.Thread(target=_repeat, args=(duty,), name=f"orchestrator-{duty.__name__}", daemon=True).start()
+
+
+def _repeat(duty: Callable[[], None]) -> NoReturn:
     while True:
         try:
-            with closing(engine.connection.client.pubsub()) as listener:
-                listener.subscribe(engine.offers.channel)
-                while True:
-                    engine.offers.mark_served()
-                    _listen(listener, on_offer)
-        except (redis.RedisError, StoreUnavailable):
+            duty()
+        except (redis.ConnectionError, redis.TimeoutError, StoreUnavailable):
             time.sleep(RECONNECT_SECONDS)
         except Exception:
-            logger.exception("Listening for tasks failed, and will go on")
-            time.sleep(_SERVED_EVERY_SECONDS)
+            logger.exception("The server's background work failed, and will go on")
+            time.sleep(_ROUND_SECONDS)
 
 
 def _listen(listener: redis.client.PubSub, on_offer: Callable[[TaskQueue | None], None]) -> None:
-    until, has_answered = time.monotonic() + _SERVED_EVERY_SECONDS, False
+    """For one round, in which the subscription must answer a ping."""
+    until, has_answered = time.monotonic() + _ROUND_SECONDS, False
     listener.ping()
     while (left := until - time.monotonic()) > 0:
         if message := listener.get_message(timeout=left):

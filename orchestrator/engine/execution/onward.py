@@ -3,8 +3,9 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 
 from orchestrator.engine.execution.driver import Driver, dispatch
 from orchestrator.engine.interpreter import interrupts
@@ -16,7 +17,12 @@ from orchestrator.store.format import fields, ids
 from orchestrator.store.format.ids import MAIN_LANE, LaneId, Position
 from orchestrator.store.requests import Claimed, ClaimLost, Ready, Result, Send
 
+logger = logging.getLogger(__name__)
+
 First = Callable[[ActiveLane], Iterable[Action]]
+
+_ALWAYS_DRIVEN = 8  # lanes, however slow the machine is
+_overtime = ThreadPoolExecutor(1, "orchestrator-onward")
 
 
 def drive_on(engine: Engine, run: str, target: LaneId | Position = MAIN_LANE) -> None:
@@ -26,9 +32,26 @@ def drive_on(engine: Engine, run: str, target: LaneId | Position = MAIN_LANE) ->
     driver.drive_others()
 
 
+def _drive_later(engine: Engine, run: str, sends: list[Send]) -> bool:
+    """Give some lanes another slice, once the caller has had its answer. Returns False if the process is ending."""
+
+    def drive() -> None:
+        try:
+            OnwardDriver(engine, run).take_up(sends)
+        except Exception as error:
+            logger.warning("Could not go on with run %s, which the sweep will: %s", run, error)
+
+    try:
+        _overtime.submit(drive)
+    except RuntimeError:
+        return False
+    return True
+
+
 class OnwardDriver(Driver):
     """Enters new steps, and for one slice of time takes up the run's other lanes that become ready, so that a polled
-    task is offered with no trip through Celery. They are recorded as sent, so the sweep sends any that it drops."""
+    task is offered with no trip through Celery. After that they go to Celery if it has a free slot, and otherwise get
+    another slice. They are recorded as ready, so the sweep sends any that it drops."""
 
     def __init__(self, engine: Engine, root: str) -> None:
         super().__init__(engine, root)
@@ -50,10 +73,17 @@ class OnwardDriver(Driver):
         self.drive_others()
 
     def drive_others(self) -> None:
-        while self._others and (self._others[0].is_urgent or time.monotonic() < self._ends):
-            self.drive(self._others.popleft().target)
-        if self._others:
-            dispatch(self.engine, self._others)
+        others = self._others
+        for number in count():
+            if not others or not (number < _ALWAYS_DRIVEN or others[0].is_urgent or time.monotonic() < self._ends):
+                break
+            self.drive(others.popleft().target)
+        if others and not (self._is_celery_full() and _drive_later(self.engine, self.reader.root, list(others))):
+            dispatch(self.engine, others)
+
+    def _is_celery_full(self) -> bool:
+        slots = sum(worker.slots for worker in self.engine.router.consumers(self._others[0].route))
+        return sum(map(len, self.engine.workers.claimed_lanes().values())) >= slots
 
     def carry(self, lane: ActiveLane) -> Result:
         lane.scope.leaves_environment = True
