@@ -1,5 +1,6 @@
 """The driver of whoever starts a run or records an update through the API."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
