@@ -43,6 +43,17 @@ class WrongArguments(Refused, TypeError):
     """A TypeError too, as Celery raises for a call that does not fit its task."""
 
 
+class KeyInUse(Refused):
+    """A start had the key of another run."""
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(run_id)
+        self.run_id = run_id
+
+    def __str__(self) -> str:
+        return f"the run {self.run_id!r} has this idempotency key already"
+
+
 class StoreUnavailable(OrchestratorError):
     """Redis is missing, unreachable or full, or holds data from a newer release."""
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias, TypedDict, Unpack
 from uuid import UUID
 
 from orchestrator.engine.client.result import RunResult
+from orchestrator.engine.client.start_options import StartKey
 from orchestrator.plan import Polling, Source
 
 Workflow: TypeAlias = str | Mapping[str, Any] | Source  # a name, or a definition; a canvas is a dict too
@@ -42,6 +43,7 @@ class Options(TypedDict, total=False):
     connection: Any
     add_to_parent: bool
     polling: Polling | None  # for Conductor's API
+    start_key: StartKey | None  # likewise
 
 
 class StartWorkflow(Protocol):

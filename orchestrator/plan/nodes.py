@@ -179,6 +179,7 @@ class Loop(Step):
     items: Callable[[Scope, Json], list[Json]] | None = None  # read once; the loop ends with them
     proceed: Callable[[Scope, Pass], bool]  # asked before every pass, the first too
     collect: Expr[Json] | None = None  # a value to keep from each pass
+    memo: Callable[[Scope, Pass], Json] | None = None  # what `proceed` notes as a pass begins, for a rerun inside it
     output: Callable[[Scope, LoopEnd], Json]
     suffix: str = ""  # added to the names of the steps inside, with {} as the pass from 1, or {index} from 0
 

@@ -55,6 +55,11 @@ class Workflow:
     alert_after: float = 0  # seconds after which an error is logged, and the run goes on
     limit: Expr[RunLimit] | None = None
     skips_keep_data: bool = False  # a step that an operator skips passes on what it got, rather than null
+    is_restartable: bool = True  # once it has completed
+    # A run can go back to any step, since its steps hand each other nothing but what they record. It has no Try, Jump,
+    # Undoable or replacement. `assignments` has, by a step's kind, the variables that one has set with an input.
+    can_rewind: bool = False
+    assignments: dict[str, Callable[[Json], dict[str, Json]]] = field(default_factory=dict)
     masked_keys: frozenset[str] = frozenset()  # the record hides their values, at any depth
     # The workflows that must be registered before it may start, by name and version; None is any.
     requires: set[tuple[str, str | None]] = field(default_factory=set)

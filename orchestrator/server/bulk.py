@@ -46,8 +46,8 @@ def resume(ids: Ids) -> Response:
 
 
 @router.post("/retry")
-def retry(ids: Ids) -> Response:
-    return each(ids, operations.retry)
+def retry(ids: Ids, resume_children: operations.Resumes = False) -> Response:
+    return each(ids, lambda run: operations.retry(run, resume_children))
 
 
 @router.post("/terminate")

@@ -7,6 +7,7 @@ from fastapi import Query, Response
 import orchestrator
 from orchestrator.api import current_engine
 from orchestrator.engine import records
+from orchestrator.engine.client import arguments, child_retries
 from orchestrator.errors import NotFound, Refused
 from orchestrator.record import RunStatus
 from orchestrator.server import answers
@@ -16,6 +17,7 @@ from orchestrator.server.routing import new_router
 router = new_router("/api/workflow")
 
 Archives = Annotated[bool, Query(alias="archiveWorkflow")]
+Resumes = Annotated[bool, Query(alias="resumeSubworkflowTasks")]
 
 REASON = "terminated through the API"
 
@@ -46,9 +48,9 @@ def terminate(run: str, reason: str = REASON) -> Response:
 
 
 @router.post("/{run}/retry")
-def retry(run: str, resume_children: Annotated[bool, Query(alias="resumeSubworkflowTasks")] = False) -> Response:
+def retry(run: str, resume_children: Resumes = False, force: bool = False) -> Response:
     try:
-        orchestrator.retry(run)
+        child_retries.retry(current_engine(), arguments.run_id(run), resume_children=resume_children, force=force)
     except Refused as refusal:
         raise Conflict(refusal) from None
     return answers.empty(204)

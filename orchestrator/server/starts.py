@@ -1,17 +1,19 @@
 """Starting runs."""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Query, Response
 from pydantic import Field
 
 from orchestrator.api import current_engine, start_workflow
 from orchestrator.engine.client import arguments
+from orchestrator.engine.client.start_options import StartKey
 from orchestrator.engine.execution.onward import drive_on
-from orchestrator.errors import Refused, StoreUnavailable
+from orchestrator.errors import KeyInUse, Refused, StoreUnavailable
 from orchestrator.plan import Polling, Source
 from orchestrator.server import answers, definitions
+from orchestrator.server.errors import Conflict
 from orchestrator.server.routing import AnyBody, Model, new_router
 from orchestrator.settings import past_limit, settings
 from orchestrator.start_types import AllKeywords
@@ -28,6 +30,8 @@ class StartRequest(Model):
     priority: Annotated[int, Field(ge=0, le=99)] = 0
     workflow_def: dict[str, Json] | None = None
     task_to_domain: dict[str, str] = Field(default_factory=dict)
+    idempotency_key: str = ""
+    idempotency_strategy: Literal["FAIL", "RETURN_EXISTING", "FAIL_ON_RUNNING"] = "FAIL"
     external_input_payload_storage_path: str = ""
 
 
@@ -38,8 +42,16 @@ def start(request: StartRequest, performed: tuple[str, ...] | None = None) -> st
     workflow, version = _workflow_of(request)
     given = NOTHING if request.input in (None, {}) else request.input  # the SDKs send {} for none; a canvas can tell
     options: AllKeywords = {"version": version, "correlation_id": request.correlation_id or None}
-    polling = Polling(request.task_to_domain, request.priority, performed)
-    run = start_workflow.apply_async((workflow, given), options, priority=request.priority or None, polling=polling)
+    polling, strategy = Polling(request.task_to_domain, request.priority, performed), request.idempotency_strategy
+    key = StartKey(request.idempotency_key, strategy == "FAIL_ON_RUNNING") if request.idempotency_key else None
+    try:
+        run = start_workflow.apply_async(
+            (workflow, given), options, priority=request.priority or None, polling=polling, start_key=key
+        )
+    except KeyInUse as used:
+        if strategy != "RETURN_EXISTING":
+            raise Conflict(used) from None
+        return used.run_id
     with suppress(StoreUnavailable):  # the run is recorded, and the sweep will send it on
         drive_on(current_engine(), run.id)
     return run.id

@@ -6,8 +6,10 @@ from typing import NamedTuple
 from orchestrator.plan.source import digest
 from orchestrator.store.connection import Connection
 from orchestrator.store.format.ids import SEPARATOR
+from orchestrator.values import deserialize, serialize
 
 _PAGE = 500
+_START_KEY = f"{SEPARATOR}key:"
 
 
 class Filters(NamedTuple):
@@ -28,6 +30,17 @@ def correlation_names(correlation_id: str | None) -> list[str]:
 def parent_name(workflow: str) -> str:
     """What a run is listed under once it has a child run of a workflow, or with "" of any."""
     return SEPARATOR * 2 + workflow
+
+
+def start_key_name(workflow: str, key: str) -> str:
+    """What the runs of a workflow that were started with a key are listed under."""
+    return _START_KEY + digest(serialize([workflow, key]))
+
+
+def lasting_names(connection: Connection, run: str) -> list[str]:
+    """Those of a run that neither its definition nor its correlation id gives it."""
+    names = deserialize(connection.command("HGET", f"{connection.prefix}run-names", run) or b"[]")
+    return [name for name in names if name.startswith((_START_KEY, parent_name("")))]
 
 
 def run_ids(connection: Connection, filters: Filters) -> Iterator[str]:

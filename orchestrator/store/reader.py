@@ -9,7 +9,7 @@ from orchestrator.store.format.cursor import Cursor
 from orchestrator.store.format.fields import Field
 from orchestrator.store.format.ids import MAIN_LANE, EntryKey, LaneId, Position, branch, fork_of
 from orchestrator.store.format.records import Entry
-from orchestrator.store.format.states import StoredFork
+from orchestrator.store.format.states import Lane, StoredFork
 from orchestrator.store.pending import PendingCommit
 from orchestrator.store.requests import Claimed
 from orchestrator.store.run_hash import MissingState as MissingState
@@ -33,6 +33,7 @@ class RunReader:
         self._key = f"{self._prefix}run:{root}"
         self._hash = RunHash(store.connection, root)
         self._known: dict[str, bytes] = {}  # read or handed over already, and not about to change
+        self.claimed: Lane | None = None  # as its last claim found it
         self._awaited: StoredFork | None = None
         self._template: tuple[Position, Cursor] | None = None
         self._branch: tuple[str, Json] = ("", None)
@@ -44,7 +45,7 @@ class RunReader:
         if template:
             self.remember(fields.BRANCH_TEMPLATE, fork_of(lane.id), template)
         self.pending = PendingCommit(self.root, lane.id, lane.count)
-        self._awaited = claimed.fork
+        self.claimed, self._awaited = lane, claimed.fork
         return cursor
 
     def remember(self, field: Field[T], id: str, encoded: bytes) -> None:

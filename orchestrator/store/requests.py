@@ -70,6 +70,8 @@ class NewRun(Shared):
     expires: Millis = NEVER
     alerts: list[Alert] = []
     handles_failure: bool = False
+    key: str = ""  # the one of its names that is a start key
+    shares_ended_key: bool = False  # only a live run that has the key keeps it from starting
 
 
 class Commit(Shared):
@@ -87,6 +89,7 @@ class Commit(Shared):
     permits: list[Limiter] = []  # that its open runs need; it is throttled until it has them
     resumes: bool = False  # its run, if that is paused
     stops_short: bool = False  # it has entered no step that a pause would hold back
+    skips: int = 0  # that it knows of
     # What it has done.
     steps: int = 0
     writes: int = 0
@@ -116,6 +119,7 @@ class Claimed(Struct, tag="claimed"):
     steps: int = 0  # of the whole run
     fork: StoredFork | None = None  # that the lane awaits
     payloads: list[bytes] = []  # its cursor, what it asked to fetch and its fork's template, each of which may be empty
+    skips: int = 0
 
 
 class StillRunning(Struct, tag="running"):
@@ -160,5 +164,5 @@ class Reply(Struct, Generic[T]):
     sends: list[Send] = []
     has_more: bool = False  # the work was bounded, and some is left
     has_ended: bool = False  # this call has ended the run
-    is_paused: bool = False  # the commit was refused for that, and the caller has its lane as it was
+    is_paused: bool = False  # the commit was refused for that or for a skip, and the caller has its lane as it was
     payloads: list[bytes] = []  # unless the result is one lane, which has them

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 import redis
 
-from orchestrator.errors import Refused
+from orchestrator.errors import KeyInUse, Refused
 from orchestrator.store import migration
 from orchestrator.store.connection import Connection
 from orchestrator.store.format import fields
@@ -81,7 +81,9 @@ class Transitions:
 
     def create(self, new: NewRun, writes: Writes) -> Reply[str]:
         """Record a run. If its id is taken, the result is the fingerprint of the run that has it."""
-        reply = self.call("create", new, flatten(writes), str)
+        reply = self.call("create", new, flatten(writes), str | list[str])
+        if isinstance(reply.result, list):
+            raise KeyInUse(reply.result[0])
         if reply.result == "" and (packed := RunHash(self.connection, new.run).get("fingerprint")):
             reply.result = packed.decode()
         if reply.result == "":
@@ -116,10 +118,9 @@ class Transitions:
     def abandon(self, claim: ClaimId, *, has_died: bool = False) -> Reply[None]:
         return self.call("abandon", {"claim": str(claim), "has_died": has_died})
 
-    def abandon_with_outcome(self, claim: ClaimId, run: str, key: EntryKey, late: Late) -> Reply[None]:
-        return self.call(
-            "abandon", {"claim": str(claim), "run": run}, [fields.LATE.name(key), fields.LATE.encode(late)]
-        )
+    def abandon_with_outcome(self, claim: ClaimId, had: Lane, key: EntryKey, late: Late) -> Reply[None]:
+        request = {"claim": str(claim), "run": had.run, "lane": had.id, "turn": had.turn}
+        return self.call("abandon", request, [fields.LATE.name(key), fields.LATE.encode(late)])
 
     def abort(self, lane: Lane, turn: int, ending: RunEnding, header: Header, result: bytes | str) -> Reply[bool]:
         request = {"run": lane.run, "lane": lane.id, "turn": turn, "ending": ending}
@@ -147,6 +148,11 @@ class Transitions:
             self.connection.command("HDEL", f"{self.connection.prefix}run:{run}", *names)
         return reply
 
+    def skip(self, run: str, number: int, writes: Writes, absent: Sequence[str]) -> bool:
+        """Add a run's next skip, unless another has come first or one of some fields is there."""
+        request = {"run": run, "number": number, "writes": len(writes), "id": token_hex(8)}
+        return bool(self.call("skip", request, [*flatten(writes), *absent], bool).result)
+
     def switch(self, run: str, status: Literal["PAUSED", "RUNNING"]) -> Reply[bool]:
         """Pause a run, or resume it."""
         return self.call("pause", {"run": run, "status": status, "id": token_hex(8)}, (), bool)
@@ -158,9 +164,9 @@ class Transitions:
     def requeue(self, limiter: str, before: Millis) -> Reply[None]:
         return self.call("requeue", {"limiter": limiter, "before": before})
 
-    def reserve(self, run: str, owner: str, ids: Sequence[str]) -> list[str]:
+    def reserve(self, had: Lane, owner: str, ids: Sequence[str]) -> list[str]:
         """Take some names for an owner, and return those that another took first."""
-        request, field = {"run": run, "owner": owner}, fields.RESERVED
+        request, field = {"run": had.run, "lane": had.id, "turn": had.turn, "owner": owner}, fields.RESERVED
         replies = (self.call("reserve", request, chunk, list[str]) for chunk in chunks(map(field.name, ids)))
         return [name.removeprefix(field.prefix) for reply in replies for name in reply.result or ()]
 

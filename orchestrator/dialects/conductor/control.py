@@ -66,10 +66,17 @@ def exclusive_join(builder: TaskBuilder) -> Compute:
     return Compute(**builder.identity(), output=output)
 
 
+def assignments(given: Json) -> dict[str, Json]:
+    """Those of a SET_VARIABLE with this input."""
+    return {
+        str(name): NOTHING if value is None and type(name) is MissingKey else value for name, value in given.items()
+    }
+
+
 def set_variable(builder: TaskBuilder) -> Compute:
     def output(scope: Scope, given: Json) -> Json:
-        for name, value in given.items():
-            scope.assign(str(name), NOTHING if value is None and type(name) is MissingKey else value)
+        for name, value in assignments(given).items():
+            scope.assign(name, value)
         return {}
 
     return Compute(**builder.identity(), input=builder.input(), output=output)

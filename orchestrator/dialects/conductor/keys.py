@@ -17,7 +17,7 @@ INERT: dict[str, tuple[str, ...]] = {
     "workflow": (
         *_ABOUT,
         *_AUDIT,
-        *("restartable", "workflowStatusListenerEnabled", "workflowStatusListenerSink", "cacheConfig"),
+        *("workflowStatusListenerEnabled", "workflowStatusListenerSink", "cacheConfig"),
     ),
     "task": (
         *_ABOUT,

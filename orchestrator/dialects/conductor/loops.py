@@ -58,22 +58,21 @@ def do_while(builder: TaskBuilder) -> Loop:
         found = items(scope) if items else None
         return found if isinstance(found, list) else [] if found is None else [found]
 
-    def proceed(scope: Scope, next_pass: Pass) -> bool:
+    def counted(scope: Scope, next_pass: Pass, found: list[Json]) -> Json:
         index = next_pass.number
         memo = {"iteration": index + 1, "suffix": scope.suffix}
-        if is_fixed:
-            memo |= {"loopIndex": index, "loopItem": next_pass.item}
-        elif items:
-            found = read_items(scope)
-            if index >= len(found):
-                return False
-            memo |= {"loopIndex": index, "loopItem": found[index]}
-        if index and not holds(scope):
-            return False
+        if is_fixed or index < len(found):
+            memo |= {"loopIndex": index, "loopItem": next_pass.item if is_fixed else found[index]}
         if builder.selection or "keepLastN" in written or "captureOutput" in written:
             given = inputs(scope)
             memo |= {"keep": given.get("keepLastN"), "bare": given.get("captureOutput") in (False, "false")}
-        scope.note(memo)
+        return memo
+
+    def proceed(scope: Scope, next_pass: Pass) -> bool:
+        index, found = next_pass.number, [] if is_fixed else read_items(scope)
+        if (items and not is_fixed and index >= len(found)) or (index and not holds(scope)):
+            return False
+        scope.note(counted(scope, next_pass, found))
         return True
 
     def output(scope: Scope, end: LoopEnd) -> Json:
@@ -99,6 +98,7 @@ def do_while(builder: TaskBuilder) -> Loop:
         body=body,
         items=read_items if is_fixed else None,
         proceed=proceed,
+        memo=lambda scope, one: counted(scope, one, [] if is_fixed else read_items(scope)),
         output=output,
         view=view,
         suffix=_SUFFIX,

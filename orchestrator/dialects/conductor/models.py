@@ -116,6 +116,7 @@ class Definition(Model):
     timeout_policy: Literal["TIME_OUT_WF", "ALERT_ONLY"] = "ALERT_ONLY"
     rate_limit_config: Json = None
     masked_fields: Json = None
+    restartable: Json = True
     enforce_schema: Json = True
     input_schema: Json = None
     output_schema: Json = None

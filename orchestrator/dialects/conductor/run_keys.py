@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from orchestrator.dialects import about
-from orchestrator.dialects.conductor import contracts, inputs, keys, subworkflows
+from orchestrator.dialects.conductor import contracts, control, inputs, keys, subworkflows
 from orchestrator.dialects.conductor.context import Context
 from orchestrator.dialects.conductor.models import Definition, RateLimit
 from orchestrator.dialects.dialect import within
@@ -39,6 +39,9 @@ def read(context: Context, definition: Definition, location: str) -> dict[str, A
         "on_failure": on_failure,
         "timeout" if definition.timeout_policy == "TIME_OUT_WF" else "alert_after": definition.timeout_seconds,
         "limit": limit,
+        "is_restartable": definition.restartable not in (False, "false"),
+        "can_rewind": True,
+        "assignments": {"SET_VARIABLE": control.assignments},
         "masked_keys": frozenset(_names(definition.masked_fields)),
     }
 

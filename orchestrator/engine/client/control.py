@@ -1,7 +1,8 @@
 """What operators do to runs from outside: cancel, retry, pause, resume, delete, and Celery's revoke."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from types import MappingProxyType
 from typing import Literal
 
@@ -14,18 +15,24 @@ from orchestrator.errors import NotFound, Refused
 from orchestrator.record import RunStatus
 from orchestrator.store import migration
 from orchestrator.store.format import fields, ids
-from orchestrator.store.format.ids import MAIN_LANE
+from orchestrator.store.format.ids import MAIN_LANE, EntryKey
 from orchestrator.store.format.records import Repair
 from orchestrator.store.format.states import Event
 from orchestrator.store.reader import MissingState, RunReader
 from orchestrator.store.transitions import Repairs
 from orchestrator.values import Json
 
+_FindRepairs = Callable[[], Mapping[EntryKey, Repair]]
+
 _NONE: Mapping[str, Json] = MappingProxyType({})
 _REVOKED = "revoked through Celery"
 
 
-class AlreadyHandled(Refused):
+class WrongState(Refused):
+    """The request is sound, and does not fit its run as that stands."""
+
+
+class AlreadyHandled(WrongState):
     """A retry that needs `force`."""
 
 
@@ -55,51 +62,56 @@ def retry(
 ) -> None:
     """Put a run that did not complete under way again; interpreter/manual_retry.py takes it from there."""
     asked, run = repairs.asked_for(skip, outputs, inputs), open_run(engine, run_id)
-    root = run.reader.root
     if run.position:
-        raise Refused(f"{run_id} is a child run; retry {root}, which goes on inside its children")
+        raise Refused(f"{run_id} is a child run; retry {run.reader.root}, which goes on inside its children")
+    retry_with(run, partial(repairs.resolve, run, asked, force) if asked else None, force, is_dry_run=is_dry_run)
+
+
+def retry_with(run: StoredRun, find_repairs: _FindRepairs | None, force: bool, *, is_dry_run: bool = False) -> None:
+    """Retry a root run."""
+    engine, run_id, root = run.engine, run.id, run.reader.root
     if not run.lane or run.lane.state != "failed":
         hint = "; resume it" if run.header.status is RunStatus.PAUSED else ""
-        raise Refused(f"run {run_id} is {run.header.status}; only one that has ended otherwise can be retried{hint}")
+        raise WrongState(f"run {run_id} is {run.header.status}; only one that has ended otherwise can be retried{hint}")
     migration.mark_handled_failure(engine.connection, root)
     cursor = run.reader.get(fields.CURSOR, MAIN_LANE)
     route = with_priority(engine.router.route(), cursor.pc.run.priority if cursor else None)
-    resolved = _resolved(run, run.lane.turn, asked, force) if asked else None
+    resolved = _resolved(run, run.lane.turn, find_repairs) if find_repairs else None
     if is_dry_run:
-        return _refuse_if_handled(run_id, None if force else run.reader.get(fields.HANDLED))
+        return refuse_if_handled(run_id, None if force else run.reader.get(fields.HANDLED))
     reply = engine.store.retry(root, route, run.header.name, force, resolved)
-    _refuse_if_handled(run_id, reply.result)
+    refuse_if_handled(run_id, reply.result)
     if not reply.result:
-        raise _overtaken(run_id)
+        raise overtaken(run_id)
     return dispatch(engine, reply.sends)
 
 
-def _refuse_if_handled(run_id: str, handler: object) -> None:
+def refuse_if_handled(run_id: str, handler: object, verb: str = "retry") -> None:
     if handler == fields.BY_UNDO:
         raise AlreadyHandled(
-            f"run {run_id} has undone steps, which a retry would not repeat; start it anew, or force the retry"
+            f"run {run_id} has undone steps, which a {verb} would not repeat; start it anew, or force the {verb}"
         )
     if isinstance(handler, str):
         raise AlreadyHandled(
             f"the failure workflow {handler!r} has started for run {run_id}, and may have undone "
-            "steps that a retry would not repeat; to retry all the same, force it, and if the run then fails again, "
+            f"steps that a {verb} would not repeat; to {verb} all the same, force it, and if the run then fails again, "
             "that workflow starts again"
         )
 
 
-def _resolved(run: StoredRun, turn: int, asked: Mapping[str, Repair], force: bool) -> Repairs:
+def _resolved(run: StoredRun, turn: int, find_repairs: _FindRepairs) -> Repairs:
     run.engine.store.finish_cancelling(run.id)  # so that every step that is named is where a retry finds it
     try:
-        return Repairs(turn, repairs.resolve(run, asked, force))
+        return Repairs(turn, find_repairs())
     except (NotFound, Refused, MissingState):
         main = run.reader.get(fields.LANE, MAIN_LANE)
         if main is None or main.turn != turn:
-            raise _overtaken(run.id) from None
+            raise overtaken(run.id) from None
         raise
 
 
-def _overtaken(run_id: str) -> Refused:
-    return Refused(f"run {run_id} has just been retried or deleted by somebody else")
+def overtaken(run_id: str) -> WrongState:
+    return WrongState(f"run {run_id} has just been retried, restarted or deleted by somebody else")
 
 
 def pause(engine: Engine, run_id: str) -> bool:

@@ -40,6 +40,17 @@ def check_kind(run: StoredRun, name: str, stop: Stop, remedy: Remedy | None) -> 
 def correction(run: StoredRun, name: str, stop: Stop, shown: Json, given: Json) -> Repair:
     """The input that it has had already is no correction, so that to repeat a repair cannot pay under a second key."""
     real = input_of(run, stop.row)
+    value = unmasked(name, real, shown, given)
+    if value == real and len(serialize(value)) == len(serialize(real)):
+        return Repair()
+    if isinstance(real, dict) and real and not isinstance(value, dict):
+        raise Refused(f"the input of {name!r} should be an object, as the one that it failed with is")
+    _check_fit(run, name, stop, value)
+    return Repair(Remedy.CORRECTED, value)
+
+
+def unmasked(name: str, real: Json, shown: Json, given: Json) -> Json:
+    """An input that an operator has edited, with its types and with what was hidden where that was left as shown."""
     is_all_hidden = isinstance(shown, dict) and [*shown] == ["_masked"]
     if is_all_hidden and not (isinstance(given, dict) and given.keys() == shown.keys()):
         raise Refused(
@@ -48,12 +59,7 @@ def correction(run: StoredRun, name: str, stop: Stop, shown: Json, given: Json) 
     value = edited(real, shown, given)
     if _masks_in(value) > _masks_in(real) and _masks_in(shown):
         raise Refused(f"the input of {name!r} has {MASK} in a part that has changed; give that part in full")
-    if value == real and len(serialize(value)) == len(serialize(real)):
-        return Repair()
-    if isinstance(real, dict) and real and not isinstance(value, dict):
-        raise Refused(f"the input of {name!r} should be an object, as the one that it failed with is")
-    _check_fit(run, name, stop, value)
-    return Repair(Remedy.CORRECTED, value)
+    return value
 
 
 def _masks_in(value: Json) -> int:

@@ -13,6 +13,7 @@ from orchestrator.engine.state import new_run
 from orchestrator.errors import Refused, WrongArguments
 from orchestrator.plan import Fault, Launch, Source
 from orchestrator.plan.source import decode_source
+from orchestrator.store import listing
 from orchestrator.store.format import fields
 from orchestrator.store.format.ids import NEVER, ROOT, after
 from orchestrator.store.reader import RunReader
@@ -74,6 +75,9 @@ class Start:
             raise Refused(str(error)) from None
         if options.expires_in is not None:
             new.expires = after(now, options.expires_in)
+        if key := options.key:
+            new.key, new.shares_ended_key = listing.start_key_name(self.plan.name, key.text), key.while_live
+            new.names.append(new.key)
         reply = engine.store.create(new, writes)
         existing = reply.result
         if existing and existing != new.fingerprint:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from celery.utils.time import maybe_make_aware
 
@@ -34,6 +34,7 @@ _OF_THE_RUN = (
     "stamped_headers",
     "ignore_result",
     "polling",
+    "start_key",
     *ROUTING_OPTIONS,
 )
 # These concern the first message alone, and Celery applies them to it.
@@ -45,8 +46,16 @@ _OF_THE_MESSAGE = (
 )
 
 
+class StartKey(NamedTuple):
+    """Keeps a workflow from being started while another of its runs has the key, or with `while_live` is under way."""
+
+    text: str
+    while_live: bool = False
+
+
 @dataclass
 class StartOptions:
+    key: StartKey | None = None
     delay: float = 0  # seconds
     expires_in: float | None = None
     priority: int | None = None
@@ -81,6 +90,10 @@ def read(options: Mapping[str, Any]) -> StartOptions:
     passed = (*_OF_THE_MESSAGE, "headers", "stamped_headers")
     start = StartOptions(routing=routing, for_message={name: given[name] for name in passed if name in given})
     start.for_message |= {name: options[name] for name in stamps}
+    if "start_key" in given:
+        if not isinstance(key := given["start_key"], StartKey):
+            raise Refused("start_key is for Conductor's API; give the run a task_id, which serves the same end")
+        start.key = key._replace(text=arguments.text(key.text, "the idempotency key"))
     if "priority" in given:
         start.priority = arguments.whole_number(given["priority"], "priority", _HIGHEST_PRIORITY)
     if not isinstance(polling := given.get("polling"), Polling | None):

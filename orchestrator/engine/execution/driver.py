@@ -119,7 +119,7 @@ class Driver:
         """Record all that the lane has done, and send what follows from that."""
         pending, cursor = lane.pending, lane.cursor
         request, move = pending.request, coming.move if isinstance(coming, (RunCall, Forked)) else coming
-        request.turn, request.claim, request.move = self._turn, self.claim, move
+        request.turn, request.claim, request.move, request.skips = self._turn, self.claim, move, lane.skips
         if not isinstance(move, Ended):
             pending.put(fields.CURSOR, lane.id, cursor)
             request.deaths, request.permits = lane.deaths, cursor.limiters()

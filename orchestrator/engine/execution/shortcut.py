@@ -38,7 +38,7 @@ def begin(lane: ActiveLane, queue: str) -> tuple[RunCall, Runner] | None:
     """The step of a branch that a commit has just handed over, if it can run in place with nothing recorded."""
     pc, scope, router = lane.cursor.pc, lane.scope, lane.engine.router
     node = _only_task(lane.plan.nodes[pc.node])[0]
-    if not node or pc.watched or pc.run.is_test or lane.run_steps >= settings().max_steps:
+    if not node or pc.watched or pc.run.is_test or lane.skips or lane.run_steps >= settings().max_steps:
         return None
     pc.node = node.id
     try:

@@ -47,11 +47,12 @@ class WorkerDriver(Driver):
             time.sleep(_PAUSE_SECONDS)
             result = self.drive(target)
         store = self.engine.store
-        if isinstance(result, ClaimLost) and self._unrecorded:  # kept, so that a retry need not repeat the task
+        if isinstance(result, ClaimLost) and self._unrecorded and (had := self.reader.claimed):
+            # Kept, so that a retry need not repeat the task.
             call, outcome = self._unrecorded
             key, late = call.frame.key, attempt.as_late(outcome, self.engine.connection.now())
             self._note("revoked", call)
-            dispatch(self.engine, store.abandon_with_outcome(self._claim_id, self.reader.root, key, late).sends)
+            dispatch(self.engine, store.abandon_with_outcome(self._claim_id, had, key, late).sends)
         elif isinstance(result, ClaimLost) or isinstance(first, Crowded):
             dispatch(self.engine, store.abandon(self._claim_id).sends)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from orchestrator import plan
-from orchestrator.engine.interpreter import endings, failures
+from orchestrator.engine.interpreter import endings, failures, skips
 from orchestrator.engine.interpreter.lane import ActiveLane, Next
 from orchestrator.engine.interpreter.nodes import (
     blocks,
@@ -83,7 +83,7 @@ def advance(lane: ActiveLane, first: Iterable[Action] = (), *, may_enter: bool =
             elif pc.phase is Phase.RESUME:
                 coming = _resume(lane, node)
             elif may_enter and lane.pending.size < _WRITES_PER_COMMIT and time.monotonic() < until:
-                coming = _ENTER[type(node)](lane, node)
+                coming = None if lane.skips and skips.pass_over(lane, node) else _ENTER[type(node)](lane, node)
             else:
                 coming = lane.move(Ready)
         except (StoreUnavailable, PlanChanged, MissingState):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from orchestrator.engine.interpreter import failures, manual_retry, run_limits, updates
+from orchestrator.engine.interpreter import failures, manual_retry, run_limits, skips, updates
 from orchestrator.engine.interpreter.advance import Action
 from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.engine.interpreter.nodes import calls, offers
@@ -29,10 +29,10 @@ from orchestrator.store.requests import Ended, Ready
 def unrecorded_first_step(lane: ActiveLane) -> Call | None:
     """A lane's first step, if it may run on the claim alone, because its entry can be made again from the plan.
     That halves the round trips of a wide fork."""
-    if lane.pending.entry_count or lane.cursor.pc.phase is not Phase.ENTER:
+    if lane.pending.entry_count or lane.cursor.pc.phase is not Phase.ENTER or lane.cursor.manual_retries:
         return None
     node = first_node(lane.plan.nodes[lane.cursor.pc.node])
-    is_held = lane.id == MAIN_LANE and run_limits.unasked(lane)
+    is_held = (lane.id == MAIN_LANE and run_limits.unasked(lane)) or (lane.skips and skips.due(lane, node))
     return node if isinstance(node, Call) and node.input_is_static and not is_held else None
 
 

@@ -66,6 +66,7 @@ class ActiveLane:
         self.claimed = claimed.lane  # as the claim found it
         self.id, self.deaths = claimed.lane.id, claimed.lane.deaths
         self.run_steps = claimed.steps  # as of the last answer from the store
+        self.skips = claimed.skips  # how many steps an operator has skipped ahead
         self.engine, self.reader, self.now = engine, reader, engine.connection.now
         stored = reader.take(claimed)
         self.pending = reader.pending

@@ -80,7 +80,7 @@ def _reopen(lane: ActiveLane, point: Cursor) -> None:
     if due and due.repair.remedy is Remedy.CORRECTED:
         pc = lane.cursor.pc
         pc.attempt = replace(pc.attempt, correction=due.id, corrections=pc.attempt.corrections + 1)
-    elif due:
+    elif due and due.repair.remedy:
         repairs.conclude(lane, due.frame, due.repair)
 
 

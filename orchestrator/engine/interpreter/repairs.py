@@ -11,6 +11,7 @@ from orchestrator.record import Remedy
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import Cursor, Frame, RunFrame, StepFrame
 from orchestrator.store.format.records import Repair
+from orchestrator.values import Json, serialize
 
 
 class Due(NamedTuple):
@@ -27,7 +28,7 @@ def due(lane: ActiveLane, frames: Sequence[Frame]) -> Due | None:
             wanted = [ids.repair_id(retry, frame.key) for retry in retries]
             stored = zip(wanted, lane.reader.get_many(fields.REPAIR, wanted), strict=True)
             newest = next((Due(frame, id, repair) for id, repair in stored if repair), None)
-            if newest and newest.repair.remedy:
+            if newest and (newest.repair.remedy or newest.repair.starts_anew):
                 return newest
     return None
 
@@ -64,11 +65,16 @@ def conclude(lane: ActiveLane, failed: StepFrame, repair: Repair) -> None:
     if given := lane.reader.encoded(fields.INPUT, failed.key):
         lane.pending.put_encoded(fields.INPUT, frame.key, given)
     if repair.remedy is Remedy.SKIPPED:
-        if node.after and not lane.run_plan.skips_keep_data:
-            with suppress(Fault):
-                node.after(lane.scope, None)
-        lane.go_past(node, lane.close(StepStatus.SKIPPED))
+        skip(lane, node)
     elif isinstance(node, Child):
         lane.complete(node, node.output(ChildEnd(ids.public_id(lane.reader.root, failed.position), repair.value)))
     else:
         lane.complete(node, node.output(repair.value) if isinstance(node, Call) and node.output else repair.value)
+
+
+def skip(lane: ActiveLane, node: Step, output: Json = None) -> None:
+    """Close the open step as skipped, and go past it."""
+    if node.after and (output is not None or not lane.run_plan.skips_keep_data):
+        with suppress(Fault):
+            node.after(lane.scope, output)
+    lane.go_past(node, lane.close(StepStatus.SKIPPED, None if output is None else serialize(output)))

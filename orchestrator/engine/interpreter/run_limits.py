@@ -1,6 +1,7 @@
 """Limits on how many runs of a workflow are under way at once. A lane goes on only while it has their permits."""
 
 from orchestrator.engine.interpreter.lane import ActiveLane
+from orchestrator.plan import Scope, Workflow
 from orchestrator.store.format.cursor import RunFrame
 from orchestrator.store.format.states import Limiter
 from orchestrator.store.requests import Ready
@@ -16,11 +17,15 @@ def unasked(lane: ActiveLane) -> RunFrame | None:
 
 def join_line(lane: ActiveLane, frame: RunFrame) -> Ready | None:
     """If the run has a limit, stop here. The commit takes a permit, or throttles the lane until there is one."""
-    if not lane.plan.limit:
+    frame.limiter = limiter_of(lane.plan, lane.scope)
+    return lane.move(Ready) if frame.limiter else None
+
+
+def limiter_of(plan: Workflow, scope: Scope) -> Limiter | None:
+    if not plan.limit:
         return None
-    key, concurrency = lane.plan.limit(lane.scope)
-    frame.limiter = Limiter(name=f"{lane.plan.name} runs: {key}", concurrency=concurrency, on_runs=True)
-    return lane.move(Ready)
+    key, concurrency = plan.limit(scope)
+    return Limiter(name=f"{plan.name} runs: {key}", concurrency=concurrency, on_runs=True)
 
 
 def lacks_permit(lane: ActiveLane) -> bool:

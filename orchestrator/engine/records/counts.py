@@ -51,7 +51,7 @@ def counted_from_record(run: StoredRun) -> Counts:
     rows, counts = Rows(run, None).of_run(), Counter[str]()
     last_attempts = {ids.place_of(row.entry.position): row.entry for row in rows}
     for entry in last_attempts.values():
-        if _does_work(run, entry):
+        if does_work(run, entry):
             counts["total"] += 1
             counts[count_of(entry.status)] += not entry.status.is_open
     for fork in (row.fork for row in rows if row.fork):
@@ -62,7 +62,7 @@ def counted_from_record(run: StoredRun) -> Counts:
     )
 
 
-def _does_work(run: StoredRun, entry: Entry) -> bool:
+def does_work(run: StoredRun, entry: Entry) -> bool:
     with suppress(*NO_PLAN):
         node = run.definitions.plan(run.header.plan).nodes[ids.node_of(entry.position)]
         if isinstance(node, Step) and node.name and entry.name.startswith(node.name):

@@ -75,7 +75,10 @@ class History:
 
     def record(self, widest: int | None = None, *, values: bool = True) -> RunRecord:
         """The run with its steps in the order that they were scheduled. A fork wider than `widest` is folded."""
-        run, rows = self._run, Rows(self._run, widest).of_run()
+        run, found = self._run, Rows(self._run, widest)
+        ahead = {row.entry.name: row for row in found.skipped_ahead()}  # first, or one could be reached and missed
+        rows = [row for row in found.of_run() if not (row.unrecorded and row.entry.name in ahead)]
+        rows += (ahead[name] for name in sorted(ahead.keys() - {row.entry.name for row in rows})) if ahead else ()
         steps = steps_of(run, rows)
         if values:
             add_values(run, rows, steps)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from orchestrator.engine.records.definitions import NO_PLAN
 from orchestrator.engine.records.stored import StoredRun
-from orchestrator.engine.state import branches, entries
+from orchestrator.engine.state import branches, entries, skipped
 from orchestrator.engine.state.scope import RunScope
 from orchestrator.errors import NotFound
 from orchestrator.plan import BRANCH_NAME, Call, Fork, Step, StepStatus
@@ -44,6 +44,11 @@ class Rows:
         header = self.run.header
         span = (header.first_entry, None if self.run.is_live else header.end_entry)
         return self._of_lanes([header.lane], [self.run.lane], header.ended, queued, span)
+
+    def skipped_ahead(self) -> list[Row]:
+        """The steps that an operator has skipped, and that the run has yet to reach."""
+        skips = skipped.ahead(self.reader, self.run.position, self.reader.get(fields.SKIPS) or 0)
+        return [Row(key, entry, self.run.header.ended or self.run.engine.connection.now()) for key, entry in skips]
 
     def of_lane(self, lane: LaneId, span: Span = (0, None)) -> list[Row]:
         """Those of one lane, whose first step counts as queued from when the lane could start."""
@@ -134,6 +139,8 @@ class Rows:
             return []
         run, is_main = self.run, id == MAIN_LANE
         cursor = run.scope.cursor if is_main else branches.first_cursor(self.reader, id, run.definitions.plan)
+        if lane and (is_main or lane.events) and (own := self.reader.get(fields.CURSOR, id)):  # as after a rerun
+            cursor = replace(cursor, pc=replace(cursor.pc, prefix=own.pc.prefix))
         scope, pc = RunScope(run.engine, self.reader, id, cursor), cursor.pc
         plan = run.definitions.plan(pc.plan)
         step = first_named(plan.body if is_main else plan.nodes[pc.node])

@@ -13,6 +13,7 @@ from orchestrator.plan import RunStatus
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import Cursor, ProgramCounter, RunRef
 from orchestrator.store.format.ids import MAIN_LANE, NEVER, ROOT, Position
+from orchestrator.store.format.states import Lane
 from orchestrator.store.reader import MissingState, RunReader
 from orchestrator.values import Json
 
@@ -35,7 +36,7 @@ class StoredRun:
             raise no_such_run(engine, self.id)
         self.header = header = reader.decode(fields.HEADER, stored_header)
         self.lane = lane = reader.get(fields.LANE, header.lane)
-        if position and header.status is RunStatus.RUNNING and lane and lane.is_over:
+        if position and header.status is RunStatus.RUNNING and lane and lane.is_over and _has_ended(lane, status):
             header.status, header.ended, header.reason = RunStatus.TERMINATED, lane.ended, "its parent stopped it"
         elif not (position or is_read_by_itself) and lane and not lane.is_over:  # a retry may be on its way
             header.status, header.ended, header.reason, header.failure_kind = RunStatus.RUNNING, NEVER, "", ""
@@ -72,6 +73,11 @@ class StoredRun:
         with suppress(*NO_PLAN):
             return self.scope.variables()
         return self.scope.assigned()
+
+
+def _has_ended(lane: Lane, status: bytes | None) -> bool:
+    """A lane that a rerun has taken back has no end, while it waits to be taken up."""
+    return bool(lane.ended) or not (status and fields.STATUS.decode(status).is_live)
 
 
 def no_such_run(engine: Engine, run_id: str) -> NotFound:

@@ -76,6 +76,11 @@ def run_frame(plan: Workflow, position: Position, start: Millis, caller: Program
     return frame
 
 
+def names_of(plan: Workflow, correlation_id: str | None) -> list[str]:
+    """What a root run is listed under."""
+    return [plan.name, *plan.aliases, *listing.correlation_names(correlation_id)]
+
+
 def prepare(
     engine: Engine, run_id: str, launch: Launch, origin: Origin, route: str | None = None, wake: Millis = NEVER
 ) -> tuple[NewRun, dict[str, bytes]]:
@@ -94,12 +99,12 @@ def prepare(
         encoded = serialize(launch.arguments)
         pc.arguments, given = digest(encoded), [*given, launch.arguments]
         writes[fields.KEPT.name(pc.arguments)] = encoded
-    writes |= fields.CURSOR.write(MAIN_LANE, Cursor(pc, [frame]))
+    writes |= fields.CURSOR.write(MAIN_LANE, Cursor(pc, [frame])) | fields.FIRST.write(ROOT, pc)
     if origin.headers:
         writes |= fields.HEADERS.write("", origin.headers)
     new = NewRun(
         run=run_id,
-        names=[plan.name, *plan.aliases, *listing.correlation_names(launch.correlation_id)],
+        names=names_of(plan, launch.correlation_id),
         fingerprint=digest(_in_order(given)),
         result_key=engine.backend.get_key_for_task(run_id).decode(),
         route=with_priority(route or engine.router.route(), origin.priority),

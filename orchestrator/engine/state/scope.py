@@ -226,7 +226,13 @@ class RunScope:
         return self.reader.settled(fields.KEPT, key, 0)
 
     def reserve(self, names: Sequence[str]) -> list[str]:
-        taken = self.engine.store.reserve(self.reader.root, self.step_id, list(map(self.in_run, names)))
+        """Outside a claim it only looks."""
+        wanted, owner = list(map(self.in_run, names)), self.step_id
+        if self.reader.claimed:
+            taken = self.engine.store.reserve(self.reader.claimed, owner, wanted)
+        else:
+            owners = zip(wanted, self.reader.get_many(fields.RESERVED, wanted), strict=True)
+            taken = [id for id, other in owners if other not in (None, owner)]
         return [id.removeprefix(self.in_run("")) for id in taken]
 
     def environment(self) -> Mapping[str, str]:

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from orchestrator.plan import Failure, RunStatus, Source
 from orchestrator.plan.source import decode_source
 from orchestrator.record import LogLine
-from orchestrator.store.format.cursor import Cursor
+from orchestrator.store.format.cursor import Cursor, ProgramCounter
 from orchestrator.store.format.ids import EntryKey, Position
 from orchestrator.store.format.records import Entry, Header, Late, Repair, Undo, Update
 from orchestrator.store.format.states import Counts, Lane, StoredFork
@@ -49,10 +49,13 @@ def _read_variable(stored: bytes) -> Json:
     return NOTHING if stored == _STORED_NOTHING else deserialize(stored)
 
 
-# Lua alone knows these: born, format, fingerprint, result, steps, cuts (forks that are being cancelled), request (the
+# Lua alone knows these: born, format, fingerprint, result, cuts (forks that are being cancelled), request (the
 # last retry's), switched (the last pause's or resume's), and q:<a signal's field> (the request that left it).
 STATUS = Field("status", lambda stored: RunStatus(stored.decode()))
 UPDATED = Field("updated", int)  # when any of its lanes last moved
+STEPS = Field("steps", int)  # that all its lanes have taken
+RESETS = Field("resets", int)  # its restarts and reruns
+SKIPS = Field("skips", int)  # the steps that were skipped before they were reached; see `ids.skip_keys`
 REPAIRING_RETRIES: Field[list[str]] = Field("repairs", lambda stored: stored.decode().split())  # newest first
 HEADERS = _value("headers")  # of the root run's start, which every task gets
 HANDLED = Field("handled", bytes.decode, str.encode)  # the failure workflow that has started, or BY_UNDO
@@ -69,6 +72,7 @@ KEPT = _value("kept:")
 # By run.
 HEADER = Field("w:", deserializer(Header))
 COUNTS = Field("p:", deserializer(Counts))  # a run of format 1 has none
+FIRST = Field("first:", deserializer(ProgramCounter))  # of the root run, and of a child with later definitions
 RUN_INPUT = _value("in:")
 RUN_OUTPUT = _value("out:")
 VARIABLE_NAMES: Field[list[str]] = Field("vs:", lambda stored: list(map(loads, stored.splitlines())))
@@ -96,6 +100,7 @@ CURSOR = Field("c:", deserializer(Cursor))
 ITEM = _value("b:")  # a branch's plan or "<plan>:<node>", name and item; also by "<loop>.<pass>", for that pass's item
 FAILURE = Field("e:", deserializer(Failure))
 ORPHANED_CLAIM = Field("x:", bytes.decode)  # a line for each whose task is still running, though it lost the lane
+RESET_TURN = Field("reset:", int)  # its turn when it was last taken back; no claim up to then may leave anything
 # By fork.
 FORK = Field("f:", deserializer(StoredFork))
 BRANCH_TEMPLATE = Field("s:", deserializer(Cursor))

@@ -2,8 +2,8 @@
 
 A lane is `0`, or `<fork's position>.<branch index>`. A position is one visit to a node: `<lane>.<node>`, followed by
 `-<n>` once the lane has looped, `r<n>` once it has retried a block, and `c<n>` if an operator has corrected the step's
-input. The nodes of a child run follow the position of the step that started it, after a `_`. An entry is one attempt
-of a step: `<lane>#<number>`.
+input. The nodes of a child run follow the position of the step that started it, after a `_`. Where a restart or a
+rerun has taken a lane back, `t<n>_` goes before its nodes. An entry is one attempt of a step: `<lane>#<number>`.
 """
 
 import re
@@ -23,7 +23,18 @@ NEVER = Millis(0)
 SEPARATOR = "~"  # between a run's id and a position in it, in the ids of child runs, steps and messages
 
 _BLOCK_RETRIES = re.compile(r"r\d+")
-_ATTEMPTS = re.compile(r"[rc]\d+")
+_ATTEMPTS = re.compile(r"[rc]\d+|t\d+_")
+_PARTS = re.compile(r"(.*[._])(\d+)(?:-(\d+))?(?:r(\d+))?(?:c(\d+))?")
+
+
+class Parts(NamedTuple):
+    """Of a position."""
+
+    prefix: str
+    node: int
+    loop_count: int
+    block_retries: int
+    corrections: int
 
 
 class ClaimId(NamedTuple):
@@ -82,6 +93,11 @@ def repair_id(retry: str, key: EntryKey) -> str:
     return f"{retry}:{key}"
 
 
+def skip_keys(count: int) -> list[EntryKey]:
+    """Of the entries that stand for steps which were skipped before they were reached."""
+    return [EntryKey(f"skip#{number}") for number in range(count)]
+
+
 def in_run(run: Position, name: str) -> str:
     """A name, as it is known in one run and not in its parent or children."""
     return f"{run}:{name}"
@@ -111,8 +127,21 @@ def place_of(position: Position) -> str:
     return _ATTEMPTS.sub("", position)
 
 
+def parts_of(position: Position) -> Parts:
+    _, prefix, *numbers, _ = _PARTS.split(position)
+    return Parts(prefix, *(int(number or 0) for number in numbers))
+
+
 def node_of(position: Position) -> int:
-    return int(place_of(position).replace("_", ".").rpartition(".")[2].partition("-")[0])
+    return parts_of(position).node
+
+
+def prefix_after_reset(prefix: str, resets: int) -> str:
+    return f"{prefix}t{resets}_"
+
+
+def follows_reset(position: Position) -> bool:
+    return "t" in position
 
 
 def split_id(public: str) -> tuple[str, Position]:

@@ -78,6 +78,7 @@ class Repair(Struct, omit_defaults=True):
 
     remedy: Remedy | None = None  # None runs it as it was, whatever an earlier retry had decided
     value: Json = None  # its output, or its input
+    starts_anew: bool = False  # its child run, which would otherwise go on
 
 
 class Update(Struct, omit_defaults=True):

@@ -11,7 +11,7 @@ local run, claim, move, NONE = request.run, request.claim, request.move, {}
 ctx.tells_of_parked = not claim
 local key, parent = ctx.prefix .. 'run:' .. run, Lanes.parent_of(request.lane)
 local fields =
-  Context.read(ctx, run, 'l:' .. request.lane, 'cuts', 'steps', 'status', 'p:', parent and 'f:' .. parent)
+  Context.read(ctx, run, 'l:' .. request.lane, 'cuts', 'steps', 'skips', 'status', 'p:', parent and 'f:' .. parent)
 local lane = Lanes.catch_up(ctx, run, request.lane)
 if not lane or lane.turn ~= request.turn or lane.claim ~= claim or Lanes.OVER[lane.state] then
   -- If it ended the run and its answer was lost, the caller has yet to be told.
@@ -19,9 +19,10 @@ if not lane or lane.turn ~= request.turn or lane.claim ~= claim or Lanes.OVER[la
   ctx.reply.has_ended = move.ending and lane and Lanes.OVER[lane.state] and lane.turn == request.turn + 1 or nil
   return Claims.refuse(ctx, claim)
 end
--- The caller has gone on to new steps without knowing of a pause, so it begins again and records only its task.
+-- The caller has gone on to new steps without knowing of a pause or a skip, so it begins again and records only
+-- its task.
 local is_paused = fields.status == 'PAUSED'
-if is_paused and request.steps and not request.stops_short then
+if (is_paused or tonumber(fields.skips) ~= request.skips) and request.steps and not request.stops_short then
   ctx.reply.is_paused = true
   return Claims.hand_over(ctx, lane)
 end

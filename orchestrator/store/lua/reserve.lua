@@ -1,9 +1,10 @@
 -- Sets the fields that are the payloads to an owner. The result is those that have another owner.
-local Context = require('context')
+local Context, Lanes = require('context'), require('lanes')
 
 local ctx, request = Context.begin()
 local key, taken = ctx.prefix .. 'run:' .. request.run, nil
-for index = Context.PAYLOADS, redis.call('EXISTS', key) * #ARGV do
+if not Lanes.is_current(ctx, request.run, request.lane, request.turn) then return Context.finish(ctx) end
+for index = Context.PAYLOADS, #ARGV do
   local field = ARGV[index]
   if redis.call('HSETNX', key, field, request.owner) == 0 and redis.call('HGET', key, field) ~= request.owner then
     taken = Context.append(taken, field)

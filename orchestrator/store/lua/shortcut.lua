@@ -5,9 +5,9 @@ local prefix, call = KEYS[1], redis.call
 local run, position, id, claim, in_run, task, bucket, duration = unpack(cjson.decode(ARGV[1]))
 local key, metrics, series = prefix .. 'run:' .. run, prefix .. 'metrics', 'step COMPLETED ' .. bucket .. ' ' .. task
 
-local lane, fork, progress, steps, status, cuts =
-  unpack(call('HMGET', key, 'l:' .. id, 'f:' .. position, 'p:' .. in_run, 'steps', 'status', 'cuts'))
-if not (lane and fork and progress) or status ~= 'RUNNING' or cuts then return nil end
+local lane, fork, progress, steps, status, cuts, skips =
+  unpack(call('HMGET', key, 'l:' .. id, 'f:' .. position, 'p:' .. in_run, 'steps', 'status', 'cuts', 'skips'))
+if not (lane and fork and progress) or status ~= 'RUNNING' or cuts or skips then return nil end
 if call('GET', prefix .. 'format') ~= '2' or call('HEXISTS', metrics, series) == 0 then return nil end
 lane, fork, progress = cjson.decode(lane), cjson.decode(fork), cjson.decode(progress)
 if lane.turn ~= 1 or lane.claim ~= claim or lane.is_held_up then return nil end

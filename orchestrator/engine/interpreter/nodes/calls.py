@@ -14,7 +14,7 @@ from orchestrator.masking import without_secrets
 from orchestrator.plan import Call, Ending, Failure, Fault, Launch, Pause, Replacement, StepStatus, Task
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import CallFrame
-from orchestrator.store.format.ids import MAIN_LANE, NEVER, NO_ENTRY, Millis, after
+from orchestrator.store.format.ids import MAIN_LANE, NEVER, NO_ENTRY, Millis, after, follows_reset
 from orchestrator.store.requests import Ended, Ready
 from orchestrator.values import Json, deserialize, edited
 
@@ -77,7 +77,8 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
             frame.queue_deadline = after(lane.now(), frame.rules.queue_timeout)
     stored = lane.reader.require_encoded(fields.INPUT, frame.key)
     work = node.work(lane.scope, given := fields.INPUT.decode(stored))
-    if frame.attempt.corrections and isinstance(work, Task) and work.request:  # its own id was for another input
+    # Its own id was for another input, or for the time before a restart.
+    if isinstance(work, Task) and work.request and (frame.attempt.corrections or follows_reset(frame.position)):
         work = replace(work, request={key: value for key, value in work.request.items() if key not in _OWN_IDS})
     if not frame.entry.kind:
         frame.entry.kind = node.kind_of(given) if node.kind_of else work.name if isinstance(work, Task) else ""

@@ -27,11 +27,12 @@ end
 -- The answer that gives the caller a lane, with its cursor, the value that it needs next and its fork's template.
 function Claims.hand_over(ctx, lane, has_template)
   local cursor, fetched = 'c:' .. lane.id, lane.fetch or 'b:' .. lane.id
-  local fields = Context.read(ctx, lane.run, cursor, fetched, 'steps')
+  local fields = Context.read(ctx, lane.run, cursor, fetched, 'steps', 'skips')
   local parent = not (has_template or fields[cursor]) and Lanes.parent_of(lane.id)
   local template = parent and Context.read(ctx, lane.run, 's:' .. parent)['s:' .. parent]
   local fork = lane.awaits and Context.record(ctx, lane.run, 'f:' .. lane.awaits)
   local result = { type = 'claimed', lane = lane, fork = fork, steps = tonumber(fields.steps) }
+  result.skips = tonumber(fields.skips)
   return Context.finish(ctx, result, fields[cursor] or '', fields[fetched] or '', template or '')
 end
 

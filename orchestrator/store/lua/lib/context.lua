@@ -11,9 +11,10 @@
 --   stopped:<run>        zset    "<fork>!<index>" of each branch that a retry would run again
 --   paused:<run>         zset    lane -> since when a pause has held it
 --   runs                 zset    run -> start time; also runs:status:<status> and runs:name:<name>
---   run-names            hash    run not packed -> the names that it is listed under; one is for its correlation id
+--   run-names            hash    run not packed -> the names that it is listed under, also by correlation id and key
 --   runs:indexed         string  the start time up to which runs of format 1 are listed by correlation id
 --   deleted:<run>        string  keeps the id of a deleted run used
+--   draft:<id>           hash    what a run is about to become, and :stopped (zset); both expire
 --   ended                zset    finished or deleted run -> when it ended
 --   packing              zset    finished run -> when to pack it
 --   retentions           hash    milliseconds -> which worker last said that it keeps runs so long, and when

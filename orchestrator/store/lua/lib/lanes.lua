@@ -60,6 +60,12 @@ function Lanes.catch_up(ctx, run, id)
   return is_cancelled and Lanes.move(ctx, lane, 'cancelled') or lane
 end
 
+-- Whether whoever had a lane at a turn may still leave something in its run, which a restart or a rerun ends.
+function Lanes.is_current(ctx, run, id, turn)
+  local fields = Context.read(ctx, run, 'l:' .. id, 'reset:' .. id)
+  return fields['l:' .. id] and turn > tonumber(fields['reset:' .. id] or -1)
+end
+
 function Lanes.set_timer(ctx, lane)
   if not (lane.has_timer or lane.wake or lane.deadline or lane.attempt_deadline or lane.expires or lane.alerts) then
     return
