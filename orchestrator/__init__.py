@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from orchestrator import header_policies
 from orchestrator.errors import (
     InvalidDefinition,
     NotFound,
@@ -71,6 +72,8 @@ _HOMES = {
     "register": "api",
     "start_workflow": "api",
 }
+
+header_policies.keep_from_now_on()
 
 if not TYPE_CHECKING:  # or a type checker would take any name for one of ours
 

@@ -1,10 +1,12 @@
-"""Every place where we reach past Celery's and kombu's public interfaces. tests/test_celery_internals.py pins each."""
+"""Every place where we reach past Celery's and kombu's public interfaces. tests/test_celery_internals.py pins each.
+
+One more, ../header_policies.py, must load without Celery.
+"""
 
 from orchestrator.celery_internals.canvas import (
     ACCUMULATE_TASK,
     argument_check,
     exception_from,
-    keep_options_of_groups,
     request_of,
     take_arguments_as,
     takes_request,
@@ -76,7 +78,6 @@ __all__ = [
     "has_router_function",
     "has_sentry",
     "intercepted",
-    "keep_options_of_groups",
     "keeps_results",
     "on_broker_sentinel",
     "on_new_limits",

@@ -1,33 +1,14 @@
 """Signatures, errbacks and exceptions, as Celery's canvas treats them."""
 
 from collections.abc import Callable, Mapping
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
-from celery import canvas
 from celery.app.task import Context
 from celery.backends.base import Backend
 from celery.utils.functional import arity_greater
 
 ACCUMULATE_TASK = "celery.accumulate"  # every app has it; with `index=0` it returns its first argument
-
-
-def keep_options_of_groups(is_kept: Callable[[str], bool]) -> None:
-    """A chord takes the members of its header and drops that group, options and all, and so does a group of one group.
-    Have them take over some of those options, which mean nothing to Celery."""
-
-    def keeping(stock: Callable[..., None]) -> Callable[..., None]:
-        @wraps(stock)
-        def begin(made: Any, *given: Any, **options: Any) -> None:
-            stock(made, *given, **options)
-            inner = given[0] if given else options.get("header")
-            if isinstance(inner, canvas.group) and (len(given) == 1 or not isinstance(made, canvas.group)):
-                made.options = {name: value for name, value in inner.options.items() if is_kept(name)} | made.options
-
-        return begin
-
-    for kind in (canvas.chord, canvas.group):
-        kind.__init__ = keeping(kind.__init__)
 
 
 def argument_check(signature: Any) -> Callable[..., Any] | None:

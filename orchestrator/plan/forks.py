@@ -119,6 +119,8 @@ class Fork(Step):
     is_released: Expr[bool] | None = None
     # With this, `branches` are patterns for any number of members. Those in the set have a number in their names.
     numbered: frozenset[Node] | None = None
+    # Of a race that is won: the ids under which somebody may wait for the results of its losers' tasks.
+    lost_ids: Callable[[Scope, Joined], list[str]] | None = None
     is_aside: bool = False  # it runs callbacks, and the outcome of what came before it stands
 
     def children(self) -> Iterable[Node]:

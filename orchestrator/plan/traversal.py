@@ -32,17 +32,19 @@ def first_named(node: Node) -> Step | None:
 
 def ended_by(node: Node) -> Iterator[Node]:
     """The node and those around it that have succeeded once it has, innermost first."""
-    if isinstance(node, Fork) and node.is_aside:
+    if is_aside(node):
         return
     yield node
-    while (parent := node.parent) and (node.following is None or _is_aside(node.following)):
+    while (parent := node.parent) and (
+        node.following is None or (is_aside(node.following) and not node.following.following)
+    ):
         if not (isinstance(parent, Sequence) or (isinstance(parent, Try | Undoable) and node is parent.body)):
             return
         yield (node := parent)
 
 
-def _is_aside(node: Node) -> bool:
-    return isinstance(node, Fork) and node.is_aside and node.following is None
+def is_aside(node: Node) -> bool:
+    return isinstance(node, Fork) and node.is_aside
 
 
 def is_last(node: Node) -> bool:

@@ -62,6 +62,11 @@ def work(self, key, seconds=0, fail=0, hold=None):
     return {"key": key}
 
 
+@shared_task(name="log_result")
+def log_result(result):
+    log("undone", "", result=result)
+
+
 @shared_task(name="work_and_become", bind=True)
 def work_and_become(self, canvas, **inputs):
     work(**inputs)

@@ -7,13 +7,13 @@ come with each run, so that all runs of one shape share a plan.
 from collections.abc import Sequence
 from typing import Any
 
+import celery.canvas
 import msgspec
 from msgspec.structs import replace
 
-from orchestrator import celery_internals
+from orchestrator import header_policies
 from orchestrator.dialects.canvas import engine_only, shapes
 from orchestrator.dialects.canvas.builder import Builder, walk
-from orchestrator.dialects.canvas.options import resembles_policy
 from orchestrator.dialects.canvas.reading import Reader, as_started
 from orchestrator.dialects.canvas.shapes import DIALECT, source_of
 from orchestrator.dialects.canvas.signatures import Given
@@ -27,7 +27,7 @@ NAMES = (DIALECT,)
 _TASKS_IN_A_NAME = 3
 
 engine_only.register_types()
-celery_internals.keep_options_of_groups(resembles_policy)
+header_policies.keep_in(celery.canvas)  # in case a loader of another kind has brought it
 
 
 def for_one_run(canvas: Any, *, has_input: bool) -> tuple[Source, Json]:

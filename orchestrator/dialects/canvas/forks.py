@@ -49,8 +49,12 @@ def group(
     def flatten(scope: Scope, output: Json) -> None:
         scope.data = output
 
+    def lost_ids(scope: Scope, joined: Joined) -> list[str]:
+        return [id for member, id in values(scope).get("task_ids", ()) if member != joined.winner]
+
     return plan.Fork(
         name=name,
+        lost_ids=lost_ids,
         kind="RACE" if is_race else "GROUP",
         is_race=is_race,
         branches=patterns,

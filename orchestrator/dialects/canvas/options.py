@@ -10,10 +10,10 @@ from celery.utils.time import maybe_make_aware
 
 from orchestrator.celery_internals import ROUTING_OPTIONS
 from orchestrator.errors import did_you_mean
+from orchestrator.header_policies import POLICIES
 from orchestrator.plan import FailureLimit, Routing
 from orchestrator.values import Json, from_python
 
-POLICIES = ("max_parallelism", "fail_fast", "max_failures")
 TIMING = ("countdown", "eta", "expires")
 
 _LONGEST_SECONDS = 1e11  # over 3,000 years
@@ -106,11 +106,6 @@ def _moment(given: Any, name: str) -> float:
         return float(maybe_make_aware(datetime.fromisoformat(given) if isinstance(given, str) else given).timestamp())
     except (ValueError, OverflowError, AttributeError):
         raise ValueError(f"{name} should be a datetime, or one as ISO text, and is {given!r:.100}") from None
-
-
-def resembles_policy(name: str) -> bool:
-    """A misspelt one must get as far as its refusal."""
-    return name not in (*_APPLIED, *_OF_NO_EFFECT) and bool(did_you_mean(name, POLICIES))
 
 
 def policy_in(options: Mapping[str, Any]) -> dict[str, Json]:

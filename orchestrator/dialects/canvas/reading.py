@@ -23,6 +23,7 @@ from orchestrator.dialects.canvas.signatures import (
 )
 from orchestrator.dialects.refusals import refusal
 from orchestrator.errors import WrongArguments
+from orchestrator.header_policies import POLICIES
 from orchestrator.settings import past_limit, settings
 from orchestrator.values import Json, from_python
 
@@ -153,7 +154,7 @@ class Reader:
     def _members(self, members: Any, given: Given) -> Iterator[Read[shapes.Shape]]:
         """A group in a group is flattened, as in Celery. One with a policy of its own is a fork of its own too."""
         group_id = {"group_id": given.options["task_id"]} if "task_id" in given.options else {}
-        given = given._replace(options=without(given.options, "task_id", *options.POLICIES) | group_id)
+        given = given._replace(options=without(given.options, "task_id", *POLICIES) | group_id)
         for member in map(as_signature, members):
             if not (kind := kind_of(member)):
                 yield self._part(member, given)
@@ -177,17 +178,14 @@ class Reader:
                 return self._chunks(written, inner)
             case "each":
                 policy = options.policy_in(given.options)
-                inner = inner._replace(options=without(given.options, *options.POLICIES), passed=self._later)
+                inner = inner._replace(options=without(given.options, *POLICIES), passed=self._later)
                 if given.immutable or given.args:
                     raise ValueError("it works on the result before it, so it is never immutable and has no arguments")
                 with self._repeating("each()"):
                     body = self._read(written["canvas"], inner)
                 return Read(shapes.Each(body.shape), {"policy": policy, "body": body.values})
             case "race":
-                if not written["canvases"]:
-                    raise ValueError("it has nothing to race")
-                shape, values = _together(self._read(one, inner) for one in written["canvases"])
-                return Read(shapes.Group(shape.patterns, shape.repeated, is_race=True), values)
+                return self._race(written["canvases"], inner)
             case "within":
                 seconds, body = options.seconds(written["time"], "its time"), self._read(written["canvas"], inner)
                 return Read(shapes.Within(body.shape), {"seconds": seconds, "body": body.values})
@@ -199,6 +197,20 @@ class Reader:
                 undo = self._read(written["undo"], Given(options=shared, passed=(1,)))
                 return Read(shapes.Undoable(do.shape, undo.shape), {"do": do.values, "undo": undo.values})
         raise ValueError("this kind of signature is not one that we run")
+
+    def _race(self, canvases: Any, given: Given) -> Read[shapes.Shape]:
+        if not canvases:
+            raise ValueError("it has nothing to race")
+        task_ids: list[Json] = []
+
+        def read(index: int, canvas: Any) -> Read[shapes.Shape]:
+            before, member = len(self.task_ids), self._read(canvas, given)
+            task_ids.extend([index, id] for id in self.task_ids[before:])
+            return member
+
+        shape, values = _together(read(index, one) for index, one in enumerate(canvases))
+        race = shapes.Group(shape.patterns, shape.repeated, is_race=True)
+        return Read(race, values | {"task_ids": task_ids} if task_ids else values)
 
     @contextmanager
     def _repeating(self, what: str) -> Iterator[None]:
@@ -223,7 +235,7 @@ class Reader:
         if not (type(written["n"]) is int and written["n"] > 0):
             raise ValueError(f"its size should be a whole number above 0, and is {written['n']!r:.100}")
         items, policy = iter(written["it"]), options.policy_in(given.options)
-        given = given._replace(options=without(given.options, *options.POLICIES))
+        given = given._replace(options=without(given.options, *POLICIES))
         parts = iter(lambda: list(islice(items, written["n"])), [])
         shape, values = _together(self._map(written["task"], map(list, part), given) for part in parts)
         return Read(shape, values | {"policy": policy})

@@ -33,7 +33,10 @@ class Chain(_Shape, frozen=True, tag="chain"):
 
 
 class Group(_Shape, frozen=True, tag="group"):
-    """{"policy", "members"}. A member is the index of its pattern and its values, so any width has the same shape."""
+    """{"policy", "members"}. A member is the index of its pattern and its values, so any width has the same shape.
+
+    A race also has "task_ids", each a member's index and an id that one of its tasks was given.
+    """
 
     patterns: tuple[Shape, ...]
     repeated: tuple[int, ...] = ()  # the patterns that have several members

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from celery import Signature, Task, group
 
-from orchestrator.dialects.canvas.options import POLICIES
+from orchestrator.header_policies import POLICIES
 
 WRITTEN = "orchestrator"  # the key in its kwargs of what `each` and its kin were called with
 

@@ -76,7 +76,10 @@ def retry_with(run: StoredRun, find_repairs: _FindRepairs | None, force: bool, *
     migration.mark_handled_failure(engine.connection, root)
     cursor = run.reader.get(fields.CURSOR, MAIN_LANE)
     route = with_priority(engine.router.route(), cursor.pc.run.priority if cursor else None)
-    resolved = _resolved(run, run.lane.turn, find_repairs) if find_repairs else None
+    # A retry of undos goes no further, so it needs no force. Its repairs tie it to the end at which they had failed.
+    is_of_undos = bool(cursor and cursor.runs_undos)
+    resolved = _resolved(run, run.lane.turn, find_repairs or dict) if find_repairs or is_of_undos else None
+    force |= is_of_undos
     if is_dry_run:
         return refuse_if_handled(run_id, None if force else run.reader.get(fields.HANDLED))
     reply = engine.store.retry(root, route, run.header.name, force, resolved)

@@ -1,9 +1,10 @@
-"""What follows the end of a run that did not complete, in whichever process has ended it."""
+"""What follows the end of a run that did not complete, or of a race, in whichever process has ended it."""
 
 import logging
 from contextlib import suppress
 
 from celery import states
+from celery.exceptions import TaskRevokedError
 
 from orchestrator.celery_internals import keeps_results
 from orchestrator.engine.execution import tracing
@@ -41,7 +42,17 @@ def log_bad_end(engine: Engine, run_id: str, header: Header, earlier: Masker | N
 
 def fail_results(engine: Engine, run_id: str, header: Header, task_ids: list[str]) -> None:
     """Give the run's failure to those of some Celery results that have none, or their handles would wait for ever."""
-    backend, error = engine.app.backend, error_of(run_id, header)
+    error = error_of(run_id, header)
+    _settle(engine, task_ids, error.__cause__ or error, states.FAILURE)
+
+
+def revoke_results(engine: Engine, task_ids: list[str]) -> None:
+    """The same for the losers of a race. As after Celery's own revoke, a task that finishes anyway stores its own."""
+    _settle(engine, task_ids, TaskRevokedError("it lost a race"), states.REVOKED)
+
+
+def _settle(engine: Engine, task_ids: list[str], error: BaseException, state: str) -> None:
+    backend = engine.app.backend
     for task_id in task_ids if keeps_results(backend) else ():
         if backend.get_state(task_id) not in states.READY_STATES:
-            backend.store_result(task_id, error.__cause__ or error, states.FAILURE)
+            backend.store_result(task_id, error, state)

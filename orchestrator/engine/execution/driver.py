@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from orchestrator.engine.execution import canvas
 from orchestrator.engine.execution.abort import abort
-from orchestrator.engine.execution.bad_ends import fail_results, log_bad_end, masker_before_end
+from orchestrator.engine.execution.bad_ends import fail_results, log_bad_end, masker_before_end, revoke_results
 from orchestrator.engine.execution.canvas import Chains
 from orchestrator.engine.interpreter import counting, interrupts
 from orchestrator.engine.interpreter.advance import Action, advance
@@ -131,6 +131,9 @@ class Driver:
             pending.drop(fields.ITEM, lane.id)
         ends_badly = isinstance(move, Ended) and move.outcome != "done" and lane.id == MAIN_LANE
         masker = masker_before_end(self.engine, self.reader.root) if ends_badly else None
+        if lane.lost_ids:  # first, so that a crash repeats it; the race is over whatever becomes of this commit
+            revoke_results(self.engine, lane.lost_ids)
+            lane.lost_ids = []
         reply = pending.send(self.engine.store)
         self.has_met_pause = reply.is_paused
         if reply.has_ended and ends_badly:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -17,8 +18,21 @@ from orchestrator.engine.state import branches
 from orchestrator.engine.state.scope import RunScope
 from orchestrator.engine.state.work import task_of
 from orchestrator.errors import shortened
-from orchestrator.plan import BRANCH_NAME, Call, Fault, Node, PlanChanged, RunStatus, Step, StepStatus, Task, Workflow
-from orchestrator.plan.traversal import ended_by
+from orchestrator.plan import (
+    BRANCH_NAME,
+    Call,
+    Fault,
+    Fork,
+    Loop,
+    Node,
+    PlanChanged,
+    RunStatus,
+    Step,
+    StepStatus,
+    Task,
+    Workflow,
+)
+from orchestrator.plan.traversal import ended_by, is_aside
 from orchestrator.record import Remedy
 from orchestrator.settings import past_limit, settings
 from orchestrator.store.format import fields, ids
@@ -67,6 +81,7 @@ class ActiveLane:
         self.id, self.deaths = claimed.lane.id, claimed.lane.deaths
         self.run_steps = claimed.steps  # as of the last answer from the store
         self.skips = claimed.skips  # how many steps an operator has skipped ahead
+        self.lost_ids: list[str] = []  # of tasks that will never run, and whose results somebody may wait for
         self.engine, self.reader, self.now = engine, reader, engine.connection.now
         stored = reader.take(claimed)
         self.pending = reader.pending
@@ -163,23 +178,23 @@ class ActiveLane:
         if suffix:
             self.pending.put(fields.NEWEST, ids.in_run(entry.run, entry.name), key)
         if self.cursor.frames:
-            self.decide_undos(step, key)
+            self.decide_undos(step, key, entry)
         return key, entry
 
-    def decide_undos(self, step: Step, key: ids.EntryKey) -> None:
-        """Make an attempt's outcome that of the undoable steps that it ends. It is recorded before its task starts."""
+    def decide_undos(self, step: Step, key: ids.EntryKey, entry: Entry, *, is_replaced: bool = False) -> None:
+        """Note how far the undoable steps around an attempt have got. It is recorded before its task starts."""
         frames = self.cursor.frames
         if not any(type(frame) is UndoableFrame for frame in frames):
             return
-        plan, ended = self.plan, set(ended_by(step))
-        for frame in reversed(frames):
+        plan, ended = self.plan, set(() if is_replaced else ended_by(step))
+        work = (entry.name, ids.place_of(entry.position)) if isinstance(step, Call | Loop | Fork) else None
+        for frame in takewhile(lambda one: not (isinstance(one, LoopFrame) or is_aside(step)), reversed(frames)):
             if isinstance(frame, ReplacementFrame):
-                if plan.body not in ended:
-                    return
-                plan = self.scope.plan_of(frame.caller.plan)
-                ended = set(ended_by(plan.nodes[frame.caller.node]))
-            elif isinstance(frame, UndoableFrame) and frame.undo and plan.nodes[frame.node] in ended:
-                self.pending.put(fields.UNDO, frame.position, replace(frame.undo, entry=key))
+                is_last, plan = plan.body in ended, self.scope.plan_of(frame.caller.plan)
+                ended = set(ended_by(plan.nodes[frame.caller.node]) if is_last else ())
+            elif isinstance(frame, UndoableFrame) and frame.undo and (work or plan.nodes[frame.node] in ended):
+                frame.undo.first, has_more = frame.undo.first or work, plan.nodes[frame.node] not in ended
+                self.pending.put(fields.UNDO, frame.position, replace(frame.undo, entry=key, has_more=has_more))
                 self.pending.list_undo(frame.position)
 
     def _push(self, node: Step, frame: StepFrame) -> None:

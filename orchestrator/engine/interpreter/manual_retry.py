@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from orchestrator.engine.interpreter import counting, repairs
+from orchestrator.engine.interpreter import counting, repairs, undoing
 from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.engine.state import entries
 from orchestrator.plan import RunStatus, StepStatus
@@ -21,6 +21,7 @@ from orchestrator.store.format.cursor import (
     RunFrame,
     StepFrame,
     TryFrame,
+    UndoableFrame,
 )
 from orchestrator.store.format.ids import NEVER, Millis
 
@@ -77,6 +78,8 @@ def _reopen(lane: ActiveLane, point: Cursor) -> None:
             lane.pending.reopen_forks([frame.position])
         elif isinstance(frame, TryFrame):
             frame.retries, frame.first = 0, now
+        elif isinstance(frame, UndoableFrame) and undoing.has_run(lane, frame):
+            frame.undo = None
     if due and due.repair.remedy is Remedy.CORRECTED:
         pc = lane.cursor.pc
         pc.attempt = replace(pc.attempt, correction=due.id, corrections=pc.attempt.corrections + 1)

@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.errors import shortened
-from orchestrator.plan import Failure
+from orchestrator.plan import Failure, StepStatus
 from orchestrator.plan.undo import UNDO, UNDO_PLAN
 from orchestrator.store.format import fields, ids
-from orchestrator.store.format.cursor import Passing, ProgramCounter, UndoFrame
+from orchestrator.store.format.cursor import Passing, ProgramCounter, UndoableFrame, UndoFrame
 
 
 def count_listed(lane: ActiveLane) -> int:
@@ -17,6 +17,13 @@ def count_listed(lane: ActiveLane) -> int:
 def is_due(lane: ActiveLane, listed: int) -> bool:
     """Whether there are undoable steps that no earlier failure has dealt with."""
     return bool(lane.pending.request.undos or (listed and listed > (lane.reader.get(fields.UNDOS_TAKEN) or 0)))
+
+
+def has_run(lane: ActiveLane, frame: UndoableFrame) -> bool:
+    """Of a step that a retry finds open. If only its callbacks were left, the failure before has undone it."""
+    undo = lane.reader.get(fields.UNDO, frame.position) if lane.reader.get(fields.HANDLED) else None
+    entry = undo and not undo.has_more and lane.reader.entry(undo.entry)
+    return bool(entry and entry.status is StepStatus.COMPLETED)
 
 
 def begin(lane: ActiveLane, failure: Failure, retry_point: bytes) -> None:

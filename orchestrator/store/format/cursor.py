@@ -138,7 +138,7 @@ class TryFrame(StepFrame, tag="try"):
 
 class UndoableFrame(StepFrame, tag="undoable"):
     has_own_positions = True
-    undo: Undo | None = None
+    undo: Undo | None = None  # None once that has run, and a forced retry has only the step's callbacks left
 
 
 class ForkFrame(StepFrame, tag="fork"):
@@ -226,8 +226,15 @@ class Cursor(Struct, omit_defaults=True):
     def top(self) -> Frame | None:
         return self.frames[-1] if self.frames else None
 
+    @property
+    def runs_undos(self) -> bool:
+        return isinstance(self.top, ForkFrame) and any(isinstance(frame, UndoFrame) for frame in self.frames)
+
     def retry_point(self) -> "Cursor":
-        """Itself, or while a failure is being dealt with, the cursor as that failure found it."""
+        """Itself, or while a failure is being dealt with, the cursor as that failure found it. But undos that fail
+        come first."""
+        if self.runs_undos:
+            return self
         passing = (frame.passing for frame in self.frames if isinstance(frame, TryFrame | UndoFrame))
         return next((one.retry_point for one in passing if one), self)
 

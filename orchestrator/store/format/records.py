@@ -101,7 +101,9 @@ class Undo(Struct, omit_defaults=True):
     node: int
     number: str
     arguments: Json
-    entry: EntryKey = NO_ENTRY  # the attempt whose outcome is the step's
+    entry: EntryKey = NO_ENTRY  # its newest attempt, whose outcome is the step's
+    has_more: bool = False  # unless this says that more of the step comes after that
+    first: tuple[str, str] | None = None  # the name and the place of its first work
 
 
 class Late(Struct, omit_defaults=True):

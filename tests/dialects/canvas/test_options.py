@@ -1,13 +1,16 @@
 """Each option of a signature applies, or is refused by name."""
 
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from celery import chord, group, shared_task
+from celery.exceptions import TaskRevokedError
 
 import orchestrator
 from orchestrator import start_workflow
-from orchestrator.canvas import each, wait_for
+from orchestrator.canvas import each, race, wait_for
 from tests.support.canvas import add, decline, failure_of, note, refusal_of, request_field, result_of, same, tag, total
 from tests.support.conductor import latest
 from tests.support.waiting import until
@@ -88,6 +91,25 @@ def test_an_id_that_a_failure_keeps_from_running_has_that_failure(workflows, bef
     failure_of(same.s(1).set(task_id="ran") | before | same.s().set(task_id="unreached"))
     results = [start_workflow.app.AsyncResult(task_id).result for task_id in ("ran", "unreached")]
     assert list(map(repr, results)) == ["1", "Declined('no funds', 402)"]
+
+
+def test_an_id_in_a_race_s_loser_is_revoked_as_soon_as_the_race_is_over(workflows):
+    loser = same.s(1).set(task_id="ran") | wait_for("never") | group(same.s().set(task_id="lost"), same.s())
+    run = start_workflow.delay(race(loser, same.s(2).set(task_id="won", countdown=60)) | wait_for("later"))
+    with pytest.raises(Exception, match="waiting for a signal"):
+        run.get()
+    results = [start_workflow.app.AsyncResult(task_id) for task_id in ("ran", "won", "lost")]
+    assert [one.state for one in results] == ["SUCCESS", "SUCCESS", "REVOKED"]
+    with pytest.raises(TaskRevokedError, match="lost a race"):
+        results[2].get(timeout=30)
+
+
+@pytest.mark.parametrize("first", ["import orchestrator", "import celery.canvas, orchestrator"])
+def test_importing_the_package_is_enough_for_a_chord_to_keep_its_header_s_policies(first):
+    program = f"""{first}
+from celery import group, signature
+print((group(signature("a"), signature("b")).set(max_parallelism=1) | signature("c")).options)"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "{'max_parallelism': 1}\n"
 
 
 def test_the_id_of_a_group_is_in_its_members_requests(workflows):

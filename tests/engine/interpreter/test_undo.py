@@ -1,7 +1,9 @@
 """Undos run once each, newest first, before a run that did not complete ends."""
 
+from collections import Counter
+
 import pytest
-from celery import chain, group, signature
+from celery import chain, group, signature, xstarmap
 
 import orchestrator
 from orchestrator import start_workflow
@@ -198,3 +200,105 @@ def test_undoing_goes_on_after_a_crash_and_repeats_only_what_was_running(bare_fl
     assert (fleet.finish(run)["status"], keys(fleet)[4:]) == ("FAILED", ["undo mail", *["undo card"] * 2, "undo stock"])
     assert len({call["id"] for call in fleet.calls() if call["key"] == "undo card"}) == 1
     fleet.assert_no_leaks()
+
+
+def undone(fleet):
+    return [call["result"] for call in fleet.calls("undone")]
+
+
+A, B = {"key": "a"}, {"key": "b"}
+LATE = {
+    "a group": (lambda: group(work("a", hold="x"), work("b", hold="x")), [A, B]),
+    "a group that is half done": (lambda: group(work("a"), work("first") | work("b", hold="x")), [A, B]),
+    "a race": (lambda: race(work("b", hold="x"), wait_for("never"), work("a", hold="x", fail=1)), B),
+    "groups in groups": (
+        lambda: within(600, group(within(600, group(work("a"), same.si(1))), work("b", hold="x").set(link=same.s()))),
+        [[A, 1], B],
+    ),
+    "each": (lambda: same.si([1, 2]) | each(work("b", hold="x")), [B, B]),
+    "a map": (lambda: xstarmap(signature("work"), [("a",), ("b", 0, 0, "x")]), [A, B]),
+    "a replacement": (lambda: become.si(group(become.si(work("b", hold="x")), work("a"))), [B, A]),
+}
+
+
+@pytest.mark.parametrize("in_branch", [False, True])
+@pytest.mark.parametrize("name", LATE)
+def test_a_do_of_many_tasks_that_finishes_late_is_undone_with_its_whole_result(fleet, name, in_branch):
+    do, result = LATE[name]
+    step = undoable(do(), signature("log_result"))
+    run = start_workflow.delay(group(step, wait_for("other")) if in_branch else step)
+    wanted = {"b": 2} if name == "each" else {"a": 1, "b": 1}
+    until(lambda: fleet.starts() >= Counter(wanted) and statuses(fleet.record(run)).get("same") != "SCHEDULED")
+    orchestrator.cancel(run.id)
+    assert not run.ready()
+    fleet.release("x")
+    record = fleet.finish(run)
+    assert (record["reasonForIncompletion"].endswith("cancelled"), undone(fleet)) == (True, [result])
+
+
+@pytest.mark.parametrize(
+    ("do", "named"),
+    [
+        (lambda: work("a", hold="x") | work("b"), "work"),
+        (lambda: work("a") | work("b").set(countdown=600), "work"),
+        (lambda: group(work("a", hold="x") | work("b"), same.si()), "group"),
+        (lambda: group(work("a", hold="x", fail=1), same.si()), "group"),
+    ],
+)
+def test_a_do_that_is_stopped_with_more_to_do_starts_nothing_and_is_named_in_the_reason(fleet, do, named):
+    run = start_workflow.delay(undoable(do(), signature("log_result")))
+    fleet.await_starts("a")
+    orchestrator.cancel(run.id)
+    fleet.release("x")
+    reason = fleet.finish(run)["reasonForIncompletion"]
+    until(lambda: fleet.calls("end"))
+    assert (reason.partition("; ")[2], keys(fleet), undone(fleet)) == (
+        f"stopped partway, and so not undone: {named}",
+        ["a"],
+        [],
+    )
+
+
+def test_a_do_that_never_began_is_not_named(workflows):
+    assert "partway" not in failure_of(within(60, undoable(same.s().set(countdown=600) | same.s(), note.s()))).reason
+
+
+def test_a_step_that_was_undone_during_its_callback_is_not_undone_again_after_a_forced_retry(workflows, noted):
+    record = workflows.run(within(60, kept("paid", link=wait_for("slow", timeout=100, default=0))) | decline.s())
+    orchestrator.retry(record["workflowId"], force=True)
+    orchestrator.signal(record["workflowId"], "slow")
+    assert "Declined" in start_workflow.AsyncResult(record["workflowId"]).get(propagate=False).reason
+    assert noted == [("paid",)]
+
+
+def failed(record):
+    return [one.step for one in orchestrator.failures(record["workflowId"])]
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_retry_runs_the_undos_that_failed_and_nothing_else(workflows, noted, force):
+    refund = workflows.task(add, Declined(), Declined(), 0)
+    record = workflows.run(kept("stock") | undoable(same.si(5), add.s(0)) | decline.s())
+    (failure,) = orchestrator.failures(record["workflowId"])
+    assert (failure.step, failure.input["args"], "Declined" in failure.error) == ("add", [5, 0], True)
+    assert "an undo failed too" in workflows.retry(record, force=force)["reasonForIncompletion"]
+    again = workflows.retry(record, force=force)
+    assert (again["status"], "undo" in again["reasonForIncompletion"]) == ("FAILED", False)
+    assert (len(refund.calls), noted, failed(record)) == (3, [("stock",)], ["decline"])
+    assert [one["referenceTaskName"] for one in again["tasks"]].count("decline") == 1
+    assert orchestrator.progress(record["workflowId"])[:3] == (5, 4, 1)
+    with pytest.raises(orchestrator.Refused, match="has undone steps"):
+        workflows.retry(record)
+
+
+def test_failed_undos_are_repaired_like_any_step_and_a_cancelled_run_stays_cancelled(workflows, noted):
+    run = start_workflow.delay(same.si([1, 2]) | each(undoable(same.s(), pay_unless.s([1, 2]))) | wait_for("never"))
+    with pytest.raises(Exception, match="waiting for a signal"):
+        run.get()
+    orchestrator.cancel(run.id, "by the customer")
+    run.get(propagate=False)
+    record = orchestrator.get_run(run.id)
+    assert sorted(failed(record)) == ["pay_unless.0", "pay_unless.1"]
+    again = workflows.retry(record, skip=["pay_unless.0"], inputs={"pay_unless.1": {"args": [2, []], "kwargs": {}}})
+    assert (again["status"], again["reasonForIncompletion"]) == ("TERMINATED", "by the customer")
+    assert [statuses(again)[f"pay_unless.{n}"] for n in (0, 1)] == ["SKIPPED", "COMPLETED"]

@@ -31,6 +31,8 @@ def resume(lane: ActiveLane, node: Fork, frame: ForkFrame) -> Waiting | None:
     is_tolerated = fork.failed and joined.on_failure == "go_on"
     if fork.state == "broken" or (fork.is_over and joined.has_failed_outright and not is_tolerated):
         raise Fault(joined.failure() or Failure("a branch failed"))
+    if node.lost_ids and fork.is_won:
+        lane.lost_ids += node.lost_ids(lane.scope, joined)
     output, with_errors, opener_output = node.gather(lane.scope, joined)
     if opener_output is not None and (opener := lane.reader.entry(frame.opener)):
         lane.pending.put(fields.OUTPUT, frame.opener, opener_output)

@@ -8,7 +8,6 @@ from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.plan import Call, Replacement, StepStatus
 from orchestrator.plan.traversal import is_last
 from orchestrator.store.format.cursor import Phase, ReplacementFrame
-from orchestrator.store.format.ids import NO_ENTRY
 from orchestrator.values import serialize
 
 _COUNT = re.compile(r"\+\d+$")
@@ -24,8 +23,9 @@ def begin(lane: ActiveLane, node: Call, replacement: Replacement) -> None:
     reused = outer if isinstance(outer, ReplacementFrame) and is_last(node) else None
     caller, depth = (reused.caller, pc.depth) if reused else (pc, lane.deeper())
     lane.pending.put_source(found.digest, found.inline or b"")
-    lane.go_past(node, lane.close(StepStatus.COMPLETED, serialize(replacement.note)))
-    lane.decide_undos(node, NO_ENTRY)
+    lane.go_past(node, closed := lane.close(StepStatus.COMPLETED, serialize(replacement.note)))
+    if closed.entry:
+        lane.decide_undos(node, closed.key, closed.entry, is_replaced=True)
     if not reused:
         cursor.frames.append(ReplacementFrame(pc))
     prefix = f"{caller.position_of(caller.node)}_{count}_"
