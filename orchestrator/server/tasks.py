@@ -22,10 +22,13 @@ from orchestrator.values import Json
 of_workers = new_router("/api/tasks")  # most of all requests, so these routes are tried first
 router = new_router("/api/tasks")
 
+_LONGEST_WORKER_ID = 1000
+
 Status = Literal["IN_PROGRESS", "COMPLETED", "FAILED", "FAILED_WITH_TERMINAL_ERROR", "CANCELED"]
-Worker = Annotated[str, Query(alias="workerid", max_length=1000)]
+Worker = Annotated[str, Query(alias="workerid", max_length=_LONGEST_WORKER_ID)]
 
 _POLL_MS = 100
+_MOST_TASKS = 256
 _LONGEST_POLL_MS = 5000
 
 
@@ -40,7 +43,7 @@ class TaskResult(Model):
     output_data: dict[str, Json] = Field(default_factory=dict)
     reason_for_incompletion: str = ""
     callback_after_seconds: Annotated[float, Field(allow_inf_nan=False)] = 0
-    worker_id: str = ""
+    worker_id: Annotated[str, Field(max_length=_LONGEST_WORKER_ID)] = ""
     extend_lease: bool = False
     logs: list[Logged] = Field(default_factory=list)
 
@@ -61,7 +64,7 @@ async def poll_batch(
     count: Annotated[int, Query(ge=0)] = 1,
     timeout: Annotated[int, Query(le=_LONGEST_POLL_MS)] = _POLL_MS,
 ) -> Response:
-    queue, most = TaskQueue(name, domain), min(count, 1000)
+    queue, most = TaskQueue(name, domain), min(count, _MOST_TASKS)
     tasks = await long_polls.poll(queue, worker, most, timeout / 1000, request.is_disconnected) if count else []
     return answers.json(list(map(_shaped, tasks)))
 

@@ -212,3 +212,14 @@ def test_a_started_workflow_has_its_own_domains_and_a_failure_workflow_inherits(
 def test_a_bad_update_is_refused_with_its_cause(server, body, status, cause):
     answer = server.call("POST", "/tasks", body)
     assert answer.status_code == status and cause in answer.json()["message"]
+
+
+def test_a_task_is_polled_by_its_name_however_its_step_names_it(poller):
+    dynamic = task("DYNAMIC", "chosen", {"which": poller.name}, dynamicTaskNameParam="which")
+    document = {"dsl": "1.0.0", "namespace": "test", "name": "called", "version": "1.0.0"}
+    called = {"document": document, "do": [{"first": {"call": poller.name, "with": {"n": 1}}}]}
+    runs = poller.start(workflow(dynamic)), poller.server.fleet.start(called)
+    for one in poller.take_all(2):
+        assert one["taskType"] == one["taskDefName"] == poller.name
+        poller.answer(one, output={"done": True})
+    assert [poller.finish(run)["output"] for run in runs] == [{"done": True}] * 2

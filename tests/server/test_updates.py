@@ -85,6 +85,9 @@ def test_a_sub_workflow_is_completed_by_hand_and_a_join_is_not(server, poller):
     run = poller.start(workflow(fork(sub("child", child), wait("other"))))
     until(poller.size)
     assert by_reference(server, run, poller.name).text == ""
+    poller.take()
+    by_reference(server, run, "child", "IN_PROGRESS")
+    assert not poller.poll()
     refused = by_reference(server, run, "fork_join")
     assert refused.status_code == 400 and "ends with the steps inside it" in refused.json()["message"]
     by_reference(server, run, "child", output={"n": 1})

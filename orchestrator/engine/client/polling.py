@@ -79,6 +79,7 @@ def _task(lane: ActiveLane, output: bytes) -> PolledTask:
     frame = cast(CallFrame, lane.step)
     given = calls.polled_input(lane, frame, [])
     step = entries.step_record(lane.reader.root, frame.key, frame.entry)
+    step.kind = step.title  # which is its task's name, whatever its format calls such a step
     step.status, step.input, step.output = StepStatus.IN_PROGRESS, given, deserialize(output) if output else {}
     header = lane.reader.settled(fields.HEADER, ROOT, lane.cursor.pc.run.born)  # only for what never changes in it
     return PolledTask(step, lane.run_plan.name, header.correlation_id)

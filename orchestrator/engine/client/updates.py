@@ -25,7 +25,7 @@ from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import CallFrame, ChildFrame
 from orchestrator.store.format.ids import EntryKey
 from orchestrator.store.format.records import Entry, Update
-from orchestrator.store.format.states import Lane
+from orchestrator.store.format.states import Lane, Offer
 from orchestrator.store.offers import Report, queue_named
 from orchestrator.store.requests import Claimed
 from orchestrator.values import Json, serialize
@@ -52,9 +52,15 @@ class _Open(NamedTuple):
     lane: ActiveLane  # only to read
     key: EntryKey
 
+    @property
+    def offer(self) -> Offer | None:
+        """Its own, and not that of a step in its child run."""
+        return self.claimed.lane.offer if ids.number_of(self.key) == self.claimed.lane.count - 1 else None
+
     def report(self, *, extends: bool = False, callback: int | None = None) -> Report:
         lane = self.claimed.lane
-        return Report(run=lane.run, entry=self.key, lane=lane.id, turn=lane.turn, extends=extends, callback=callback)
+        report = Report(run=lane.run, entry=self.key, lane=lane.id, turn=lane.turn)
+        return replace(report, extends=extends, callback=callback) if self.offer else report
 
 
 def update(engine: Engine, task_id: str, said: Update, callback_seconds: float = 0) -> Updated:
@@ -64,11 +70,11 @@ def update(engine: Engine, task_id: str, said: Update, callback_seconds: float =
     """
     callback = int(max(0, min(callback_seconds, _LONGEST_CALLBACK_SECONDS)) * 1000)
     while isinstance(found := _just_polled(engine, task_id) or _find(engine, task_id), _Open):
-        safe, offer = _fit_to_store(found, said), found.claimed.lane.offer
+        safe, offer = _fit_to_store(found, said), found.offer
         ends = not said.status.is_open or bool(updates.overrun(updates.open_frame(found.lane, found.key), said))
         if _end(found, safe) if ends else _hand_back(found, safe, callback):
             return Updated(ends, queue_named(offer.queue) if offer and offer.queue else None)
-    return Updated(True, TaskQueue(found.kind, found.polled.domain) if found.polled else None)
+    return Updated(True, TaskQueue(found.title, found.polled.domain) if found.polled else None)
 
 
 def update_by_name(engine: Engine, run_id: str, name: str, said: Update) -> str | None:

@@ -55,7 +55,7 @@ def _new_offer(lane: ActiveLane, frame: CallFrame, task: str) -> Offer:
     made = Offer(retries=entry.retries, silence=int(silence * 1000), timeout=int(rules.timeout * 1000))
     made.priority, made.deadline = polling.priority, lane.cursor.deadline()
     if polling.performed is None:
-        made.queue = queue_name(queue)
+        made.queue, entry.title = queue_name(queue), task
     if rules.timeout and frame.only_alerts:
         made.alert = f"{entry.name} has taken more than its {rules.timeout:g} s"
     if rules.rate or rules.concurrency:
