@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 from celery.backends.redis import RedisBackend, SentinelBackend
 
-from orchestrator.celery_internals import SILENCE_SECONDS, CheckedResultConsumer
+from orchestrator.celery_internals import SILENCE_SECONDS, CheckedResultConsumer, drop_idle_broker_links
 from orchestrator.store import sentinels
 from orchestrator.store.format.ids import SEPARATOR, is_message
 
@@ -16,6 +17,16 @@ SCHEMES = ("redis://", "rediss://", "redis+socket://", sentinels.SCHEME)
 
 _NO_SETTINGS = {"host": "localhost", "port": 6379, "db": 0, "password": None}
 _TIMEOUTS = {"socket_timeout": SILENCE_SECONDS, "socket_connect_timeout": SILENCE_SECONDS, "retry_on_timeout": True}
+
+_backends: WeakValueDictionary[int, "WorkflowBackend"] = WeakValueDictionary()  # an app may have one for each thread
+
+
+def drop_celerys_idle_links() -> None:
+    """After a failover they may be silent, or lead to a replica, which would refuse their writes for ever."""
+    drop_idle_broker_links()
+    for reference in _backends.valuerefs():
+        if (backend := reference()) and (client := vars(backend).get("client")):
+            client.connection_pool.disconnect(inuse_connections=False)
 
 
 def configured_url(app: Any) -> str:
@@ -41,6 +52,7 @@ class WorkflowBackend(RedisBackend):
         """One that `is_apart` serves the engine alone, beside the app's own backend."""
         self._is_apart = is_apart
         super().__init__(*args, **options)
+        _backends[id(self)] = self
 
     def _params_from_url(self, url: str, defaults: dict[str, Any]) -> Any:
         if self._is_apart:  # the app's `redis_*` settings are not ours if it has a Redis backend to mean them for

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from orchestrator.celery_internals import SILENCE_SECONDS, drop_idle_broker_links
+from orchestrator.celery_internals import SILENCE_SECONDS
 from orchestrator.engine.runtime.claims import LocalClaims
 from orchestrator.engine.runtime.plans import PlanCache
 from orchestrator.engine.runtime.routing import Router
@@ -59,7 +59,7 @@ class Engine:
         prefix = self.app.conf.result_backend_transport_options.get("global_keyprefix") or ""
         wait = settings().replica_wait_seconds
         connection = Connection(self.backend.parameters, f"{prefix}orchestrator:", SILENCE_SECONDS, wait)
-        connection.on_cut = drop_idle_broker_links
+        connection.on_cut = backends.drop_celerys_idle_links
         return connection
 
     @cached_property

@@ -147,6 +147,24 @@ def test_a_start_is_made_again_when_an_old_primary_has_taken_it(tmp_path, settin
         assert [server.exists("orchestrator:run:late") for server in (old, replica.client)] == [1, 1]
 
 
+def test_workflows_and_plain_tasks_leave_a_primary_that_has_been_made_a_replica(tmp_path):
+    with Fleet(tmp_path, env=PATIENT) as fleet, Relay(fleet.port) as front:
+        replica = add_replica(fleet)
+        fleet.env["REDIS_URL"], fleet.app = front.url, ready.create_app(front.url)
+        fleet.start_worker("threads", 2)
+        assert fleet.app.send_task("echo").get(timeout=30) == {}
+        run = fleet.start(workflow(work("a", hold="go"), work("b")))
+        fleet.await_starts("a")
+        replica.client.replicaof("NO", "ONE")
+        front.target = replica.port
+        fleet.client.replicaof("127.0.0.1", replica.port)
+        fleet.release("go")
+        assert run.get(timeout=60) == {"key": "b"}
+        assert fleet.start(ECHO).get(timeout=60) == {}
+        assert fleet.app.send_task("echo").get(timeout=60) == {}
+        assert fleet.starts() == {"a": 1, "b": 1}
+
+
 def test_without_a_replica_nothing_waits(bare_fleet):
     assert orchestrator.cancel(bare_fleet.start(ECHO).id)
     assert (calls_of(bare_fleet, "role") > 0, calls_of(bare_fleet, "wait")) == (True, 0)
