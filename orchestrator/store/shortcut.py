@@ -29,20 +29,19 @@ class Done(msgspec.Struct):
 
 def commit(connection: Connection, lane: Lane, done: Done) -> Claimed | None:
     """The next branch, or None if nothing was written."""
-    entry, key, skew = done.entry, entry_key(lane.id, 0), connection.skew
+    entry, key = done.entry, entry_key(lane.id, 0)
     writes: list[bytes | str] = [ENTRY.prefix + key, ENTRY.encode(entry), NEWEST.prefix + in_run(entry.run, done.name)]
     writes += key, INPUT.prefix + key, done.input, OUTPUT.prefix + key, done.output
     if done.name != entry.name:
         writes += NEWEST.prefix + in_run(entry.run, entry.name), key
     if done.result:
         writes += OUTPUT.prefix + lane.id, done.result
-    run, claim, duration = lane.run, lane.claim, max(0, entry.ended - entry.started)
-    counted = entry.run, entry.kind, _BUCKETS[bisect_left(BOUNDS, duration)], duration
-    request = _encode((run, fork_of(lane.id), lane.id, claim, *counted))
-    if not (answer := connection.script("shortcut", request, writes, skew)):
+    run, claim, now, duration = lane.run, lane.claim, entry.ended, max(0, entry.ended - entry.started)
+    series = f"step COMPLETED {_BUCKETS[bisect_left(BOUNDS, duration)]} {entry.kind}"
+    request = (run, fork_of(lane.id), lane.id, claim, entry.run, series, str(lane.born), str(now))
+    answer = connection.script("shortcut", _encode((*request, entry.kind, duration) if duration else request), writes)
+    if not answer:
         return None
-    now, steps, taken, item = answer
-    connection.set_clock(now - skew)
-    id = taken.decode()
+    id = answer[1].decode()
     running = Lane(state="running", turn=1, run=run, id=id, target=id, born=now, since=now, claim=claim)
-    return Claimed(running, steps, None, [b"", item, b""])
+    return Claimed(running, answer[0], None, [b"", answer[2], b""])

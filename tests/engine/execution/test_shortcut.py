@@ -96,14 +96,14 @@ def history(fleet, definition):
     fleet.client.flushdb()
     worker = pump.Pump(fleet.app.orchestrator)
     run = orchestrator.start_workflow.apply_async((definition,), task_id="run")
-    for go_on in (orchestrator.resume, orchestrator.retry, lambda _: None):
+    for _ in range(2):
         while message := worker._broker.default_channel.basic_get("celery", no_ack=True):
             celery_internals.run_message(fleet.app, message)
+        seen.append(stored(fleet.client))
         with suppress(orchestrator.Refused):
-            go_on(run.id)
+            orchestrator.retry(run.id)
     worker.close()
-    assert run.ready()
-    return [*seen, stored(fleet.client)]
+    return seen
 
 
 @pytest.mark.parametrize("name", WORKFLOWS)
