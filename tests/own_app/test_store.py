@@ -14,6 +14,7 @@ class Apart(Team):
     def __init__(self, folder, backend):
         super().__init__(folder)
         self.store = self.env["SHOP_STORE"] = self.url
+        self.configure(worker_pool_start_method="spawn")  # so that a child has only what was pickled
         self.configure(result_backend=backend.format(folder=folder, redis=self.database(3)))
 
 
@@ -23,6 +24,7 @@ class Apart(Team):
         ("rpc://", "RPCBackend", "threads"),
         ("", "DisabledBackend", "prefork"),
         ("file://{folder}", "FilesystemBackend", "threads"),
+        ("{redis}", "RedisBackend", "threads"),
     ],
 )
 def test_runs_are_kept_in_the_store_and_the_apps_backend_is_left_alone(tmp_path, backend, kind, pool):
