@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks import compare, polling, replica, scale
+from benchmarks import compare, memory, polling, replica, scale
 
 PARTS = {
     part.__name__: part
@@ -13,6 +13,8 @@ PARTS = {
         scale.growth,
         scale.capacity,
         polling.polled,
+        memory.kept,
+        memory.peak,
     )
 }
 

@@ -1,10 +1,10 @@
 """What 100,000 branches cost, whether long runs cost more per step, and how much one Redis can carry."""
 
-import subprocess
 import time
 from contextlib import contextmanager
 
 import orchestrator
+from benchmarks.memory import peak_megabytes
 from benchmarks.sides import Ours, noops, running, timed
 from tests.support.conductor import fan_out, loop, simple, workflow
 from tests.support.waiting import until
@@ -19,13 +19,6 @@ def slowest_call(client, found, name):
     client.slowlog_reset()
     yield
     found[name] = max((entry["duration"] for entry in client.slowlog_get(100_000)), default=500) / 1000
-
-
-def peak_megabytes(worker):
-    """The largest process of a worker at its fullest. Linux only."""
-    group = subprocess.run(["pgrep", "-g", str(worker.pid)], capture_output=True, text=True, check=True).stdout.split()
-    peaks = subprocess.run(["grep", "-h", "VmHWM", *(f"/proc/{pid}/status" for pid in group)], capture_output=True)
-    return max(int(line.split()[1]) for line in peaks.stdout.splitlines()) / 1024
 
 
 def wide():
