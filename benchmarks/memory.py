@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 import psutil
 
@@ -20,8 +21,8 @@ def peak_megabytes(worker):
     """The largest process of a worker at its fullest. Linux only."""
 
     def peak(process):
-        with open(f"/proc/{process.pid}/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+        status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
 
     main = psutil.Process(worker.pid)
     return max(map(peak, [main, *main.children(recursive=True)])) / 1024
@@ -64,10 +65,13 @@ def peak():
     for name in ("fork", "chord"):
         with running(Ours) as side:
             client, idle = side.fleet.client, peak_megabytes(side.worker)
-            seconds = timed(lambda side=side, name=name: [getattr(side, name)("noop", noops(WIDTH))], {"size": WIDTH}, 3600)
+            seconds = timed(
+                lambda side=side, name=name: [getattr(side, name)("noop", noops(WIDTH))], {"size": WIDTH}, 3600
+            )
             time.sleep(1)  # for Redis to give back its buffers
             memory, worker = client.info("memory"), peak_megabytes(side.worker)
             yield f"a {name} of {WIDTH:,}, in {seconds:.0f} s:"
             yield f"  the largest worker process peaks at {worker:.0f} MB, from {idle:.0f} MB"
-            yield f"  Redis peaks at {memory['used_memory_peak'] / MB:.0f} MB, and ends at {memory['used_memory'] / MB:.0f} MB"
+            most, last = (memory[key] / MB for key in ("used_memory_peak", "used_memory"))
+            yield f"  Redis peaks at {most:.0f} MB, and ends at {last:.0f} MB"
             yield f"  packed, it keeps {_packed_bytes(client) / MB:.0f} MB"

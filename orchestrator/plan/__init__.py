@@ -1,7 +1,18 @@
 """The one model of a workflow. Dialects build it and the engine runs it; it does no I/O."""
 
 from orchestrator.plan.failure import Ending, Failure, Fault
-from orchestrator.plan.forks import BranchEnd, FailureLimit, Fanout, Fork, ForkPolicy, Gathered, Joined, Member
+from orchestrator.plan.forks import (
+    BranchEnd,
+    FailureLimit,
+    Fanout,
+    Fork,
+    ForkPolicy,
+    Gathered,
+    Joined,
+    Lazily,
+    Many,
+    Member,
+)
 from orchestrator.plan.layout import PlanChanged
 from orchestrator.plan.nodes import (
     BRANCH_NAME,
@@ -58,8 +69,10 @@ __all__ = [
     "Joined",
     "Jump",
     "Launch",
+    "Lazily",
     "Loop",
     "LoopEnd",
+    "Many",
     "Member",
     "Node",
     "OnTimeout",

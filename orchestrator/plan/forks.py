@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Literal, NamedTuple, Protocol
+from typing import Generic, Literal, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from msgspec import Struct
 
@@ -53,11 +53,31 @@ class Member(Struct, gc=False):  # a wide fork has many, and they make no cycles
     plan: str = ""  # the node's, if that is not the fork's
 
 
+T = TypeVar("T")
+
+
+@dataclass
+class Lazily(Generic[T]):
+    """Branches that are made as they are stored, so that a million are never in memory together."""
+
+    count: int
+    made: Iterator[T]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[T]:
+        return self.made
+
+
+Many: TypeAlias = list[T] | Lazily[T]
+
+
 class Fanout(NamedTuple):
     policy: ForkPolicy = ForkPolicy()
-    branches: Sequence[Branch] | None = None  # None runs `Fork.branches`
+    branches: Many[Branch] | None = None  # None runs `Fork.branches`
     memo: Json = None  # handed to `Fork.gather`
-    members: Sequence[Member] | None = None  # in place of `branches`, for a fork that has `Fork.numbered`
+    members: Many[Member] | None = None  # in place of `branches`, for a fork that has `Fork.numbered`
     data: Json = None  # the first `Scope.data` of members, which get no copy of the lane's
 
 
@@ -89,7 +109,7 @@ class Joined(Protocol):
     def failure(self) -> Failure | None:
         """One failure that stands for all the branches that ended with one, permissive steps included."""
 
-    def results(self) -> list[Json]:
+    def results(self) -> Iterator[Json]:
         """The `result` of each of `ends`, which is quicker to get."""
 
     def ends(self) -> list[BranchEnd]:

@@ -27,7 +27,7 @@ def digest(encoded: bytes) -> str:
     return blake2b(encoded, digest_size=12).hexdigest()
 
 
-class Branch(NamedTuple):
+class Branch(Struct, gc=False):  # a wide fork has many, and they make no cycles
     """A branch that is generated at run time. Branches that run the same plan should share one Source."""
 
     source: Source

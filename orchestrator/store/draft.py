@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 
 from orchestrator.store import pipeline
-from orchestrator.store.format import fields, ids, pack
+from orchestrator.store.format import brief, fields, ids, pack
 from orchestrator.store.format.fields import Field
 from orchestrator.store.format.ids import MAIN_LANE, LaneId
 from orchestrator.store.format.states import Lane, StoredFork
@@ -43,13 +43,13 @@ class Draft(RunReader):
             stored = dict(pipeline.scan_hash(connection, self._key)) | running
             if not self._command("HEXISTS", self._key, pack.FIELD):
                 break
-        self.fields = {name.decode(): value for name, value in stored.items()}
+        self.fields = brief.spread({name.decode(): value for name, value in stored.items()})
 
     def encoded(self, field: Field[T], id: str = "") -> bytes | None:
         return self.fields.get(field.prefix + id)
 
-    def many_encoded(self, wanted: Iterable[tuple[Field[Any], str]]) -> list[bytes | None]:
-        return [self.encoded(field, id) for field, id in wanted]
+    def read(self, names: list[str]) -> list[bytes | None]:
+        return list(map(self.fields.get, names))
 
     def settled(self, field: Field[Json], id: str, version: int, default: Json = NOTHING) -> Json:
         """A draft may never become its run, so nothing of it is cached."""

@@ -1,6 +1,7 @@
 """What a lane has done since its last commit."""
 
 from collections.abc import Iterable
+from itertools import chain
 from secrets import token_hex
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from orchestrator.store.format.ids import EntryKey, LaneId, Position, entry_key,
 from orchestrator.store.format.records import Entry
 from orchestrator.store.format.states import StoredFork
 from orchestrator.store.requests import Commit, NewRun, Reply, Result, StillRunning, Unstaged
+from orchestrator.store.staging import Staged
 from orchestrator.store.transitions import CHUNK, Transitions, Writes, flatten
 from orchestrator.values import Json, serialize
 
@@ -27,7 +29,7 @@ class PendingCommit:
         self.request = Commit(run=run, lane=lane)
         self._writes: dict[str, bytes] = {}
         self._entries: dict[EntryKey, Entry] = {}  # encoded at the commit, since a step may open and close before it
-        self._staged: dict[str, bytes] = {}  # unreachable until the commit, so they may be stored ahead of it
+        self._staged: Staged | None = None
         self._payloads: list[bytes | str] = []
 
     @property
@@ -35,7 +37,13 @@ class PendingCommit:
         return len(self._writes)
 
     def find(self, name: str) -> bytes | None:
-        return self._writes.get(name) or self._staged.get(name)
+        return self._writes.get(name) or (self._staged.find(name) if self._staged else None)
+
+    def over(self, names: list[str], stored: list[bytes | None]) -> list[bytes | None]:
+        """What some fields will hold, given what they do."""
+        if not self._staged and self._writes.keys().isdisjoint(names):
+            return stored
+        return [self.find(name) or one for name, one in zip(names, stored, strict=True)]
 
     def find_entry(self, key: EntryKey) -> Entry | None:
         return self._entries.get(key)
@@ -51,11 +59,12 @@ class PendingCommit:
 
     def put_items(self, position: Position, items: Iterable[Json]) -> None:
         """The items of a fork or a loop, of which there may be too many for one call."""
-        prefix = fields.ITEM.name(f"{position}.")
-        self._staged |= {f"{prefix}{index}": encoded for index, encoded in enumerate(map(serialize, items))}
+        self._staged = self._staged or Staged()
+        self._staged.put_items(position, items)
 
     def put_source(self, digest: str, encoded: bytes) -> None:
-        self._staged[fields.SOURCE.name(digest)] = encoded
+        self._staged = self._staged or Staged()
+        self._staged.put_source(digest, encoded)
 
     def add_entry(self, entry: Entry) -> EntryKey:
         key = entry_key(self.request.lane, self.entry_count)
@@ -113,16 +122,17 @@ class PendingCommit:
 
     def send(self, store: Transitions) -> Reply[Result]:
         """Commit all of this, once `request` has its move, and begin again if the caller keeps the lane."""
-        request, writes, is_large = self.request, self._writes, len(self._staged) > CHUNK
+        request, writes, staged = self.request, self._writes, self._staged
         for key, entry in self._entries.items():
             writes[fields.ENTRY.prefix + key] = fields.ENTRY.encode(entry)
-        if self._staged and not is_large:
-            writes |= self._staged
-        request.count, request.writes = self.entry_count, len(writes)
+        payloads = flatten(writes)
+        if staged and staged.count <= CHUNK:
+            payloads += chain.from_iterable(staged.parts())
+        request.count, request.writes = self.entry_count, len(payloads) // 2
         while True:
-            if is_large:
-                request.staged = store.stage(request, self._staged)
-            reply = store.commit(request, flatten(writes) + self._payloads)
+            if staged and staged.count > CHUNK:
+                request.staged = store.stage(request, staged.parts())
+            reply = store.commit(request, payloads + self._payloads)
             if type(reply.result) is StillRunning:
                 self._begin(request.run, request.lane)
             if type(reply.result) is not Unstaged:

@@ -1,22 +1,23 @@
 """Typed reads of one run's hash, as a process sees it: what is stored, under what it is about to commit."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 from orchestrator.store import migration
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import Cursor
 from orchestrator.store.format.fields import Field
-from orchestrator.store.format.ids import MAIN_LANE, EntryKey, LaneId, Position, branch, fork_of
+from orchestrator.store.format.ids import MAIN_LANE, EntryKey, LaneId, Position, branch, fork_of, in_run
 from orchestrator.store.format.records import Entry
 from orchestrator.store.format.states import Lane, StoredFork
 from orchestrator.store.pending import PendingCommit
 from orchestrator.store.requests import Claimed
 from orchestrator.store.run_hash import MissingState as MissingState
 from orchestrator.store.run_hash import RunHash
-from orchestrator.store.transitions import Transitions, chunks
+from orchestrator.store.transitions import CHUNK, Transitions, chunks
 from orchestrator.store.value_cache import LARGE_BYTES, Loaded, cache
-from orchestrator.values import NOTHING, Json, deserialize
+from orchestrator.values import NOTHING, Json, deserialize, deserialize_all
 
 T = TypeVar("T")
 
@@ -61,9 +62,21 @@ class RunReader:
         raise MissingState(field.name(id))
 
     def many_encoded(self, wanted: Iterable[tuple[Field[Any], str]]) -> list[bytes | None]:
-        names = [field.prefix + id for field, id in wanted]
-        stored = [value for chunk in chunks(names) for value in self._hash.get_many(chunk)]
-        return [self.pending.find(name) or one for name, one in zip(names, stored, strict=True)]
+        return self.read([field.prefix + id for field, id in wanted])
+
+    def read(self, names: list[str]) -> list[bytes | None]:
+        """Some fields by their whole names. Every read of several comes here."""
+        if len(names) > CHUNK:
+            return list(chain.from_iterable(map(self.read, chunks(names))))
+        return self.pending.over(names, self._hash.get_many(names)) if names else []
+
+    def values(self, field: Field[Json], ids: Iterable[str]) -> Iterator[Json]:
+        """For the outputs of a wide fork, which are decoded many at once. Each must be there."""
+        for chunk in chunks(ids):
+            stored = self.read([field.prefix + id for id in chunk])
+            if not all(stored):
+                raise MissingState(field.name(next(id for id, one in zip(chunk, stored, strict=True) if not one)))
+            yield from deserialize_all(stored)
 
     def sizes(self, wanted: Iterable[tuple[Field[Any], str]]) -> list[int]:
         """The bytes that each holds, which is 0 for one that is not there."""
@@ -81,6 +94,12 @@ class RunReader:
 
     def get_many(self, field: Field[T], ids: Iterable[str]) -> list[T | None]:
         return [self.decode(field, one) if one else None for one in self.many_encoded((field, id) for id in ids)]
+
+    def newest(self, run: Position, names: Sequence[str]) -> dict[str, EntryKey]:
+        """The entries of those of some names that have one."""
+        start = fields.NEWEST.name(in_run(run, ""))
+        stored = zip(names, self.read([start + name for name in names]), strict=True)
+        return {name: EntryKey(key.decode()) for name, key in stored if key}
 
     def require_many(self, field: Field[T], ids: Sequence[str]) -> list[T]:
         found = zip(ids, self.many_encoded((field, id) for id in ids), strict=True)
@@ -103,8 +122,7 @@ class RunReader:
     def outputs(self, keys: Sequence[EntryKey]) -> list[Json]:
         """Those of some entries, with NOTHING where none is stored. Among a few, a large one is read once."""
         if len(keys) > _FEW:
-            stored = (one for chunk in chunks(keys) for one in self.many_encoded((fields.OUTPUT, key) for key in chunk))
-            return [deserialize(one) if one else NOTHING for one in stored]
+            return deserialize_all(self.read([fields.OUTPUT.prefix + key for key in keys]))
         unknown = [key for key in keys if not cache.find((self._key, "is large", key))] if keys[1:] else []
         stored_pairs = self.many_encoded((field, key) for key in unknown for field in (fields.ENTRY, fields.OUTPUT))
         read = dict(zip(unknown, map(self._output_read, unknown, stored_pairs[::2], stored_pairs[1::2]), strict=True))

@@ -1,4 +1,4 @@
-"""The fields of a run's hash, whether or not it has been packed."""
+"""The fields of a run's hash, whether or not it has been packed, and whether or not a branch is stored in brief."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ import msgspec
 from orchestrator.store import pipeline
 from orchestrator.store.cache import SizedCache
 from orchestrator.store.connection import Connection
-from orchestrator.store.format import pack
+from orchestrator.store.format import brief, pack
 
 _PAGE_BYTES_KEPT = 4 * 1024 * 1024
 _HELD_MS = 600_000  # how long a run that was unpacked stays so
@@ -99,6 +99,17 @@ class RunHash:
         return sum(filter(None, sizes)) or None
 
     def _read(self, names: Sequence[str], *, measures_large: bool) -> list[Any]:
+        values = self._read_stored(names, measures_large=measures_large)
+        if None not in values:
+            return values
+        places = {at: place for at, one in enumerate(values) if one is None and (place := brief.place_of(names[at]))}
+        if places:
+            lanes = self._read_stored([name for name, _ in places.values()], measures_large=False)
+            for (at, (_, line)), lane in zip(places.items(), lanes, strict=True):
+                values[at] = lane and brief.line_of(lane, line)
+        return values
+
+    def _read_stored(self, names: Sequence[str], *, measures_large: bool) -> list[Any]:
         broken = None
         while True:
             values: list[Any] = self._connection.command(b"HMGET", self._key, *names, pack.FIELD)

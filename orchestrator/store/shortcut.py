@@ -5,7 +5,8 @@ from bisect import bisect_left
 import msgspec
 
 from orchestrator.store.connection import Connection
-from orchestrator.store.format.fields import ENTRY, INPUT, NEWEST, OUTPUT
+from orchestrator.store.format import brief
+from orchestrator.store.format.fields import ENTRY, INPUT, LANE, NEWEST, OUTPUT
 from orchestrator.store.format.ids import entry_key, fork_of, in_run
 from orchestrator.store.format.records import Entry
 from orchestrator.store.format.states import Lane
@@ -30,15 +31,18 @@ class Done(msgspec.Struct):
 def commit(connection: Connection, lane: Lane, done: Done) -> Claimed | None:
     """The next branch, or None if nothing was written."""
     entry, key = done.entry, entry_key(lane.id, 0)
-    writes: list[bytes | str] = [ENTRY.prefix + key, ENTRY.encode(entry), NEWEST.prefix + in_run(entry.run, done.name)]
-    writes += key, INPUT.prefix + key, done.input, OUTPUT.prefix + key, done.output
+    values = ENTRY.encode(entry), done.input, done.output, done.result
+    is_small = len(done.input) + len(done.output) + len(done.result) <= brief.MOST_BYTES
+    ended = brief.encode(lane.born, entry.ended, values if is_small else ())
+    writes: list[bytes | str] = [LANE.prefix + lane.id, ended, NEWEST.prefix + in_run(entry.run, done.name), key]
     if done.name != entry.name:
         writes += NEWEST.prefix + in_run(entry.run, entry.name), key
-    if done.result:
-        writes += OUTPUT.prefix + lane.id, done.result
+    if not is_small:
+        names = ENTRY.prefix + key, INPUT.prefix + key, OUTPUT.prefix + key, OUTPUT.prefix + lane.id
+        writes += (one for pair in zip(names, values, strict=True) if pair[1] for one in pair)
     run, claim, now, duration = lane.run, lane.claim, entry.ended, max(0, entry.ended - entry.started)
     series = f"step COMPLETED {_BUCKETS[bisect_left(BOUNDS, duration)]} {entry.kind}"
-    request = (run, fork_of(lane.id), lane.id, claim, entry.run, series, str(lane.born), str(now))
+    request = (run, fork_of(lane.id), lane.id, claim, entry.run, series, str(now))
     answer = connection.script("shortcut", _encode((*request, entry.kind, duration) if duration else request), writes)
     if not answer:
         return None

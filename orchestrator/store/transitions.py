@@ -108,11 +108,11 @@ class Transitions:
     def commit(self, commit: Commit, payloads: Sequence[bytes | str]) -> Reply[Result]:
         return self.call("commit", commit, payloads, Result)
 
-    def stage(self, commit: Commit, writes: Writes) -> int:
+    def stage(self, commit: Commit, parts: Iterable[Sequence[bytes | str]]) -> int:
         """Store some of a commit's writes ahead of it, and return the number of parts."""
         part, request = 0, {"run": commit.run, "lane": commit.lane, "turn": commit.turn}
-        for part, chunk in enumerate(chunks(writes.items()), 1):
-            self.call("stage", request | {"part": part, "writes": len(chunk)}, list(chain.from_iterable(chunk)))
+        for part, payloads in enumerate(parts, 1):
+            self.call("stage", request | {"part": part, "writes": len(payloads) // 2}, payloads)
         return part
 
     def abandon(self, claim: ClaimId, *, has_died: bool = False) -> Reply[None]:

@@ -61,6 +61,15 @@ class ValueCache:
                 self._drop_idle()
         return value
 
+    def trim(self) -> None:
+        """Let go of the newest too, if there is no room for it."""
+        with self._lock:
+            self._make_room()
+
+    def _make_room(self) -> None:
+        while self._large_bytes > settings().cache_bytes:
+            self._drop_oldest()
+
     def _use_large(self, key: Hashable) -> tuple[Json, int] | None:
         with self._lock:
             if found := self._large.get(key):
@@ -72,8 +81,7 @@ class ValueCache:
         """The newest is kept however large it is, since its run is most likely about to read it again."""
         with self._lock:
             if key not in self._large:
-                while self._large and self._large_bytes > settings().cache_bytes:
-                    self._drop_oldest()
+                self._make_room()
                 self._large[key] = value, size, time.monotonic()
                 self._large_bytes += size
 

@@ -4,12 +4,21 @@ from orchestrator.values.edits import edited
 from orchestrator.values.json_form import Json, NotJson, as_text, dumps, exact_number, loads
 from orchestrator.values.missing import NOTHING, MissingKey, find_key, with_missing_keys
 from orchestrator.values.python import REGISTERED, from_python, to_python
-from orchestrator.values.stored import deserialize, deserializer, serialize, serialize_struct
+from orchestrator.values.stored import (
+    Encoded,
+    deserialize,
+    deserialize_all,
+    deserializer,
+    serialize,
+    serialize_lines,
+    serialize_struct,
+)
 from orchestrator.values.typed import Typed, TypedObject
 
 __all__ = [
     "NOTHING",
     "REGISTERED",
+    "Encoded",
     "Json",
     "MissingKey",
     "NotJson",
@@ -17,6 +26,7 @@ __all__ = [
     "TypedObject",
     "as_text",
     "deserialize",
+    "deserialize_all",
     "deserializer",
     "dumps",
     "edited",
@@ -25,6 +35,7 @@ __all__ = [
     "from_python",
     "loads",
     "serialize",
+    "serialize_lines",
     "serialize_struct",
     "to_python",
     "with_missing_keys",

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from orchestrator.values.json_form import Json, NotJson, as_text
+from orchestrator.values.stored import Encoded
 from orchestrator.values.typed import DECIMAL, Typed, typed
 
 _PLAIN = frozenset({str, int, bool, type(None)})
@@ -108,6 +109,8 @@ def to_python(value: Json, *, strict: bool = True) -> Any:
         }
     if isinstance(value, list):
         return [to_python(item, strict=strict) for item in value]
+    if isinstance(value, Encoded):
+        return to_python(value.decode(), strict=strict) if value.has_types else value.decode()
     if not isinstance(value, Typed):
         return value
     if rebuild := _REBUILDERS.get(value.kind):

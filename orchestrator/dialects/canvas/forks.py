@@ -18,11 +18,12 @@ def _policy(written: Json) -> ForkPolicy:
     )
 
 
-def _members(listed: Json, patterns: list[Node], numbered: frozenset[Node]) -> list[Member]:
-    return [
+def _members(listed: Json, patterns: list[Node], numbered: frozenset[Node]) -> plan.Lazily[Member]:
+    made = (
         Member(patterns[pattern], f".{index}" if patterns[pattern] in numbered else "", [values])
         for index, (pattern, values) in enumerate(listed)
-    ]
+    )
+    return plan.Lazily(len(listed), made)
 
 
 def _all_results(scope: Scope, joined: Joined) -> Gathered:
@@ -61,7 +62,7 @@ def group(
         numbered=numbered,
         fanout=fanout,
         result=_result,
-        gather=(lambda scope, joined: Gathered(joined.results()[0][0])) if is_race else _all_results,
+        gather=(lambda scope, joined: Gathered(next(joined.results())[0])) if is_race else _all_results,
         after=flatten if is_flat else pass_on,
     )
 
@@ -77,8 +78,8 @@ def each(name: str, body: Node, values: Expr[Json], results: Expr[Json]) -> plan
             got = as_text(before[0])[:100] if before and isinstance(before, list) else "nothing"
             cause = f"the result before it should be a list, and is {got}"
             raise Fault(cause, status=plan.StepStatus.FAILED_WITH_TERMINAL_ERROR)
-        members = [Member(body, f".{index}", [own["body"], item]) for index, item in enumerate(items)]
-        return Fanout(_policy(own["policy"]), members=members)
+        members = (Member(body, f".{index}", [own["body"], item]) for index, item in enumerate(items))
+        return Fanout(_policy(own["policy"]), members=plan.Lazily(len(items), members))
 
     return plan.Fork(
         name=name,

@@ -24,8 +24,11 @@ from orchestrator.values import Json
 
 
 def _view(scope: Scope, memo: Json) -> Json:
-    outputs = {name: output for name, output in scope.outputs(facts.joined_names(memo)).items() if output != {}}
-    return outputs | memo.get("added", {})
+    outputs = scope.outputs(facts.joined_names(memo))  # changed in place, since it may have a million
+    for name in [name for name, output in outputs.items() if output == {}]:
+        del outputs[name]
+    outputs.update(memo.get("added", {}))
+    return outputs
 
 
 def _script(fork: TaskBuilder, join: TaskBuilder) -> JoinScript | None:

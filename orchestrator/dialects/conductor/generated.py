@@ -9,7 +9,7 @@ from orchestrator.dialects.conductor.context import TaskBuilder
 from orchestrator.dialects.conductor.models import Task
 from orchestrator.dialects.conductor.task_types import HTTP_TYPES, SYSTEM_TYPES, URL_KEYS
 from orchestrator.dialects.references import with_texts
-from orchestrator.plan import Branch, Expr, Fault, Scope, Source
+from orchestrator.plan import Branch, Expr, Fault, Lazily, Many, Scope, Source
 from orchestrator.settings import past_limit, settings
 from orchestrator.values import Json, as_text, serialize
 
@@ -20,7 +20,7 @@ _FIRST_FORK = ""  # no task can have this name, so reserving it tells the first 
 _ITEMS = "forkTaskInputs"
 _OWN_INPUTS = (_ITEMS, "forkTaskName", "forkTaskType", "forkTaskWorkflow", "forkTaskWorkflowVersion", *keys.POLICIES)
 
-Generated = tuple[list[Branch], Json]  # and the JOIN's memo
+Generated = tuple[Many[Branch], Json]  # and the JOIN's memo
 
 
 def generator(builder: TaskBuilder) -> tuple[Expr[Json], Callable[[Scope, Json], Generated]]:
@@ -128,15 +128,15 @@ def _per_item(builder: TaskBuilder, scope: Scope, given: Json, late: dict[str, J
     source = _source(task | {"optional": builder.task.optional, "permissive": builder.task.permissive}, late)
     stem = name or (kind if kind in SYSTEM_TYPES and not workflow else builder.ref)
     prefix = _free_prefix(builder, scope, f"_{stem}_" if is_first else f"_{builder.ref}_{stem}_")
-    branches = [
+    branches = (
         Branch(
             source,
             f"{prefix}{index}",
             {**item, "__index": index} if isinstance(item, dict) else {"input": item, "__index": index},
         )
         for index, item in enumerate(items)
-    ]
-    return branches, {"prefix": prefix, "count": len(items), "suffix": scope.suffix}
+    )
+    return Lazily(len(items), branches), {"prefix": prefix, "count": len(items), "suffix": scope.suffix}
 
 
 def _pattern_of(name: str) -> str:

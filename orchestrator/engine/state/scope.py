@@ -15,6 +15,7 @@ from orchestrator.store.format.cursor import Cursor, StepFrame
 from orchestrator.store.format.ids import EntryKey, LaneId
 from orchestrator.store.format.records import Entry, Header, View
 from orchestrator.store.reader import RunReader
+from orchestrator.store.transitions import chunks
 from orchestrator.values import NOTHING, Json, deserialize, find_key, serialize, with_missing_keys
 
 _NO_SOURCE = Source("", None)
@@ -174,14 +175,14 @@ class RunScope:
         return self.step_at(EntryKey(failure.entry))
 
     def outputs(self, names: Sequence[str]) -> dict[str, Json]:
-        newest = self.reader.get_many(fields.NEWEST, map(self.in_run, names))
-        keys = {name: key for name, key in zip(names, newest, strict=True) if key}
-        stored, outputs = self.reader.outputs(list(keys.values())), {}
-        for (name, key), output in zip(keys.items(), stored, strict=True):
-            if output is not NOTHING:
-                outputs[name] = output
-            elif (step := self.step_at(key)) and step.stored.view:
-                outputs[name] = step.output
+        outputs = {}
+        for chunk in chunks(names):
+            keys = self.reader.newest(self.cursor.pc.run.position, chunk)
+            for (name, key), output in zip(keys.items(), self.reader.outputs(list(keys.values())), strict=True):
+                if output is not NOTHING:
+                    outputs[name] = output
+                elif (step := self.step_at(key)) and step.stored.view:
+                    outputs[name] = step.output
         return outputs
 
     def note(self, output: Json) -> None:

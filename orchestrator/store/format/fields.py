@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from orchestrator.plan import Failure, RunStatus, Source
+from msgspec.structs import astuple
+
+from orchestrator.plan import Failure, RunStatus, Source, StepStatus
 from orchestrator.plan.source import decode_source
 from orchestrator.record import LogLine
+from orchestrator.store.format import brief
 from orchestrator.store.format.cursor import Cursor, ProgramCounter
-from orchestrator.store.format.ids import EntryKey, Position
+from orchestrator.store.format.ids import NEVER, ROOT, EntryKey, Position
 from orchestrator.store.format.records import Entry, Header, Late, Repair, Undo, Update
 from orchestrator.store.format.states import Counts, Lane, StoredFork
 from orchestrator.values import NOTHING, Json, deserialize, deserializer, loads, serialize, serialize_struct
@@ -43,6 +46,31 @@ def _log(prefix: str) -> Field[list[LogLine]]:
         lambda stored: [LogLine(*loads(line)) for line in stored.splitlines()],
         lambda lines: b"".join(serialize(line) + b"\n" for line in lines),
     )
+
+
+def _defaults_from(name: str) -> bytes:
+    """How an entry ends that has only defaults from one field on."""
+    blank = Entry("", "", ROOT, StepStatus.SCHEDULED, NEVER)
+    return b"," + serialize_struct(astuple(blank)[Entry.__struct_fields__.index(name) :])[1:]
+
+
+_PLAIN_ENDS = _defaults_from("run"), _defaults_from("reason")
+
+
+def _write_entry(entry: Entry) -> bytes:
+    """Without the defaults at its end, which msgspec writes and are a quarter of it."""
+    stored = serialize_struct(entry)
+    for end in _PLAIN_ENDS:
+        if stored.endswith(end):
+            return stored[: -len(end)] + b"]"
+    return stored
+
+
+_read_whole_lane = deserializer(Lane)
+
+
+def _read_lane(stored: bytes) -> Lane:
+    return _read_whole_lane(brief.whole_lane(stored) if brief.is_brief(stored) else stored)
 
 
 def _read_variable(stored: bytes) -> Json:
@@ -85,7 +113,7 @@ NEWEST: Field[EntryKey] = Field("n:", lambda stored: EntryKey(stored.decode()), 
 RESERVED = Field("k:", bytes.decode)
 SIGNAL = _value("g:")  # one that came before its step, or by "@<position>" one for a step that is open
 # By entry.
-ENTRY = Field("r:", deserializer(Entry))
+ENTRY = Field("r:", deserializer(Entry), _write_entry)
 INPUT = _value("i:")
 OUTPUT = _value("o:")  # also by lane, for a branch's result, and by "<loop>.<pass>", for what a pass collected
 TRACEBACK = Field("t:", bytes.decode, str.encode)
@@ -95,7 +123,7 @@ LOG = _log("log:")
 LAST_LOG = _log("last log:")  # what came with the update that ended it
 REPAIR = Field("u:", deserializer(Repair))  # by `ids.repair_id`
 # By lane.
-LANE = Field("l:", deserializer(Lane))
+LANE = Field("l:", _read_lane)
 CURSOR = Field("c:", deserializer(Cursor))
 ITEM = _value("b:")  # a branch's plan or "<plan>:<node>", name and item; also by "<loop>.<pass>", for that pass's item
 FAILURE = Field("e:", deserializer(Failure))

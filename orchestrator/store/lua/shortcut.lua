@@ -3,15 +3,15 @@
 -- It loads no module, which would cost as much as all of this, and takes the time from its caller. It leaves a newer
 -- stored format to be noticed by the commit that ends the caller's slice.
 local prefix, call, format = KEYS[1], redis.call, string.format
-local run, position, id, claim, in_run, series, born, now, task, duration = unpack(cjson.decode(ARGV[1]))
+local run, position, id, claim, in_run, series, now, task, duration = unpack(cjson.decode(ARGV[1]))
 local key, metrics, live = prefix .. 'run:' .. run, prefix .. 'metrics', prefix .. 'live:' .. run
 local holder = '"claim":' .. cjson.encode(claim)
 
 local lane, fork, progress, steps, status, cuts, skips =
   unpack(call('HMGET', key, 'l:' .. id, 'f:' .. position, 'p:' .. in_run, 'steps', 'status', 'cuts', 'skips'))
-if status ~= 'RUNNING' or cuts or skips or not (progress and lane and string.find(lane, holder, 1, true)) then
-  return nil
-end
+if status ~= 'RUNNING' or cuts or skips or not (progress and lane) then return nil end
+-- One that has ended here is not JSON, and has its task's values in it; see format/brief.py.
+if string.byte(lane) ~= 123 or not string.find(lane, holder, 1, true) then return nil end
 fork, progress = cjson.decode(fork), cjson.decode(progress)
 if fork.state ~= 'open' or fork.next == fork.width or fork.compete or fork.retried_up_to then return nil end
 if call('HINCRBY', metrics, series, '1') == 1 then -- lib/counts.lua decides whether there is room for a new one
@@ -23,7 +23,6 @@ local taken = format('%s.%d', position, fork.next)
 fork.next, fork.done, steps = fork.next + 1, fork.done + 1, steps + 1
 progress.completed, progress.updated = (progress.completed or 0) + 1, in_run ~= '' and tonumber(now) or nil
 call('HSET', key,
-  'l:' .. id, '{"state":"done","turn":2,"count":1,"born":' .. born .. ',"ended":' .. now .. '}',
   'l:' .. taken,
   '{"target":"' .. taken .. '","state":"running","turn":1,"born":' .. now .. ',"since":' .. now .. ',' .. holder .. '}',
   'f:' .. position, cjson.encode(fork), 'p:' .. in_run, cjson.encode(progress),

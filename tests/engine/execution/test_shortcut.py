@@ -13,6 +13,7 @@ from orchestrator import celery_internals
 from orchestrator.canvas import each
 from orchestrator.engine.execution.worker_driver import WorkerDriver
 from orchestrator.store import shortcut
+from orchestrator.store.format import brief
 from orchestrator.testing import pump
 from tests.store.format import dumps
 from tests.support.canvas import pay_unless, same
@@ -76,6 +77,8 @@ def timeless(value):
 
 def stored(client):
     state = {key: one["value"] for key, one in dumps.save(client, "orchestrator:*").items()}
+    whole = brief.spread({name: text.encode() for name, text in state["orchestrator:run:run"].items()})
+    state["orchestrator:run:run"] = {name: value.decode() for name, value in whole.items()}
     counted = {}
     for series, number in state.pop("orchestrator:metrics", {}).items():
         kind, status, _, name = series.split(" ", 3)

@@ -16,7 +16,7 @@ from celery import group, signature
 import orchestrator
 from orchestrator.canvas import undoable, wait_for, within
 from tests.support import graphs, serverless, twinit
-from tests.support.conductor import defined, fan_out, fork, loop, simple, sub, wait, work, workflow
+from tests.support.conductor import defined, fan_out, fork, loop, simple, sub, task, wait, work, workflow
 from tests.support.waiting import until
 
 DELAY_SECONDS = 15  # long enough to be stored under way, and over by the time that a test loads it
@@ -165,6 +165,17 @@ RUNS |= {
         "paged paged",
         [is_packed],
         [retry],
+    ),
+    "large_variable": Run(
+        workflow(
+            task("SET_VARIABLE", "set", {"text": LARGE * 3}),
+            wait("approval"),
+            simple("echo", text="${workflow.variables.text}"),
+        ),
+        {"text": LARGE * 3},
+        "",
+        [reaches("approval", "IN_PROGRESS")],
+        [signal("approval")],
     ),
     "limit_running": limited("limit_running", [started("limit_running")], hold="go"),
     "limit_granted": limited("limit_granted", [reaches("limit_granted", "SCHEDULED")]),

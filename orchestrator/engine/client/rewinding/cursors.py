@@ -1,7 +1,7 @@
 """Making the cursors of the lanes on a path, from the plan and from what a draft has kept."""
 
 from collections.abc import Mapping
-from itertools import count, takewhile
+from itertools import count, islice, takewhile
 
 from msgspec.structs import replace
 
@@ -199,10 +199,10 @@ class Rewinder:
         """A branch drops its item as it ends, and its fork has kept the input that it was made from."""
         scope = RunScope(self._engine, self._draft, self._lane, Cursor(self._as_it_was(step.entry.position)))
         generated = node.fanout(scope, self._draft.require(fields.INPUT, opener)).branches or ()
-        source, name, item = generated[ids.index_of(lane)]
-        found = self._engine.plans.find(source, None, 0)
+        branch = next(islice(generated, ids.index_of(lane), None))
+        found = self._engine.plans.find(branch.source, None, 0)
         self._draft.fields[fields.SOURCE.name(found.digest)] = found.inline or b""
-        self._draft.fields[fields.ITEM.name(lane)] = serialize((found.digest, name, item))
+        self._draft.fields[fields.ITEM.name(lane)] = serialize((found.digest, branch.name, branch.item))
 
     def _forget_notes(self, fork: StoredFork, index: int) -> None:
         """Take a branch off the lists of those that were done although something in them had failed."""

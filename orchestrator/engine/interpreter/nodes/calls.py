@@ -16,8 +16,9 @@ from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import CallFrame
 from orchestrator.store.format.ids import MAIN_LANE, NEVER, NO_ENTRY, Millis, after, follows_reset
 from orchestrator.store.requests import Ended, Ready
-from orchestrator.values import Json, deserialize, edited
+from orchestrator.values import Encoded, Json, deserialize, edited
 
+_LARGE_BYTES = 64 * 1024
 _OWN_IDS = ("id", "correlation_id")
 
 
@@ -76,6 +77,8 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
         elif frame.rules and frame.rules.queue_timeout and not (frame.queue_deadline or node.timing):
             frame.queue_deadline = after(lane.now(), frame.rules.queue_timeout)
     stored = lane.reader.require_encoded(fields.INPUT, frame.key)
+    if is_large := len(stored) > _LARGE_BYTES:
+        lane.scope.assembled.clear()  # which it was most likely made from
     work = node.work(lane.scope, given := fields.INPUT.decode(stored))
     # Its own id was for another input, or for the time before a restart.
     if isinstance(work, Task) and work.request and (frame.attempt.corrections or follows_reset(frame.position)):
@@ -96,7 +99,16 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
         return _act_as_other_step(lane, node, frame, work)
     move = lane.move(Ready, node, route)
     move.fetch, move.queue_deadline = fields.INPUT.name(frame.key), NEVER if frame.only_alerts else frame.queue_deadline
-    return RunCall(move, node, frame, work, stored)
+    return RunCall(move, node, frame, _encoded(work) if is_large and isinstance(work, Task) else work, stored)
+
+
+def _encoded(task: Task) -> Task:
+    """The task gets a copy of its arguments, so ours need not wait in memory beside that."""
+
+    def kept(value: Json) -> Json:
+        return Encoded(value) if type(value) in (dict, list) else value
+
+    return replace(task, args=tuple(map(kept, task.args)), kwargs={key: kept(one) for key, one in task.kwargs.items()})
 
 
 def _act_as_other_step(lane: ActiveLane, node: Call, frame: CallFrame, work: Launch | Pause | Ending) -> Next | None:

@@ -1,6 +1,6 @@
 """Opening a fork. From there lua/lib/branches.lua admits and counts its branches, until joins.py takes over."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -8,16 +8,19 @@ from orchestrator.engine.interpreter.chains import Link, chain_from, label_for
 from orchestrator.engine.interpreter.lane import ActiveLane, Forked
 from orchestrator.engine.runtime.plans import Found
 from orchestrator.engine.state.work import task_of
-from orchestrator.plan import Branch, Call, Fanout, Fault, Fork, Node, StepStatus
+from orchestrator.plan import Branch, Call, Fanout, Fault, Fork, Member, Node, Source, StepStatus
 from orchestrator.plan.traversal import first_named, first_node, upcoming
 from orchestrator.settings import past_limit, settings
+from orchestrator.store import value_cache
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import Cursor, ForkFrame, ProgramCounter, StepFrame
 from orchestrator.store.format.ids import NO_ENTRY, LaneId, Position
 from orchestrator.store.format.states import StoredFork
 from orchestrator.store.requests import Waiting
+from orchestrator.values import Json
 
 WIDE = 100  # up to this width, a fork admits all its branches at once, each on a route of its own
+_HUGE = 50_000  # past which what its items came from makes room for its join
 
 
 def enter(lane: ActiveLane, node: Fork) -> Forked:
@@ -33,19 +36,21 @@ def begin(lane: ActiveLane, node: Fork, opened: StepFrame, fanout: Fanout) -> Fo
         raise Fault(past_limit(f"a fork of {width:,} branches", "max_branches"), kind="limit")
     awaited = None if node.released_by is None or policy.compete else sorted(node.released_by)
     template = _template(lane, node, position, awaited or [], width)
+    starts = node.branches
     if members is not None:
-        pending.put_items(position, ((f"{one.plan}:{one.node.id}", one.number, one.item) for one in members))
+        starts = _put_members(lane, position, members)
         template.pc.data = data
         if not node.is_aside:  # the join's result will take its place
             lane.cursor.pc.data = None
     pending.put(fields.BRANCH_TEMPLATE, position, template)
     if generated is None:
-        starts = node.branches if members is None else [member.node for member in members]
         chains = _written(lane, node, position, starts)
     else:
         chains, starts = _generated(lane, node, position, generated)
     firsts = zip(chains, _first_tasks(starts), strict=True)
     pending.put(fields.FIRST_ROUTES, position, [(chain[0].route, chain[0].label, *task) for chain, task in firsts])
+    if width > _HUGE:
+        value_cache.cache.trim()
     pending.put(fields.MEMO, position, [policy.on_failure, memo])
 
     opener = NO_ENTRY
@@ -83,6 +88,19 @@ def _template(lane: ActiveLane, node: Fork, position: Position, awaited: list[st
     return Cursor(start, is_wide=width > WIDE or lane.cursor.is_wide)
 
 
+def _put_members(lane: ActiveLane, position: Position, members: Iterable[Member]) -> list[Node]:
+    """Store the item of each, and return the node that it starts at."""
+    starts = []
+
+    def items() -> Iterator[Json]:
+        for one in members:
+            starts.append(one.node)
+            yield f"{one.plan}:{one.node.id}", one.number, one.item
+
+    lane.pending.put_items(position, items())
+    return starts
+
+
 def _first_link(lane: ActiveLane, target: LaneId | Position, start: Node, label: str) -> Link:
     """Where a branch's first message goes: to the queue of its first Call, if nothing is decided before that."""
     call = next((one for one in upcoming(start) if isinstance(one, Call)), None)
@@ -115,15 +133,25 @@ def _written(lane: ActiveLane, node: Fork, position: Position, starts: Sequence[
 
 
 def _generated(
-    lane: ActiveLane, node: Fork, position: Position, branches: Sequence[Branch]
+    lane: ActiveLane, node: Fork, position: Position, branches: Iterable[Branch]
 ) -> tuple[list[list[Link]], list[Node]]:
     """As `_written`, with the body of each branch. It stores each one's plan and item."""
-    plans: dict[int, Found] = {}
-    for source in {id(branch.source): branch.source for branch in branches}.values():
-        found = plans[id(source)] = lane.engine.plans.find(source, None, 0)
-        lane.pending.put_source(found.digest, found.inline or b"")
-    lane.pending.put_items(position, ((plans[id(source)].digest, name, item) for source, name, item in branches))
-    bodies = [plans[id(branch.source)].plan.body for branch in branches]
+    plans: dict[int, tuple[Found, Source]] = {}  # which keeps each source, so that no other can take its id
+    bodies: list[Node] = []
+
+    def items() -> Iterator[Json]:
+        source = None
+        for branch in branches:
+            if branch.source is not source:
+                if id(source := branch.source) not in plans:
+                    plans[id(source)] = (found := lane.engine.plans.find(source, None, 0)), source
+                    lane.pending.put_source(found.digest, found.inline or b"")
+                found = plans[id(source)][0]
+                digest, body = found.digest, found.plan.body
+            bodies.append(body)
+            yield digest, branch.name, branch.item
+
+    lane.pending.put_items(position, items())
     label = lane.label(node.opener or node)
     linked = bodies if len(bodies) <= WIDE else bodies[:1]
     return [[_first_link(lane, position, body, label_for(label, first_node(body)))] for body in linked], bodies

@@ -1,8 +1,8 @@
 """Going on from a fork, once Lua has said that its join is due."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -86,9 +86,8 @@ class JoinedFork:
     def _gathered(self) -> Sequence[int]:
         return range(self.fork.width) if self.winner is None else [self.winner]
 
-    def results(self) -> list[Json]:
-        lanes = (ids.branch(self.fork.position, index) for index in self._gathered())
-        return self.reader.require_many(fields.OUTPUT, list(lanes))
+    def results(self) -> Iterator[Json]:
+        return self.reader.values(fields.OUTPUT, map(partial(ids.branch, self.fork.position), self._gathered()))
 
     def ends(self) -> list[BranchEnd]:
         indexes = self._gathered()

@@ -4,6 +4,7 @@ This follows each stopped lane from its cursor to its end. It starts nothing and
 as soon as there would be more to do.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -33,8 +34,8 @@ def of_step(undoing: ActiveLane, lane: LaneId, cursor: Cursor, key: EntryKey) ->
 class _Joined(JoinedFork):
     given: list[Json]
 
-    def results(self) -> list[Json]:
-        return self.given
+    def results(self) -> Iterator[Json]:
+        return iter(self.given)
 
 
 class _Ghost:

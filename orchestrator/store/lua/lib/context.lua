@@ -79,7 +79,9 @@ function Context.record(ctx, run, field, other, ...)
   end
   local record = fields[field]
   if type(record) == 'string' then
-    record = cjson.decode(record)
+    local born, ended = string.match(record, '^(%d+) (%d+)') -- a branch in brief; see format/brief.py
+    record = born and { state = 'done', turn = 2, count = 1, born = born + 0, ended = ended + 0 }
+      or cjson.decode(record)
     if record.at or record.place or record.state == 'owing' then Migration.upgrade(record) end
     fields[field] = record
   end
