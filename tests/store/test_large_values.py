@@ -12,6 +12,7 @@ import orchestrator
 from orchestrator.api import current_engine
 from orchestrator.canvas import each
 from orchestrator.store import value_cache
+from orchestrator.store.connection import Connection
 from orchestrator.store.value_cache import LARGE_BYTES, ValueCache
 from tests.store.format import dumps
 from tests.support import graphs, serverless
@@ -79,16 +80,19 @@ READERS = {
 
 
 @pytest.mark.parametrize("name", READERS)
-def test_a_large_value_is_read_once(workflows, name):
-    def sent():
-        return current_engine().connection.client.info("stats")["total_net_output_bytes"]
+def test_a_large_value_is_read_once(workflows, monkeypatch, name):
+    def command(*words, **options):
+        answer = stock(*words, **options)
+        reads.extend(len(one) for one in (answer if type(answer) is list else [answer]) if type(one) is bytes)
+        return answer
 
-    definition, times = READERS[name]
+    (definition, times), reads, stock = READERS[name], [], Connection.command
     workflows.task("make", large("a"))
-    see, before = workflows.task("see", {}), sent()
+    see = workflows.task("see", {})
+    monkeypatch.setattr(Connection, "command", command)
     orchestrator.start_workflow.delay(definition, large("a")).get()
     assert len(see.calls) >= len(PASSES) and all("a" in call["tag"] for call in see.calls)
-    assert sent() - before < (times + 0.7) * SIZE
+    assert 1 <= sum(size // SIZE for size in reads) <= times
 
 
 def test_a_variable_is_read_anew_whenever_it_is_assigned(workflows):

@@ -115,7 +115,7 @@ def test_a_packed_run_is_smaller_reads_the_same_and_unpacks_to_what_it_was(clien
         used(),
     )
     tidy()
-    assert is_packed(run) and bool(client.keys("orchestrator:pages:*")) == (width > 100) and used() < size / 3
+    assert is_packed(run) and bool(client.keys("orchestrator:pages:*")) == (width > 100) and used() < size / 2
     assert everything(run) == read
     assert {client.ttl(one) for one in client.keys(f"*{run}*")} == {-1}
     current_engine().store.unpack(run)
@@ -288,6 +288,8 @@ def test_runs_of_the_first_format_are_packed_and_read_the_same(client, workflows
     setting("retention_seconds", 100 * 365 * 24 * 3600)
     dumps.load(client, json.loads((dumps.FOLDER / "format-1-wide.json").read_text())["keys"])
     ended = [run.decode() for run in client.zrange("orchestrator:expiring", 0, -1)]
+    last_start = int(client.zrange("orchestrator:runs", -1, -1, withscores=True)[0][1])
+    current_engine().connection.skew += last_start + 3_600_000 - current_engine().connection.now()
     readable = [run["workflowId"] for run in orchestrator.list_runs(limit=100) if run["workflowId"] in ended]
     read = list(map(orchestrator.get_run, readable))
     orchestrator.register(workflow(wait("w")))

@@ -11,6 +11,7 @@ from orchestrator.engine import records
 from orchestrator.store import staging, transitions
 from orchestrator.store.format import brief, fields
 from orchestrator.store.reader import RunReader
+from orchestrator.testing import pump
 from orchestrator.values import NOTHING, MissingKey, NotJson, deserialize, deserialize_all, from_python, serialize
 from tests.store.test_packing import tidy
 from tests.support.conductor import defined, fan_out, latest, loop, simple, workflow
@@ -20,10 +21,12 @@ ODD = ["line\nbreak\r", {MissingKey("absent"): None}, from_python(Decimal("1.10"
 
 
 @pytest.mark.parametrize("dialect", ["conductor", "canvas"])
-def test_branches_that_are_stored_in_brief_read_as_any_other(workflows, dialect):
+def test_branches_that_are_stored_in_brief_read_as_any_other(workflows, monkeypatch, dialect):
     def given(n):
         return {"n": n, "amount": Decimal("0.10") * n, "text": "a\nb" * (1000 if n % 7 == 0 else 1)}
 
+    monkeypatch.setattr(pump, "SLOTS", 2)
+    monkeypatch.setattr("orchestrator.engine.execution.batching.SLICE_SECONDS", 600)  # so that branches share messages
     workflows.task("passed_on", lambda n, amount, text: {"n": n, "amount": amount, "text": text})
     items = list(map(given, range(WIDTH)))
     starts = {
