@@ -1,4 +1,6 @@
 import os
+from contextlib import suppress
+from urllib.parse import quote
 
 import pytest
 
@@ -16,7 +18,7 @@ def no_other_server(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def shared_server(tmp_path_factory):
+def running_server(tmp_path_factory):
     """On a fleet of its own, since a server changes what becomes of a task that no worker has."""
     with Fleet(tmp_path_factory.mktemp("served"), env=WORKER_ENV) as fleet:
         server = Server(fleet)
@@ -24,9 +26,23 @@ def shared_server(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="module")
+def shared_server(running_server):
+    """Each file of tests finds it with no definitions and no ended runs, whichever files ran before."""
+    running_server.fleet.use()
+    for run in orchestrator.list_runs(limit=10_000):
+        with suppress(orchestrator.Refused):  # its undos are still running
+            orchestrator.delete(run["workflowId"])
+    for workflow in orchestrator.list_workflows():
+        orchestrator.unregister(workflow.name)
+    for task in running_server.call("GET", "/metadata/taskdefs").json():
+        running_server.call("DELETE", f"/metadata/taskdefs/{quote(task['name'], safe='')}")
+    return running_server
+
+
 @pytest.fixture
 def server(shared_server):
-    """A server with its Redis and a Celery worker. What a test leaves under way is cancelled; definitions stay."""
+    """A server with its Redis and a Celery worker. What a test leaves under way is cancelled."""
     fleet = shared_server.fleet.use()
     fleet.forget_calls()
     yield shared_server
