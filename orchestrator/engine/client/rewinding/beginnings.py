@@ -26,10 +26,11 @@ class Latest(NamedTuple):
 
 def of_root(engine: Engine, reader: RunReader) -> ProgramCounter:
     """Its first counter. Format 1 kept none, but a generation is the time at which it began, or just after."""
+    has_headers = bool(reader.encoded(fields.HEADERS))  # it may have been given a trace since
     if first := reader.get(fields.FIRST, ROOT):
-        return first
+        return replace(first, run=replace(first.run, has_headers=has_headers))
     header, last = reader.require(fields.HEADER, ROOT), reader.get(fields.CURSOR, MAIN_LANE)
-    run = RunRef(ROOT, header.plan, header.started, header.started, has_headers=bool(reader.encoded(fields.HEADERS)))
+    run = RunRef(ROOT, header.plan, header.started, header.started, has_headers=has_headers)
     run = replace(last.pc.run, position=ROOT, plan=header.plan) if last else run
     return ProgramCounter(run, header.plan, f"{MAIN_LANE}.", engine.plans.plan(header.plan, reader).body.id)
 

@@ -12,6 +12,7 @@ from celery import chord, signature
 
 import orchestrator
 from orchestrator.canvas import undoable
+from orchestrator.engine.client import resets
 from tests.conftest import WORKER_ENV
 from tests.engine.recovery.messages import drop
 from tests.support.conductor import defined, fan_out, fork, simple, sub, task, wait, work, workflow
@@ -90,6 +91,12 @@ def test_a_start_that_is_sent_by_name_is_one_trace(fleet):
     run = fleet.app.tasks["orchestrator.start_workflow"].AsyncResult(sent.id)
     fleet.await_starts("b")
     assert fleet.trace(run, "a", "b").roots == ["nightly"]
+
+
+def test_a_restart_stays_in_the_trace_that_a_worker_gave_its_run(fleet):
+    fleet.finish(run := fleet.start(workflow(work("a"), work("b"))))
+    resets.restart(fleet.app.orchestrator, run.id)
+    fleet.trace(run, "a", "b", "a", "b")
 
 
 def test_steps_that_are_not_tasks_have_spans_without_their_values(fleet, web):
