@@ -14,7 +14,13 @@ from orchestrator.celery_internals.canvas import (
 from orchestrator.celery_internals.consuming import Intake
 from orchestrator.celery_internals.events import LONGEST_REPR, StepEnd, StepRequest, Unsuccessful
 from orchestrator.celery_internals.instrumentation import WrappedTask, has_opentelemetry, has_sentry
-from orchestrator.celery_internals.publishing import batch, custom_headers, intercepted, publish_signature
+from orchestrator.celery_internals.publishing import (
+    batch,
+    custom_headers,
+    intercepted,
+    publish_signature,
+    without_custom_headers,
+)
 from orchestrator.celery_internals.results import (
     UncachedResult,
     keeps_results,
@@ -97,4 +103,5 @@ __all__ = [
     "tracer_for",
     "use_result_backends",
     "was_left_default",
+    "without_custom_headers",
 ]

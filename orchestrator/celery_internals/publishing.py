@@ -59,6 +59,11 @@ def custom_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
     return {**(headers.get("headers") or {}), **(outer or {}), **stamps}
 
 
+def without_custom_headers(request: dict[str, Any]) -> dict[str, Any]:
+    added = custom_headers(request)
+    return {key: value for key, value in request.items() if key not in added and key != "headers"} if added else request
+
+
 class _Interceptor:
     def __init__(self, producer: Any, may_publish: Callable[[dict[str, Any]], bool]) -> None:
         self._producer, self._may_publish = producer, may_publish

@@ -15,7 +15,7 @@ from orchestrator.engine.interpreter.advance import Action, advance
 from orchestrator.engine.interpreter.lane import ActiveLane, Next, RunCall
 from orchestrator.engine.interpreter.nodes import calls
 from orchestrator.engine.runtime.engine import Engine
-from orchestrator.engine.runtime.routing import queue_of
+from orchestrator.engine.runtime.routing import START_TASK, queue_of
 from orchestrator.errors import did_you_mean
 from orchestrator.plan import BRANCH_NAME, Failure, StepStatus, Task
 from orchestrator.store.format.ids import NO_ENTRY, ClaimId, EntryKey, LaneId, Position, after, new_message_id
@@ -90,7 +90,9 @@ class WorkerDriver(Driver):
                     return result
                 self._unrecorded = None
             coming = self._work(lane, call, runner)
-        self._batch.offer_slot(lane)
+        # A start's message has its run's headers, and what a team's handlers make of them is not for other runs.
+        if not (lane.cursor.pc.run.has_headers and self._request.task == START_TASK):
+            self._batch.offer_slot(lane)
         return self.commit(lane, coming)
 
     def _work(self, lane: ActiveLane, call: RunCall, runner: Runner | None) -> Next:

@@ -68,6 +68,11 @@ class _Link(_Own):
         with tracing.publishing(self.name, options["task_id"]):
             celery_internals.publish_signature(self, tuple(args), options)
 
+    def handle_message(self, handle: Callable[..., Any], *message: Any) -> Any:
+        """Whoever sent it may have been at work for another run, so a team's handlers must not see what they added."""
+        *call, request = message
+        return super().handle_message(handle, *call, celery_internals.without_custom_headers(request))
+
 
 class _Start(_Own):
     """Records the run in the caller, so that a bad request raises there and a lost message loses nothing."""
