@@ -38,6 +38,7 @@ from orchestrator.plan.nodes import (
     Try,
     Undoable,
     Wait,
+    Work,
 )
 from orchestrator.plan.polling import Polling
 from orchestrator.plan.rules import NO_RULES, OnTimeout, Rules
@@ -98,5 +99,6 @@ __all__ = [
     "Try",
     "Undoable",
     "Wait",
+    "Work",
     "Workflow",
 ]

@@ -21,6 +21,7 @@ from orchestrator.values import Json
 BRANCH_NAME = "\0"
 
 Routing: TypeAlias = tuple[tuple[str, str | int], ...]  # options of Celery's, such as a queue, that win over a task's
+Work: TypeAlias = "Task | Callable[[], Json] | Launch | Pause | Ending"
 
 
 def no_input(scope: Scope) -> Json:
@@ -118,7 +119,7 @@ class Call(Step):
     name: str
     # From the input; it must not perform anything. A step whose kind is chosen at run time may instead give what a
     # Child, a Wait or a Stop would, and then acts as one. `output` gets a child run's ChildEnd.
-    work: Callable[[Scope, Json], Task | Callable[[], Json] | Launch | Pause | Ending]
+    work: Callable[[Scope, Json], Work]
     kind_of: Callable[[Json], str] | None = None  # the record's taskType, from the input
     output: Callable[[Json], Json] | None = None  # shapes what the work returned
     task: str | None = None  # the Celery task, where it is known at load, so that chains can be routed ahead

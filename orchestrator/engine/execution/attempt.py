@@ -10,7 +10,7 @@ from orchestrator.actions.task import RetryAsked, Runner
 from orchestrator.celery_internals import Replaced
 from orchestrator.engine.interpreter.failures import failure_of
 from orchestrator.engine.interpreter.lane import ActiveLane, RunCall
-from orchestrator.engine.interpreter.nodes.calls import Outcome, RetryWanted, Succeeded, with_secrets
+from orchestrator.engine.interpreter.nodes.calls import Outcome, RetryWanted, Succeeded, with_secrets, work_of
 from orchestrator.engine.runtime.routing import options_of
 from orchestrator.errors import StoreUnavailable, shortened
 from orchestrator.masking import credentials_in, may_hold_credentials, output_without_secrets, without_secrets
@@ -64,7 +64,7 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
     arguments = None
     try:
         if frame.has_secret:
-            real = node.work(lane.scope, with_secrets(lane, node, frame, stored, secrets))
+            real = work_of(lane, node, with_secrets(lane, node, frame, stored, secrets), frame.attempt.corrections)
             work = real if isinstance(real, Task) or callable(real) else work
             hidden += secrets
         if not isinstance(work, Task):

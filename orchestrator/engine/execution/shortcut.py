@@ -9,7 +9,7 @@ from functools import lru_cache
 from orchestrator.actions.task import Runner, runner_for
 from orchestrator.engine.execution import attempt
 from orchestrator.engine.interpreter.lane import ActiveLane, RunCall
-from orchestrator.engine.interpreter.nodes.calls import Outcome, Succeeded
+from orchestrator.engine.interpreter.nodes.calls import Outcome, Succeeded, work_of
 from orchestrator.engine.runtime.routing import queue_of
 from orchestrator.plan import Call, Fork, Node, Sequence, StepStatus, Task
 from orchestrator.plan.traversal import first_node
@@ -43,7 +43,7 @@ def begin(lane: ActiveLane, queue: str) -> tuple[RunCall, Runner] | None:
     pc.node = node.id
     try:
         stored = serialize(given := node.input(scope))
-        rules, work = node.rules and node.rules(scope, given), node.work(scope, deserialize(stored))
+        rules, work = node.rules and node.rules(scope, given), work_of(lane, node, deserialize(stored))
         if not (isinstance(work, Task) and (task := router.task(work.name))):
             return None
         route = lane.route(router.route_call(work))

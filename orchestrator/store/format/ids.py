@@ -140,8 +140,8 @@ def prefix_after_reset(prefix: str, resets: int) -> str:
     return f"{prefix}t{resets}_"
 
 
-def follows_reset(position: Position) -> bool:
-    return "t" in position
+def follows_reset(prefix: str) -> bool:
+    return "t" in prefix
 
 
 def split_id(public: str) -> tuple[str, Position]:

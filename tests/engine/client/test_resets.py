@@ -5,7 +5,7 @@ from collections import Counter
 from decimal import Decimal
 
 import pytest
-from celery import current_task
+from celery import current_task, group
 
 import orchestrator
 from orchestrator.api import current_engine
@@ -148,6 +148,14 @@ def test_runs_of_other_formats_start_over_but_do_not_go_back_to_a_step(workflows
         rerun(orchestrator.get_run(record["workflowId"]), orchestrator.get_run(record["workflowId"])["tasks"][1])
     given = workflows.run(canvas.add.s(1), 1)
     assert (restart(given)["output"], rerun(given, input=5)["output"]) == (2, 6)
+
+
+def test_the_members_of_a_wide_group_lose_their_own_ids_too(workflows, monkeypatch):
+    monkeypatch.setattr("orchestrator.engine.execution.tracing.libraries", list)  # which would rule out the shortcut
+    ids = []
+    workflows.task(canvas.add, lambda x, y: ids.append(current_task.request.id) or x + y)
+    record = workflows.run(group(canvas.add.s(n, 1).set(task_id=f"mine-{n}") for n in range(300)))
+    assert (restart(record)["output"], len(set(ids))) == (record["output"], 600)
 
 
 def choose(ref, value, **cases):

@@ -11,7 +11,7 @@ from orchestrator.engine.interpreter import failures
 from orchestrator.engine.interpreter.lane import ActiveLane, Next, RunCall
 from orchestrator.engine.interpreter.nodes import blocks, children, offers, replacements, waits
 from orchestrator.masking import without_secrets
-from orchestrator.plan import Call, Ending, Failure, Fault, Launch, Pause, Replacement, StepStatus, Task
+from orchestrator.plan import Call, Ending, Failure, Fault, Launch, Pause, Replacement, StepStatus, Task, Work
 from orchestrator.store.format import fields
 from orchestrator.store.format.cursor import CallFrame
 from orchestrator.store.format.ids import MAIN_LANE, NEVER, NO_ENTRY, Millis, after, follows_reset
@@ -79,10 +79,7 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
     stored = lane.reader.require_encoded(fields.INPUT, frame.key)
     if is_large := len(stored) > _LARGE_BYTES:
         lane.scope.assembled.clear()  # which it was most likely made from
-    work = node.work(lane.scope, given := fields.INPUT.decode(stored))
-    # Its own id was for another input, or for the time before a restart.
-    if isinstance(work, Task) and work.request and (frame.attempt.corrections or follows_reset(frame.position)):
-        work = replace(work, request={key: value for key, value in work.request.items() if key not in _OWN_IDS})
+    work = work_of(lane, node, given := fields.INPUT.decode(stored), frame.attempt.corrections)
     if not frame.entry.kind:
         frame.entry.kind = node.kind_of(given) if node.kind_of else work.name if isinstance(work, Task) else ""
     has_task = isinstance(work, Task) and lane.claimed.claim and lane.engine.router.task(work.name)
@@ -100,6 +97,14 @@ def resume(lane: ActiveLane, node: Call, frame: CallFrame) -> Next | None:
     move = lane.move(Ready, node, route)
     move.fetch, move.queue_deadline = fields.INPUT.name(frame.key), NEVER if frame.only_alerts else frame.queue_deadline
     return RunCall(move, node, frame, _encoded(work) if is_large and isinstance(work, Task) else work, stored)
+
+
+def work_of(lane: ActiveLane, node: Call, given: Json, corrections: int = 0) -> Work:
+    """A task loses any id of its own that was for another input, or for the time before a restart."""
+    work = node.work(lane.scope, given)
+    if isinstance(work, Task) and work.request and (corrections or follows_reset(lane.cursor.pc.prefix)):
+        return replace(work, request={key: value for key, value in work.request.items() if key not in _OWN_IDS})
+    return work
 
 
 def _encoded(task: Task) -> Task:
