@@ -8,6 +8,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from orchestrator.api import current_engine
+from orchestrator.engine import records
 from orchestrator.engine.client import arguments, resets, skipping
 from orchestrator.engine.client.control import WrongState
 from orchestrator.errors import NotFound, Refused
@@ -66,11 +67,23 @@ def rerun(run: str, request: RerunRequest | None = None, force: bool = False) ->
             arguments.run_id(run),
             task_id=task_id,
             task_input=arguments.value(asked.task_input, "taskInput") if has_task_input else NOTHING,
-            input=NOTHING if asked.workflow_input is None else arguments.value(asked.workflow_input, "workflowInput"),
+            input=_input_meant(arguments.run_id(run), asked.workflow_input),
             correlation_id=arguments.optional_text(asked.correlation_id or None, "correlationId"),
             force=force,
         )
     return answers.text(run)
+
+
+def _input_meant(run: str, given: Json) -> Json:
+    """A client sends back what it was shown, where no input is `{}` and one that is not an object is under `input`."""
+    if given is None:
+        return NOTHING
+    if isinstance(given, dict) and given.keys() <= {"input"}:
+        shown = records.open_history(current_engine(), run).values()["input"]
+        if not given and shown in (None, {}):
+            return NOTHING
+        given = given["input"] if given and not isinstance(shown, dict) else given
+    return arguments.value(given, "workflowInput")
 
 
 @router.put("/{run}/skiptask/{ref}")

@@ -26,6 +26,7 @@ AnyBody = Annotated[Json, Body()]  # any JSON, with every digit of its numbers
 BODY_LIMIT = "orchestrator.body_limit"  # in the scope of a request that has a lower one than a value's
 
 _PARSED_ON_THE_LOOP = 256 * 1024  # bytes
+_MOST_DEPTH = 400  # the engine copies values by recursion, which must fit in Python's stack
 
 
 class Model(BaseModel):
@@ -37,6 +38,17 @@ class Model(BaseModel):
     @classmethod
     def _null_is_absent(cls, value: Any) -> Any:
         return {key: item for key, item in value.items() if item is not None} if isinstance(value, dict) else value
+
+
+def _parse(body: bytes) -> Json:
+    level = [value := loads(body)]
+    if type(value) not in (dict, list) or body.count(b"{") + body.count(b"[") <= _MOST_DEPTH:
+        return value
+    for _ in range(_MOST_DEPTH):
+        inner = (item for one in level for item in (one.values() if type(one) is dict else one))
+        if not (level := [item for item in inner if type(item) in (dict, list)]):
+            return value
+    raise RecursionError
 
 
 class _Request(Request):
@@ -69,11 +81,11 @@ class _Request(Request):
     async def json(self) -> Json:
         body = await self.body()
         try:
-            return loads(body) if len(body) <= _PARSED_ON_THE_LOOP else await run_in_threadpool(loads, body)
+            return _parse(body) if len(body) <= _PARSED_ON_THE_LOOP else await run_in_threadpool(_parse, body)
         except (msgspec.DecodeError, ValueError, ArithmeticError) as error:
             raise HTTPException(400, f"the body is not valid JSON: {error}") from None
         except RecursionError:
-            raise HTTPException(400, "the body is nested too deeply") from None
+            raise HTTPException(400, f"the body is nested too deeply, past {_MOST_DEPTH} levels") from None
 
     def _refuse_past_limit(self, size: int) -> None:
         if size > settings().max_value_bytes:

@@ -43,7 +43,8 @@ def start(request: StartRequest, performed: tuple[str, ...] | None = None) -> st
     given = NOTHING if request.input in (None, {}) else request.input  # the SDKs send {} for none; a canvas can tell
     options: AllKeywords = {"version": version, "correlation_id": request.correlation_id or None}
     polling, strategy = Polling(request.task_to_domain, request.priority, performed), request.idempotency_strategy
-    key = StartKey(request.idempotency_key, strategy == "FAIL_ON_RUNNING") if request.idempotency_key else None
+    has_key = request.idempotency_key and performed is None  # a test must neither find a real run nor stand for one
+    key = StartKey(request.idempotency_key, strategy == "FAIL_ON_RUNNING") if has_key else None
     try:
         run = start_workflow.apply_async(
             (workflow, given), options, priority=request.priority or None, polling=polling, start_key=key

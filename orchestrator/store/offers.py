@@ -43,6 +43,7 @@ class Report(Struct, omit_defaults=True, kw_only=True):
     entry: EntryKey
     lane: LaneId | None = None
     turn: int | None = None
+    stopped_at: int | None = None  # the turn at which its lane ended, with a late outcome
     extends: bool = False  # its poller's time
     callback: int | None = None  # hands it back, to be offered again in this many milliseconds
 
@@ -83,8 +84,10 @@ class Offers:
         found = self._transitions.call("look", {"run": run, "lane": lane}, (), Result).result
         return found if isinstance(found, Claimed) else None
 
-    def report(self, report: Report, *, output: bytes = b"", log: bytes = b"", ending: bytes = b"") -> Reply[bool]:
-        return self._transitions.call("report", report, [output, log, ending], bool)
+    def report(
+        self, report: Report, *, output: bytes = b"", log: bytes = b"", ending: bytes = b"", late: bytes = b""
+    ) -> Reply[bool]:
+        return self._transitions.call("report", report, [output, log, ending, late], bool)
 
     def recall(self, queue: TaskQueue, route: str) -> Iterator[Reply[int]]:
         """Make a queue's lanes ready on a Celery route, in batches."""

@@ -22,6 +22,7 @@ from tests.support.server import Server
         ("POST", "/workflow", b'{"name": "x", "priority": 100}', 400, "priority: "),
         ("POST", "/workflow", b'{"workflowDef": {"name": "x", "tasks": []}}', 400, "tasks: "),
         pytest.param("POST", "/workflow/x", b"[" * 100_000, 400, "nested too deeply", id="deep"),
+        pytest.param("POST", "/tasks", b'{"a":' * 401 + b"1" + b"}" * 401, 400, "past 400 levels", id="parsed"),
         ("PUT", "/metadata/workflow", b"{}", 400, "list"),
         ("POST", "/metadata/taskdefs", b"[{}]", 400, "name: is required"),
         ("POST", "/metadata/taskdefs", b'[{"name": "x", "retryCount": -1}]', 400, "retryCount: "),

@@ -60,3 +60,22 @@ def test_no_branch_of_a_wide_fork_is_run(server):
     record = mocked(server, workflow(fan_out("work")), {}, input={"items": items})
     assert {one["status"] for one in record["tasks"] if one["taskType"] == "work"} == {"SCHEDULED"}
     assert not server.fleet.starts()
+
+
+def test_it_neither_finds_a_real_run_by_its_start_key_nor_uses_the_key_up(server):
+    poller, keys = Poller(server), {"idempotencyKey": "order-1", "idempotencyStrategy": "RETURN_EXISTING"}
+    definition, mocks = workflow(simple(poller.name, "pay"), name=poller.name), {"pay": [{}]}
+    before = mocked(server, definition, mocks, **keys)
+    real = poller.start(definition, **keys)
+    after = mocked(server, definition, mocks, **keys)
+    assert real not in (before["workflowId"], after["workflowId"])
+    assert poller.take()["workflowInstanceId"] == real
+
+
+def test_it_takes_no_place_under_a_limit_on_real_runs(server):
+    poller, limit = Poller(server), {"rateLimitKey": "all", "concurrentExecLimit": 1}
+    definition = workflow(simple(poller.name, "pay"), name=poller.name, rateLimitConfig=limit)
+    assert mocked(server, definition, {})["status"] == "RUNNING"
+    real = poller.start(definition)
+    assert poller.take()["workflowInstanceId"] == real
+    assert mocked(server, definition, {"pay": [{}]})["status"] == "COMPLETED"

@@ -69,7 +69,7 @@ def test_a_failed_branch_takes_the_others_from_their_pollers_and_a_retry_offers_
     until(lambda: poller.size() == 3)
     failing, held = poller.poll(2, worker="w1")
     poller.answer(failing, "FAILED")
-    poller.answer(held)
+    poller.answer(held, "IN_PROGRESS")
     assert poller.finish(run)["status"] == "FAILED" and poller.size() == 0
     orchestrator.retry(run)
     again = poller.take_all(3)

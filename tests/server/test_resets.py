@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from celery import signature
 from conductor.client.http.models import RerunWorkflowRequest, SkipTaskRequest
 from conductor.client.http.rest import ApiException
 
@@ -46,12 +47,23 @@ def test_a_polled_task_is_offered_again_under_a_new_id_and_its_old_poller_change
     server.workflows.terminate_workflow(run)
     server.workflows.restart_workflow(run)
     new = take()
-    assert (complete(old).status_code, server.read(run).tasks[0].status) == (404, "IN_PROGRESS")
+    lease = server.call("POST", "/tasks", {"taskId": old, "extendLease": True})
+    assert complete(old).ok and lease.ok and server.call("POST", f"/tasks/{old}/log", "late").ok
+    assert server.read(run).tasks[0].status == "IN_PROGRESS"
     server.workflows.skip_task_from_workflow(run, "b", SkipTaskRequest())
     complete(new)
     assert [task.status for task in server.finish(run).tasks] == ["COMPLETED", "SKIPPED"]
     server.workflows.rerun_workflow(run, RerunWorkflowRequest(re_run_from_task_id=new))
     assert take() not in (old, new)
+
+
+@pytest.mark.parametrize("given", [{}, 41, [1], {"input": 41}])
+def test_a_rerun_with_the_input_that_the_record_shows_gives_a_canvas_what_it_had(server, given):
+    orchestrator.register(signature("tag"), name="shown")
+    run = server.call("POST", "/workflow/shown", given).text
+    first = server.finish(run)
+    server.workflows.rerun_workflow(run, RerunWorkflowRequest(workflow_input=first.input))
+    assert server.finish(run).output == first.output
 
 
 def test_refusals_have_conductor_s_statuses(server):

@@ -17,16 +17,17 @@ from orchestrator.engine.interpreter.nodes import calls, offers
 from orchestrator.engine.records.attempts import find_attempt, open_task_id
 from orchestrator.engine.records.blocking import standing
 from orchestrator.engine.runtime.engine import Engine
-from orchestrator.errors import Refused, shortened
+from orchestrator.errors import NotFound, Refused, shortened
 from orchestrator.masking import output_without_secrets, without_secrets
-from orchestrator.plan import Fault
+from orchestrator.plan import Call, Fault
 from orchestrator.record import LogLine, StepStatus, TaskQueue
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import CallFrame, ChildFrame
 from orchestrator.store.format.ids import EntryKey
-from orchestrator.store.format.records import Entry, Update
+from orchestrator.store.format.records import Entry, Late, Update
 from orchestrator.store.format.states import Lane, Offer
 from orchestrator.store.offers import Report, queue_named
+from orchestrator.store.reader import RunReader
 from orchestrator.store.requests import Claimed
 from orchestrator.values import Json, serialize
 
@@ -37,6 +38,7 @@ _LINE_LENGTH = 16_000
 _LONGEST_CALLBACK_SECONDS = 10**10
 _PATIENCE_SECONDS = 2  # for a step that the record lists to be taken up by its lane
 _PAUSE_SECONDS = 0.005
+_STOPPED = (StepStatus.CANCELED, StepStatus.TIMED_OUT)
 
 
 class Updated(NamedTuple):
@@ -66,7 +68,7 @@ class _Open(NamedTuple):
 def update(engine: Engine, task_id: str, said: Update, callback_seconds: float = 0) -> Updated:
     """End an attempt, or with IN_PROGRESS store its output so far, which hands a polled one back to its queue.
 
-    An attempt that has ended stays as it is. Raises NotFound for an unknown id.
+    An attempt that has ended keeps its status and its output. Raises NotFound for an unknown id.
     """
     callback = int(max(0, min(callback_seconds, _LONGEST_CALLBACK_SECONDS)) * 1000)
     while isinstance(found := _just_polled(engine, task_id) or _find(engine, task_id), _Open):
@@ -74,7 +76,11 @@ def update(engine: Engine, task_id: str, said: Update, callback_seconds: float =
         ends = not said.status.is_open or bool(updates.overrun(updates.open_frame(found.lane, found.key), said))
         if _end(found, safe) if ends else _hand_back(found, safe, callback):
             return Updated(ends, queue_named(offer.queue) if offer and offer.queue else None)
-    return Updated(True, TaskQueue(found.title, found.polled.domain) if found.polled else None)
+    if not (found and found.polled):
+        return Updated(True, None)
+    if said.status is StepStatus.COMPLETED and found.status in _STOPPED and found.polled.polls:
+        _keep_late(engine, task_id, found, said)
+    return Updated(True, TaskQueue(found.title, found.polled.domain))
 
 
 def update_by_name(engine: Engine, run_id: str, name: str, said: Update) -> str | None:
@@ -103,7 +109,7 @@ def add_log(engine: Engine, task_id: str, text: str) -> None:
     lines, found = [LogLine(engine.connection.now(), text)], _find(engine, task_id)
     if isinstance(found, _Open):
         key, lines = found.key, _fit_to_store(found, Update(StepStatus.IN_PROGRESS, log=lines)).log
-    elif found.polled and found.polled.has_secret:
+    elif found is None or (found.polled and found.polled.has_secret):
         return
     else:
         key, lines = find_attempt(engine, task_id)[1].key, _cut(lines)
@@ -117,8 +123,17 @@ def _just_polled(engine: Engine, task_id: str) -> _Open | None:
     return _Open(OnwardDriver(engine, recent.claimed.lane.run), recent.claimed, recent.lane, recent.lane.step.key)
 
 
-def _find(engine: Engine, task_id: str) -> _Open | Entry:
-    """An attempt that is open, or the entry of one that has ended."""
+def _find(engine: Engine, task_id: str) -> _Open | Entry | None:
+    """An attempt that is open, the entry of one that has ended, or None if a restart or a rerun may have erased it."""
+    try:
+        return _find_kept(engine, task_id)
+    except NotFound:
+        if RunReader(engine.store, ids.split_id(task_id)[0]).get(fields.RESETS):
+            return None
+        raise
+
+
+def _find_kept(engine: Engine, task_id: str) -> _Open | Entry:
     (root, position), patience = ids.split_id(task_id), time.monotonic() + _PATIENCE_SECONDS
     claimed, driver = engine.offers.look(root, ids.lane_of(position)), OnwardDriver(engine, root)
     if claimed and _is_on_offer(claimed.lane, task_id):
@@ -165,6 +180,24 @@ def _hand_back(found: _Open, said: Update, callback: int) -> bool:
     reply = found.driver.engine.offers.report(found.report(callback=callback), output=output, log=log)
     found.driver.take_up(reply.sends)
     return bool(reply.result)
+
+
+def _keep_late(engine: Engine, task_id: str, entry: Entry, said: Update) -> None:
+    """A poller has done the work of a step that was stopped meanwhile, so a retry must not have it done again."""
+    root = ids.split_id(task_id)[0]
+    driver, stopped = OnwardDriver(engine, root), engine.store.inspect(root, ids.lane_of(entry.position))
+    if not (stopped and stopped.is_over and (cursor := driver.reader.encoded(fields.CURSOR, stopped.id))):
+        return
+    stopped.fetch = fields.CURSOR.name(stopped.id)  # the one field that has been read
+    claimed = Claimed(stopped, payloads=[cursor, cursor, b""])
+    frame = (lane := driver.open(claimed)).cursor.top
+    if not (isinstance(frame, CallFrame) and (frame.position, frame.entry.retries) == (entry.position, entry.retries)):
+        return  # a later attempt has taken its place
+    output = _fit_to_store(_Open(driver, claimed, lane, frame.key), said).output
+    shape, report = lane.plan.node(frame.node, Call).output, Report(run=root, entry=frame.key, lane=lane.id)
+    with suppress(Fault):  # an output that would have failed the step
+        late = Late(StepStatus.COMPLETED, lane.now(), shape(output) if shape else output)
+        engine.offers.report(replace(report, stopped_at=stopped.turn), late=fields.LATE.encode(late))
 
 
 def _end(found: _Open, said: Update) -> bool:

@@ -1,7 +1,8 @@
 """Limits on how many runs of a workflow are under way at once. A lane goes on only while it has their permits."""
 
 from orchestrator.engine.interpreter.lane import ActiveLane
-from orchestrator.plan import Scope, Workflow
+from orchestrator.engine.state.scope import RunScope
+from orchestrator.plan import Workflow
 from orchestrator.store.format.cursor import RunFrame
 from orchestrator.store.format.states import Limiter
 from orchestrator.store.requests import Ready
@@ -21,8 +22,9 @@ def join_line(lane: ActiveLane, frame: RunFrame) -> Ready | None:
     return lane.move(Ready) if frame.limiter else None
 
 
-def limiter_of(plan: Workflow, scope: Scope) -> Limiter | None:
-    if not plan.limit:
+def limiter_of(plan: Workflow, scope: RunScope) -> Limiter | None:
+    """A test run has none, since it would take the place of a real one."""
+    if not plan.limit or ((polling := scope.polling()) and polling.performed is not None):
         return None
     key, concurrency = plan.limit(scope)
     return Limiter(name=f"{plan.name} runs: {key}", concurrency=concurrency, on_runs=True)

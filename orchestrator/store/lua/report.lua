@@ -1,6 +1,6 @@
 -- What is said of a step from outside, where no commit records it. The result is whether its lane was still at `turn`,
--- if one is given. Payloads, each of which may be empty: its output so far, lines for its log, and an update that ends
--- it, which its lane gets as an event.
+-- if one is given. Payloads, each of which may be empty: its output so far, lines for its log, an update that ends it,
+-- which its lane gets as an event, and its late outcome.
 local Context, Events, Lanes = require('context'), require('events'), require('lanes')
 local Throttling = require('throttling')
 
@@ -8,12 +8,15 @@ local ctx, request = Context.begin()
 ctx.tells_of_parked = true
 local run, entry, now = request.run, request.entry, ctx.now
 local key, LOG_BYTES = ctx.prefix .. 'run:' .. run, 256 * 1024
-local output, lines, ending = unpack(ARGV, Context.PAYLOADS)
+local output, lines, ending, late = unpack(ARGV, Context.PAYLOADS)
 if not request.turn then Context.require_unpacked(ctx, run) end
 local lane = request.turn and Lanes.catch_up(ctx, run, request.lane)
 local is_there = request.turn and lane and lane.turn == request.turn
 if not (is_there or not request.turn and redis.call('EXISTS', key) == 1) then return Context.finish(ctx, false) end
 
+if late ~= '' and Lanes.is_current(ctx, run, request.lane, request.stopped_at) then
+  redis.call('HSETNX', key, 'z:' .. entry, late)
+end
 if output ~= '' then redis.call('HSET', key, 'o:' .. entry, output) end
 local log = lines ~= '' and (redis.call('HGET', key, 'log:' .. entry) or '')
 if log and string.sub(log, -#lines) ~= lines then -- or its first answer was lost
