@@ -12,7 +12,7 @@ from orchestrator.engine import records
 from orchestrator.engine.client import polling, updates
 from orchestrator.engine.client.polling import PolledTask
 from orchestrator.engine.client.updates import Update, Updated
-from orchestrator.errors import NotFound
+from orchestrator.errors import NotFound, Refused
 from orchestrator.record import LogLine, StepStatus, TaskQueue
 from orchestrator.server import answers, shaping
 from orchestrator.server.long_polls import long_polls
@@ -46,6 +46,7 @@ class TaskResult(Model):
     worker_id: Annotated[str, Field(max_length=_LONGEST_WORKER_ID)] = ""
     extend_lease: bool = False
     logs: list[Logged] = Field(default_factory=list)
+    external_output_payload_storage_path: str = ""
 
 
 def _shaped(task: PolledTask) -> dict[str, Json]:
@@ -77,6 +78,8 @@ async def poll(request: Request, name: str, worker: Worker = "", domain: str = "
 
 def _record(result: TaskResult) -> Updated:
     engine = current_engine()
+    if result.external_output_payload_storage_path:
+        raise Refused("we do not run externalOutputPayloadStoragePath; send the output itself")
     if result.extend_lease:
         updates.extend_lease(engine, result.task_id)
         return Updated(False, None)

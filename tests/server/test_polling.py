@@ -207,6 +207,7 @@ def test_a_started_workflow_has_its_own_domains_and_a_failure_workflow_inherits(
         ({"status": "COMPLETED"}, 400, "taskId"),
         ({"taskId": "a", "status": "DONE"}, 400, "status"),
         ({"taskId": "a", "status": "COMPLETED", "outputData": [1]}, 400, "outputData"),
+        ({"taskId": "a", "externalOutputPayloadStoragePath": "out.json"}, 400, "send the output itself"),
     ],
 )
 def test_a_bad_update_is_refused_with_its_cause(server, body, status, cause):
