@@ -3,11 +3,13 @@
 from decimal import Decimal
 
 import pytest
-from celery import group, signature
+from celery import current_task, group, signature
 
 import orchestrator
 from orchestrator.api import current_engine
 from orchestrator.engine import records
+from orchestrator.engine.client import updates
+from orchestrator.record import StepStatus
 from orchestrator.store import staging, transitions
 from orchestrator.store.format import brief, fields
 from orchestrator.store.reader import RunReader
@@ -52,6 +54,18 @@ def test_branches_that_are_stored_in_brief_read_as_any_other(workflows, monkeypa
         assert sorted(step.output["n"] for step in steps) == list(range(WIDTH))
         lanes = [engine.store.inspect(run.id, step.lane) for step in steps]
         assert all(lane.state == "done" and lane.born <= lane.ended for lane in lanes)
+
+
+def test_a_branchs_result_takes_the_place_of_what_was_reported_while_it_ran(workflows, monkeypatch):
+    def pay(input, **_):
+        updates.update(current_engine(), current_task.request.id, updates.Update(StepStatus.IN_PROGRESS, {"part": 1}))
+        return {"paid": input}
+
+    monkeypatch.setattr(pump, "SLOTS", 2)
+    monkeypatch.setattr("orchestrator.engine.execution.batching.SLICE_SECONDS", 600)
+    workflows.task("pay", pay)
+    record = workflows.run(workflow(fan_out("pay")), {"items": list(range(110))})
+    assert list(record["output"].values()) == [{"paid": n} for n in range(110)]
 
 
 @pytest.mark.parametrize("odd", ODD, ids=repr)

@@ -22,12 +22,12 @@ end
 local taken = format('%s.%d', position, fork.next)
 fork.next, fork.done, steps = fork.next + 1, fork.done + 1, steps + 1
 progress.completed, progress.updated = (progress.completed or 0) + 1, in_run ~= '' and tonumber(now) or nil
+call('HDEL', key, 'b:' .. id, 'o:' .. id .. '#0') -- an output reported meanwhile would hide one in brief
 call('HSET', key,
   'l:' .. taken,
   '{"target":"' .. taken .. '","state":"running","turn":1,"born":' .. now .. ',"since":' .. now .. ',' .. holder .. '}',
   'f:' .. position, cjson.encode(fork), 'p:' .. in_run, cjson.encode(progress),
   'steps', format('%d', steps), 'updated', now, unpack(ARGV, 3))
-call('HDEL', key, 'b:' .. id)
 call('ZADD', live, '0', taken)
 call('ZREM', live, id)
 call('HSET', prefix .. 'claims:' .. string.match(claim, '^%S+'), claim, run .. '~' .. taken)
