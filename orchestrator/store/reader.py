@@ -115,7 +115,7 @@ class RunReader:
 
         def load() -> Loaded:
             encoded = self.encoded(field, id) if default is not _REQUIRED else self.require_encoded(field, id)
-            return (field.decode(encoded), encoded) if encoded else (default, None)
+            return (self.decode(field, encoded), encoded) if encoded else (default, None)
 
         return cache.get(key, load)
 

@@ -3,6 +3,7 @@
 TEST_POLLED_WIDTH=5000 runs the fork that is broken into at its full size.
 """
 
+import json
 import os
 import sys
 from collections import Counter
@@ -100,6 +101,16 @@ def test_a_poll_that_is_repeated_after_its_answer_was_lost_gives_the_same_tasks(
     monkeypatch.setattr(engine.connection, "script", lambda *asked: script(*asked) and script(*asked))
     taken = polling.poll(engine, TaskQueue("pack"), "w1", 2).tasks
     assert [one.step.polls.total for one in taken] == [1, 1] and engine.offers.size(TaskQueue("pack")) == 1
+
+
+def test_a_run_with_a_header_of_the_first_format_is_polled(bare_fleet):
+    engine, run = bare_fleet.use().app.orchestrator, bare_fleet.start(workflow(simple("pack")))
+    key = f"orchestrator:run:{run.id}"
+    header = json.loads(bare_fleet.client.hget(key, "w:")) | {"correlation_id": 12345}  # which could be any value
+    bare_fleet.client.hset(key, "w:", json.dumps(header))
+    engine.offers.mark_served()
+    drive_on(engine, run.id)
+    assert [one.correlation_id for one in polling.poll(engine, TaskQueue("pack"), "w1", 1).tasks] == ["12345"]
 
 
 def test_a_step_reads_the_environment_of_a_worker_and_not_of_the_server(server):
