@@ -90,6 +90,7 @@ def test_a_large_value_is_read_once(workflows, monkeypatch, name):
     workflows.task("make", large("a"))
     see = workflows.task("see", {})
     monkeypatch.setattr(Connection, "command", command)
+    monkeypatch.setattr("orchestrator.engine.interpreter.advance.SLICE_SECONDS", 600)  # or a cursor may carry it too
     orchestrator.start_workflow.delay(definition, large("a")).get()
     assert len(see.calls) >= len(PASSES) and all("a" in call["tag"] for call in see.calls)
     assert 1 <= sum(size // SIZE for size in reads) <= times

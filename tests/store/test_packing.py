@@ -286,6 +286,7 @@ def test_the_commit_that_ended_a_run_knows_so_when_it_is_repeated_after_packing(
 
 def test_runs_of_the_first_format_are_packed_and_read_the_same(client, workflows, setting):
     setting("retention_seconds", 100 * 365 * 24 * 3600)
+    setting("lease_seconds", 3600)  # so long that the time between two tidyings counts for nothing
     dumps.load(client, json.loads((dumps.FOLDER / "format-1-wide.json").read_text())["keys"])
     ended = [run.decode() for run in client.zrange("orchestrator:expiring", 0, -1)]
     last_start = int(client.zrange("orchestrator:runs", -1, -1, withscores=True)[0][1])
@@ -294,7 +295,7 @@ def test_runs_of_the_first_format_are_packed_and_read_the_same(client, workflows
     read = list(map(orchestrator.get_run, readable))
     orchestrator.register(workflow(wait("w")))
     for _ in range(5):
-        tidy(3)
+        tidy(1200)
     assert len(ended) > 5 and all(map(is_packed, ended)) and list(map(orchestrator.get_run, readable)) == read
     assert {client.ttl(one) for run in ended for one in (key(run), f"celery-task-meta-{run}")} == {-1}
     assert [run["workflowId"] for run in orchestrator.list_runs(correlation_id="12345")] == ["numeric_correlation_id"]

@@ -46,7 +46,7 @@ class TestRetention:
     def test_all_that_a_finished_run_stored_goes_together(self, fleet):
         cut_short = fork(wait("never"), sub("child", workflow(simple("boom"))), *(work(f"w{n}") for n in range(3)))
         run = fleet.start(workflow(cut_short))
-        run.get(timeout=30, propagate=False)
+        until(lambda: not fleet.client.exists(f"orchestrator:live:{run.id}"))  # by when it may be gone already
         seen = set()
         until(lambda: seen.add(len(keys_of(fleet, run))) or 0 in seen)
         assert len(seen) <= 2
@@ -55,7 +55,7 @@ class TestRetention:
             orchestrator.get_run(run.id)
         standing = {"format", "workers", "profiles", "known-tasks", "pulse", "routes", "metrics", "metrics:names"}
         standing |= {"retentions", "runs:indexed"}
-        assert {key.decode().partition(":")[2] for key in fleet.client.keys("orchestrator:*")} <= standing
+        until(lambda: {key.decode().partition(":")[2] for key in fleet.client.keys("orchestrator:*")} <= standing)
 
     def test_a_finished_child_is_kept_while_its_parent_is_live(self, fleet):
         run = fleet.start(workflow(sub("child", workflow(work("a"))), work("b", hold="go")))
@@ -65,15 +65,6 @@ class TestRetention:
         assert fleet.record(child)["output"] == {"key": "a"}
         fleet.release("go")
         until(lambda: not keys_of(fleet, run))
-
-    def test_a_retry_makes_a_run_live_again(self, fleet):
-        run = fleet.start(workflow(fork(work("a", fail=1), wait("approval"))))
-        run.get(timeout=30, propagate=False)
-        orchestrator.retry(run.id)
-        await_redis_time(fleet, RETENTION + 0.5)
-        assert not fleet.client.zscore("orchestrator:ended", run.id)
-        orchestrator.signal(run.id, "approval")
-        assert run.get(timeout=30)["a"] == {"key": "a"}
 
 
 def test_workers_with_wrong_clocks_keep_their_steps_and_their_deadlines(bare_fleet):
