@@ -35,8 +35,8 @@ def test_runs_are_kept_in_the_store_and_the_apps_backend_is_left_alone(tmp_path,
         assert (type(team.app.backend).__name__, "db3" in team.client.info("keyspace")) == (kind, False)
         assert team.client.exists(f"orchestrator:run:{forked.id}")
 
-        members = [signature("shop.add", (1, n), task_id=f"member-{n}") for n in (1, 2)]
-        assert orchestrator.start_workflow.delay(chord(members, signature("shop.total"))).get(timeout=30) == 5
+        members = [signature("echo", kwargs={"n": n}, task_id=f"member-{n}") for n in (1, 2)]
+        assert orchestrator.start_workflow.delay(chord(members, signature("count"))).get(timeout=30) == {"count": 2}
         failing = signature("boom", task_id="failing") | signature("echo", task_id="unreached")
         with pytest.raises(orchestrator.WorkflowFailed, match="boom"):
             orchestrator.start_workflow.delay(failing).get(timeout=30)
@@ -46,7 +46,7 @@ def test_runs_are_kept_in_the_store_and_the_apps_backend_is_left_alone(tmp_path,
         if backend:
             assert team.app.send_task("shop.add", (1, 2)).get(timeout=30, interval=0.02) == 3
         if kind in ("FilesystemBackend", "RedisBackend"):
-            assert team.app.AsyncResult("member-2").get(timeout=30, interval=0.02) == 3
+            assert team.app.AsyncResult("member-2").get(timeout=30, interval=0.02) == {"n": 2}
             assert "boom" in str(team.app.AsyncResult("unreached").get(timeout=30, interval=0.02, propagate=False))
 
 
