@@ -30,7 +30,10 @@ def begin(lane: ActiveLane, failure: Failure, retry_point: bytes) -> None:
     cursor = lane.cursor
     lane.pending.request.resumes = True  # or a paused run could be neither cancelled nor timed out
     cursor.frames.append(UndoFrame(cursor.pc, Passing(failure, fields.CURSOR.decode(retry_point))))
-    cursor.pc = ProgramCounter(cursor.pc.run, UNDO, f"{ids.UNDO_PREFIX}{cursor.manual_retries}_", UNDO_PLAN.body.id)
+    prefix = f"{ids.UNDO_PREFIX}{cursor.manual_retries}_"
+    if resets := lane.reader.get(fields.RESETS):  # or a refund would have the idempotency key of an earlier one
+        prefix = ids.prefix_after_reset(prefix, resets)
+    cursor.pc = ProgramCounter(cursor.pc.run, UNDO, prefix, UNDO_PLAN.body.id)
 
 
 def end(lane: ActiveLane, frame: UndoFrame, last: Failure) -> Failure:

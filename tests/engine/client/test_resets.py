@@ -9,6 +9,7 @@ from celery import current_task, group
 
 import orchestrator
 from orchestrator.api import current_engine
+from orchestrator.canvas import undoable
 from orchestrator.engine.client import child_retries, resets
 from orchestrator.store import draft
 from tests.store.format import dumps
@@ -156,6 +157,15 @@ def test_the_members_of_a_wide_group_lose_their_own_ids_too(workflows, monkeypat
     workflows.task(canvas.add, lambda x, y: ids.append(current_task.request.id) or x + y)
     record = workflows.run(group(canvas.add.s(n, 1).set(task_id=f"mine-{n}") for n in range(300)))
     assert (restart(record)["output"], len(set(ids))) == (record["output"], 600)
+
+
+@pytest.mark.parametrize("options", [{}, {"task_id": "mine"}])
+def test_the_undos_after_each_restart_have_new_ids_too(workflows, options):
+    ids = []
+    workflows.task(canvas.note, lambda *_: ids.append(current_task.request.id))
+    record = workflows.run(undoable(canvas.same.si(1), canvas.note.s().set(**options)) | canvas.decline.s())
+    assert [restart(record)["status"] for _ in range(2)] == ["FAILED"] * 2
+    assert len(set(ids)) == len(ids) == 3
 
 
 def choose(ref, value, **cases):
