@@ -1,6 +1,5 @@
 """Values as JSON text, for scripts, HTTP and people: every digit kept, and within the size limit."""
 
-import math
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -12,7 +11,9 @@ from orchestrator.values.typed import json_form
 
 Json: TypeAlias = Any
 
-_FLOAT_DIGITS = 17
+# What a float always keeps.
+_FLOAT_DIGITS = 15
+_FLOAT_RANGE = (1e-300, 1e300)
 
 
 class NotJson(ValueError):
@@ -20,13 +21,12 @@ class NotJson(ValueError):
 
 
 def exact_number(text: str) -> float | Decimal:
-    """A float, unless the number has more digits than one can hold."""
+    """A float if it is how a program prints one, in the fewest digits or in 17. Otherwise a float would change it."""
     number = float(text)
-    if len(text) <= _FLOAT_DIGITS and math.isfinite(number):
+    if len(text) <= _FLOAT_DIGITS and _FLOAT_RANGE[0] < abs(number) < _FLOAT_RANGE[1]:
         return number
     exact = Decimal(text)
-    digits = "".join(map(str, exact.as_tuple().digits)).rstrip("0")
-    return number if len(digits) <= _FLOAT_DIGITS and math.isfinite(number) else exact
+    return number if exact in (Decimal(repr(number)), Decimal(f"{number:.17g}")) else exact
 
 
 encode = msgspec.json.Encoder(decimal_format="number", enc_hook=json_form).encode  # with no limit

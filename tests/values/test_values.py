@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import orchestrator
-from orchestrator.values import NotJson, deserialize, from_python, serialize, to_python
+from orchestrator.values import NotJson, deserialize, from_python, loads, serialize, to_python
 from orchestrator.values.typed import typed
 from tests.support.conductor import fan_out, fork, latest, loop, simple, sub, task, wait, workflow
 from tests.support.typed import VALUES, Money
@@ -128,3 +128,14 @@ def test_the_same_id_with_the_same_typed_input_is_one_run(fleet):
         fleet.start(definition, VALUES, task_id="typed").get(timeout=30)
     with pytest.raises(orchestrator.Refused, match="exists already"):
         fleet.start(definition, VALUES | {"decimal": Decimal("0.11")}, task_id="typed")
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        *((text, float) for text in ("19.99", "0.0", "1e3", "0.30000000000000004", "0.10000000000000001", "5e-324")),
+        *((text, Decimal) for text in ("99999999999999.99", "9007199254740993.0", "1e-400", "1e400")),
+    ],
+)
+def test_a_number_is_a_float_only_where_that_does_not_change_it(text, kind):
+    assert (type(number := loads(text)), number) == (kind, kind(text))
