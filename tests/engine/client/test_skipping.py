@@ -1,6 +1,7 @@
 """Skipping a step before its run has reached it."""
 
 import pytest
+from celery import current_task
 
 import orchestrator
 from orchestrator.api import current_engine
@@ -50,6 +51,22 @@ def test_steps_are_skipped_in_a_wide_fork_a_child_and_a_loop_s_first_pass(fleet)
     record = fleet.finish(run)
     assert [name for name, status in statuses(record).items() if status != "COMPLETED"] == ["b110", "again__1"]
     assert fleet.starts() == dict.fromkeys([*(f"b{n}" for n in range(120) if n != 110), "again"], 1)
+
+
+def test_a_skip_reaches_a_wide_fork_whose_branches_follow_each_other_in_one_slot(workflows, monkeypatch):
+    def pay(n):
+        if n == 5:
+            skip(current_task.request.root_id, "b6")
+        return {}
+
+    monkeypatch.setattr("orchestrator.engine.execution.batching._QUICK_SECONDS", 600)
+    monkeypatch.setattr("orchestrator.engine.execution.batching.SLICE_SECONDS", 600)
+    monkeypatch.setattr("orchestrator.engine.execution.tracing.libraries", list)
+    for bucket in (10, 50, 250, 1000, 5000):  # the fast path leaves the first step of a duration to commit.lua
+        current_engine().connection.client.hset("orchestrator:metrics", f"step COMPLETED {bucket} pay", 1)
+    paid = workflows.task("pay", pay)
+    record = workflows.run(workflow(fork(*(simple("pay", f"b{n}", n=n) for n in range(102)), maxParallelism=1)))
+    assert (record["status"], statuses(record)["b6"], len(paid.calls)) == ("COMPLETED", "SKIPPED", 101)
 
 
 def test_only_a_step_that_does_work_and_is_still_to_come_can_be_skipped(fleet):
