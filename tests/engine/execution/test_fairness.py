@@ -212,6 +212,18 @@ def test_a_start_expires_in_the_backlog(hand):
     assert [hand.fleet.record(run)["status"] for run in runs] == ["COMPLETED"] * 7 + ["TERMINATED"]
 
 
+def test_the_like_branches_of_a_nested_fork_are_opened_as_they_are_taken(hand):
+    run = hand.fleet.start(workflow(fork(sub("child", flat(60)))))
+    hand.work(lambda: calls)
+    assert hand.fleet.client.zcard(f"orchestrator:live:{run.id}") <= 2 + 2 * SLOTS
+    orchestrator.cancel(run.id)
+    hand.work()
+    assert len(calls) == 1 and not hand.fleet.leaks()
+    orchestrator.retry(run.id)
+    hand.work()
+    assert run.successful() and len(calls) == 60
+
+
 def test_a_throttled_wide_fork_keeps_the_limiters_line_short(hand):
     orchestrator.register(
         {"name": "turn", "retryCount": 0, "rateLimitPerFrequency": 5, "rateLimitFrequencyInSeconds": 600}

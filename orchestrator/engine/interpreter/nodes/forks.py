@@ -14,13 +14,14 @@ from orchestrator.settings import past_limit, settings
 from orchestrator.store import value_cache
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.cursor import Cursor, ForkFrame, ProgramCounter, StepFrame
-from orchestrator.store.format.ids import NO_ENTRY, LaneId, Position
+from orchestrator.store.format.ids import MAIN_LANE, NO_ENTRY, LaneId, Position
 from orchestrator.store.format.states import StoredFork
 from orchestrator.store.requests import Waiting
 from orchestrator.values import Json
 
 WIDE = 100  # up to this width, a fork admits all its branches at once, each on a route of its own
 _HUGE = 50_000  # past which what its items came from makes room for its join
+_WIDE_INSIDE = 8  # the same for like branches of a fork in a fork, of which there may be very many
 
 
 def enter(lane: ActiveLane, node: Fork) -> Forked:
@@ -35,19 +36,20 @@ def begin(lane: ActiveLane, node: Fork, opened: StepFrame, fanout: Fanout) -> Fo
     if width > settings().max_branches:
         raise Fault(past_limit(f"a fork of {width:,} branches", "max_branches"), kind="limit")
     awaited = None if node.released_by is None or policy.compete else sorted(node.released_by)
-    template = _template(lane, node, position, awaited or [], width)
     starts = node.branches
     if members is not None:
         starts = _put_members(lane, position, members)
+    elif generated is not None:
+        starts = _put_generated(lane, position, generated)
+    is_wide = width > WIDE or (width > _WIDE_INSIDE and lane.id != MAIN_LANE and len(set(starts)) == 1)
+    template = _template(lane, node, position, awaited or [], is_wide)
+    if members is not None:
         template.pc.data = data
         if not node.is_aside:  # the join's result will take its place
             lane.cursor.pc.data = None
     pending.put(fields.BRANCH_TEMPLATE, position, template)
-    if generated is None:
-        chains = _written(lane, node, position, starts)
-    else:
-        chains, starts = _generated(lane, node, position, generated)
-    firsts = zip(chains, _first_tasks(starts), strict=True)
+    chains = (_written if generated is None else _generated)(lane, node, position, starts, is_wide)
+    firsts = zip(chains, _first_tasks(starts, is_wide), strict=True)
     pending.put(fields.FIRST_ROUTES, position, [(chain[0].route, chain[0].label, *task) for chain, task in firsts])
     if width > _HUGE:
         value_cache.cache.trim()
@@ -71,21 +73,21 @@ def begin(lane: ActiveLane, node: Fork, opened: StepFrame, fanout: Fanout) -> Fo
         fork.arrived = 0
     elif awaited is not None:
         fork.awaited = dict.fromkeys(awaited, True)
-    fork.is_wide = width > WIDE
+    fork.is_wide = is_wide
     pending.open_fork(fork)
     move = lane.move(Waiting, node)
     move.awaits = position
     return Forked(move, {chain[0].target: chain for chain in chains if chain[1:]})
 
 
-def _template(lane: ActiveLane, node: Fork, position: Position, awaited: list[str], width: int) -> Cursor:
+def _template(lane: ActiveLane, node: Fork, position: Position, awaited: list[str], is_wide: bool) -> Cursor:
     """The cursor that every branch starts from."""
     pc = lane.cursor.pc
     start = ProgramCounter(pc.run, pc.plan, "", node.id, depth=lane.deeper(), data=pc.data, last_entry=pc.last_entry)
     start.suffix, start.iteration = pc.suffix, pc.iteration
     start.number, start.replacements = pc.number, pc.replacements
     start.watched = pc.watched | {name: [*pc.watched.get(name, ()), position] for name in awaited}
-    return Cursor(start, is_wide=width > WIDE or lane.cursor.is_wide)
+    return Cursor(start, is_wide=is_wide or lane.cursor.is_wide)
 
 
 def _put_members(lane: ActiveLane, position: Position, members: Iterable[Member]) -> list[Node]:
@@ -107,18 +109,20 @@ def _first_link(lane: ActiveLane, target: LaneId | Position, start: Node, label:
     return Link(target, lane.route(lane.engine.router.route_step(call)), label)
 
 
-def _first_tasks(bodies: Sequence[Node]) -> list[list[str]]:
+def _first_tasks(bodies: Sequence[Node], is_wide: bool) -> list[list[str]]:
     """What each branch is counted under if it is cancelled before it records anything. A wide fork has one for all."""
     tasks = {body: task_of(first_named(body)) for body in set(bodies)}
-    if len(bodies) > WIDE:
+    if is_wide:
         kinds = set(tasks.values())
         return [list(filter(None, kinds)) if len(kinds) == 1 else ["(various)"]]
     return [list(filter(None, [tasks[body]])) for body in bodies]
 
 
-def _written(lane: ActiveLane, node: Fork, position: Position, starts: Sequence[Node]) -> list[list[Link]]:
+def _written(
+    lane: ActiveLane, node: Fork, position: Position, starts: Sequence[Node], is_wide: bool
+) -> list[list[Link]]:
     """The first chain of each branch, or for a wide fork one link for all."""
-    if len(starts) > WIDE:
+    if is_wide:
         shown = first_named(starts[0]) if node.numbered else None
         return [[_first_link(lane, position, starts[0], lane.label(shown or node.opener or node))]]
     chains, pc = [], ProgramCounter(lane.cursor.pc.run, "", "")
@@ -133,9 +137,15 @@ def _written(lane: ActiveLane, node: Fork, position: Position, starts: Sequence[
 
 
 def _generated(
-    lane: ActiveLane, node: Fork, position: Position, branches: Iterable[Branch]
-) -> tuple[list[list[Link]], list[Node]]:
-    """As `_written`, with the body of each branch. It stores each one's plan and item."""
+    lane: ActiveLane, node: Fork, position: Position, starts: Sequence[Node], is_wide: bool
+) -> list[list[Link]]:
+    """As `_written`, for branches that have plans of their own."""
+    label, linked = lane.label(node.opener or node), starts[:1] if is_wide else starts
+    return [[_first_link(lane, position, body, label_for(label, first_node(body)))] for body in linked]
+
+
+def _put_generated(lane: ActiveLane, position: Position, branches: Iterable[Branch]) -> list[Node]:
+    """Store the plan and item of each, and return its body."""
     plans: dict[int, tuple[Found, Source]] = {}  # which keeps each source, so that no other can take its id
     bodies: list[Node] = []
 
@@ -152,6 +162,4 @@ def _generated(
             yield digest, branch.name, branch.item
 
     lane.pending.put_items(position, items())
-    label = lane.label(node.opener or node)
-    linked = bodies if len(bodies) <= WIDE else bodies[:1]
-    return [[_first_link(lane, position, body, label_for(label, first_node(body)))] for body in linked], bodies
+    return bodies
