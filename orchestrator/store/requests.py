@@ -158,11 +158,20 @@ class Send(Struct):
     is_unsized: bool = False  # the store has yet to be told its route's window
 
 
+class Findings(Struct):
+    """What a sweep is to look into."""
+
+    routes: list[str] = []  # on which lanes are ready
+    claims: list[str] = []  # of its own worker, with those that it is kept emptier for
+    has_offers: bool = False
+
+
 class Reply(Struct, Generic[T]):
     now: Millis
     result: T | None = None
     sends: list[Send] = []
     has_more: bool = False  # the work was bounded, and some is left
+    is_idle: bool = False  # no timer is due soon, and one that is set will raise the alarm
     has_ended: bool = False  # this call has ended the run
     is_paused: bool = False  # the commit was refused for that or for a skip, and the caller has its lane as it was
     payloads: list[bytes] = []  # unless the result is one lane, which has them

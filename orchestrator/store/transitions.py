@@ -16,7 +16,7 @@ from orchestrator.store.format import fields
 from orchestrator.store.format.ids import ClaimId, EntryKey, LaneId, Millis, Position, lane_of, repair_id
 from orchestrator.store.format.records import Header, Late, Repair
 from orchestrator.store.format.states import Event, Lane
-from orchestrator.store.requests import Claimed, Commit, NewRun, Reply, Result, RunEnding
+from orchestrator.store.requests import Claimed, Commit, Findings, NewRun, Reply, Result, RunEnding
 from orchestrator.store.run_hash import RunHash
 
 T = TypeVar("T")
@@ -180,8 +180,12 @@ class Transitions:
     def tick(self) -> Reply[list[tuple[str, str]]]:
         return self.call("tick", {}, (), list[tuple[str, str]])
 
-    def recover(self, lease: int) -> Reply[list[str]]:
-        return self.call("recover", {"lease": lease}, (), list[str])
+    def await_alarm(self, seconds: int) -> None:
+        """Return early if a timer is set that is due soon."""
+        self.connection.ask("BZPOPMIN", f"{self.connection.prefix}alarm", seconds)
+
+    def recover(self, worker: str, lease: int) -> Reply[Findings]:
+        return self.call("recover", {"worker": worker, "lease": lease}, (), Findings)
 
     def resize(self, windows: Mapping[str, int], patience: int = 0) -> Reply[list[str]]:
         """Without `patience`, this only gives a window to routes that have none."""

@@ -65,10 +65,6 @@ class WorkerRegistry:
                 found.setdefault(run, set()).add(lane)
         return found
 
-    def suspects(self, worker: str) -> list[ClaimId]:
-        """The claims for which a worker is kept emptier, whether or not they have their lanes yet."""
-        return [ClaimId.parse(id.decode()) for id in self._command("ZRANGE", f"{self._prefix}suspects:{worker}", 0, -1)]
-
     def advertise(self, routes: Mapping[str, str]) -> None:
         """Say where this worker's tasks are routed, for senders that do not have their code."""
         now = self._transitions.connection.now()

@@ -17,12 +17,14 @@ from orchestrator.engine.worker.heartbeat import BEATS_PER_LEASE
 from orchestrator.errors import StoreUnavailable
 from orchestrator.settings import settings
 from orchestrator.store import retention
-from orchestrator.store.requests import Reply
+from orchestrator.store.format.ids import ClaimId
+from orchestrator.store.requests import Findings, Reply
 from orchestrator.store.transitions import Transitions
 
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.1
+_SLEEP_SECONDS = 2  # with no timer near. It is less than SOON in lua/lib/context.lua.
 _ADVERTISE_SECONDS = 30
 _TIDYINGS_PER_LEASE = 8
 _TIDYING_TIMEOUT_SECONDS = 10
@@ -37,6 +39,7 @@ class Sweep:
         self._is_stopped = False
         # Or packing would wait for the room that deleting makes.
         self._impatient = Transitions(engine.connection.with_timeout(_TIDYING_TIMEOUT_SECONDS))
+        self._sleeper = Transitions(engine.connection.with_timeout(2 * _SLEEP_SECONDS))
         self._complained = -float("inf")
         # An interrupt may evaluate a script, which must not hold up the timers behind it.
         self._interrupts = ThreadPoolExecutor(_INTERRUPT_THREADS, "orchestrator-interrupt")
@@ -76,8 +79,10 @@ class Sweep:
         self._engine.workers.advertise({name: router.route(name) for name in names})
 
     def tick(self) -> None:
-        while self._act_on(fire_timers(self._engine)).has_more:
+        while (reply := self._act_on(fire_timers(self._engine))).has_more:
             pass
+        if reply.is_idle:
+            self._sleeper.await_alarm(_SLEEP_SECONDS)
 
     def _tidy(self) -> None:
         while retention.tidy(self._impatient, self._engine.claims.worker_id) and not self._is_stopped:
@@ -85,15 +90,16 @@ class Sweep:
 
     def _recover(self) -> None:
         """Take back the lanes of dead processes and workers, and look after the routes that have work."""
-        engine, claims, has_more = self._engine, self._engine.claims, True
-        for claim in {*engine.workers.claims(claims.worker_id), *engine.workers.suspects(claims.worker_id)}:
+        store, claims = self._engine.store, self._engine.claims
+        while (reply := self._act_on(store.recover(claims.worker_id, self._lease))).has_more:
+            pass
+        found: Findings = reply.result or Findings()
+        for claim in map(ClaimId.parse, set(found.claims)):
             if claims.is_gone(claim):
-                self._act_on(engine.store.abandon(claim, has_died=not claims.is_stopping))
-        self._recall()
-        while has_more:
-            reply = self._act_on(engine.store.recover(self._lease))
-            has_more = reply.has_more
-        self._resize(reply.result or [])
+                self._act_on(store.abandon(claim, has_died=not claims.is_stopping))
+        if found.has_offers:
+            self._recall()
+        self._resize(found.routes)
 
     def _resize(self, routes: list[str]) -> None:
         """Fit the windows of some routes to the fleet, and probe those where a message may be lost."""

@@ -1,4 +1,4 @@
--- Takes back the lanes of one dead worker. The result is the routes on which lanes are ready.
+-- Takes back the lanes of one dead worker. The result is what else the caller's sweep is to look into.
 local Context, Deaths = require('context'), require('deaths')
 
 local ctx, request = Context.begin()
@@ -29,4 +29,9 @@ for index = 1, #routes, 2 do
     redis.call('HDEL', prefix .. 'routes', route)
   end
 end
-return Context.finish(ctx, busy)
+local own = redis.call('HKEYS', prefix .. 'claims:' .. request.worker)
+for _, suspect in ipairs(redis.call('ZRANGE', prefix .. 'suspects:' .. request.worker, 0, -1)) do
+  Context.append(own, suspect)
+end
+local has_offers = redis.call('EXISTS', prefix .. 'offer-queues') == 1
+return Context.finish(ctx, { routes = busy, claims = own[1] and own, has_offers = has_offers })

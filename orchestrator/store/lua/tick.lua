@@ -4,6 +4,7 @@ local Lanes, Pauses, Throttling = require('lanes'), require('pauses'), require('
 
 local ctx = Context.begin()
 local now, alerts = ctx.now, nil
+ctx.is_sweep_awake = true
 
 local function take_due(name, most)
   local found = redis.call('ZRANGEBYSCORE', ctx.prefix .. name, '-inf', now, 'LIMIT', 0, most)
@@ -50,4 +51,7 @@ for _, ref in ipairs(take_due('timers', Context.BATCH)) do work(fire, ref) end
 for _, limiter in ipairs(take_due('gate-timers', 4)) do work(Throttling.admit_waiting, limiter) end
 local cancelled = redis.call('SRANDMEMBER', ctx.prefix .. 'reaping')
 if cancelled then work(Forks.cancel_batch, cancelled) end
+local function is_near(name) return redis.call('ZCOUNT', ctx.prefix .. name, '-inf', now + Context.SOON) > 0 end
+-- A call that has moved a lane may set one more timer as it ends.
+ctx.reply.is_idle = not (ctx.settle or is_near('timers') or is_near('gate-timers')) or nil
 return Context.finish(ctx, alerts)

@@ -29,4 +29,4 @@ def test_a_damaged_lane_keeps_no_other_run_with_its_dead_worker(bare_fleet):
         engine.store.claim(run, MAIN_LANE, f"dead/1 1 {number} message")
     engine.workers.leave("dead/1")
     engine.workers.heartbeat("live/1", 60_000)
-    assert states_after_damage(bare_fleet, runs, lambda: engine.store.recover(60_000)) == ["ready"] * 4
+    assert states_after_damage(bare_fleet, runs, lambda: engine.store.recover("live/1", 60_000)) == ["ready"] * 4

@@ -4,6 +4,7 @@
 -- The backlog goes in rounds. The branches of one run get one turn in each. Main lanes share their turns with those
 -- that are at the same step of the same workflow, and get a window of them, so a flood of starts delays only its own
 -- kind. Whoever has had no turn lately goes first.
+local Context = require('context')
 local Slots = require('slots')
 
 local Backlog = {}
@@ -131,7 +132,7 @@ function Backlog.close(ctx, line)
   if line.unwritten then write(ctx, line) end
   if not (line.refill or line.has_shrunk) then return end
   if not Backlog.is_empty(line) then
-    if line.refill then redis.call('ZADD', ctx.prefix .. 'timers', ctx.now, '~' .. line.route) end
+    if line.refill then Context.set_timer(ctx, 'timers', ctx.now, '~' .. line.route) end
   elseif line.has_shrunk then
     redis.call('DEL', ctx.prefix .. 'turns:' .. line.route)
   end

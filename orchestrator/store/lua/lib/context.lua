@@ -22,6 +22,7 @@
 --   reaping              set     runs with cancelled lanes still to be marked
 --   timers               zset    ref -> when to wake or interrupt it; "<run>~" or "~<route>" to go on with a resume,
 --                                or with filling a window
+--   alarm                zset    has a member once a timer is set that the sweeps might sleep through
 --   ready:<route>        zset    ref -> when its message was sent, plus the back-off once it was resent
 --   backlog:<route>      zset    ref -> its turn, of each ready lane that has no message yet
 --   turns:<route>        zset    run, or "~<label>" for main lanes -> the last turn that it was given in the backlog
@@ -47,6 +48,7 @@ local Migration = require('migration')
 local Context = {
   FORMAT = 2,
   BATCH = 256, -- the most lanes that one loop touches, which keeps every call short
+  SOON = 3000, -- milliseconds; a sweep with no timer as near as this sleeps, for less long (worker/sweep.py)
   PAYLOADS = 3, -- the index of the first
 }
 
@@ -108,6 +110,15 @@ function Context.write_payloads(ctx, key, first, count)
     ctx.has_written = true
   end
   return last + 1
+end
+
+-- Puts a member in `timers` or `gate-timers`, and wakes a sweep if that is due soon.
+function Context.set_timer(ctx, name, due, member)
+  redis.call('ZADD', ctx.prefix .. name, due, member)
+  if ctx.is_sweep_awake or due > ctx.now + Context.SOON then return end
+  local alarm = ctx.prefix .. 'alarm'
+  if redis.call('ZADD', alarm, '0', '') == 1 then redis.call('PEXPIRE', alarm, Context.SOON) end
+  ctx.is_sweep_awake = true
 end
 
 -- One part of a batch. Its error waits for the end of the call, or what was saved for other runs would be lost.

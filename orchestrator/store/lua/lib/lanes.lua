@@ -76,8 +76,8 @@ function Lanes.set_timer(ctx, lane)
     due = lane[name] and math.min(lane[name], due or LATEST) or due
   end
   lane.has_timer = due and true
-  local timers, ref = ctx.prefix .. 'timers', lane.run .. '~' .. lane.id
-  if due then redis.call('ZADD', timers, due, ref) else redis.call('ZREM', timers, ref) end
+  local ref = lane.run .. '~' .. lane.id
+  if due then Context.set_timer(ctx, 'timers', due, ref) else redis.call('ZREM', ctx.prefix .. 'timers', ref) end
 end
 
 -- Whether something has happened to the lane that is dealt with at once, with no queue and in spite of a pause.

@@ -1,5 +1,7 @@
 -- A limiter bounds, across the fleet, how many steps of one name run at once and how many start in a sliding window,
 -- or how many runs of one workflow are under way. This keeps its counts; throttling.lua decides who goes next.
+local Context = require('context')
+
 local Limiters = {}
 
 function Limiters.key(ctx, part, name)
@@ -8,8 +10,8 @@ end
 
 -- Has the sweep look at the limiter's waiting lanes then, or with no time never.
 function Limiters.review_at(ctx, name, time)
-  local timers = ctx.prefix .. 'gate-timers'
-  if time then redis.call('ZADD', timers, time, name) else redis.call('ZREM', timers, name) end
+  if time then return Context.set_timer(ctx, 'gate-timers', time, name) end
+  redis.call('ZREM', ctx.prefix .. 'gate-timers', name)
 end
 
 function Limiters.has_room(ctx, limiter)

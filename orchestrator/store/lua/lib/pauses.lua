@@ -13,7 +13,7 @@ function Pauses.release(ctx, run)
   if Context.read(ctx, run, 'status').status ~= 'RUNNING' then return false end
   local paused = ctx.prefix .. 'paused:' .. run
   local ids = redis.call('ZRANGEBYSCORE', paused, '-inf', '+inf', 'LIMIT', 0, room)
-  if #ids == room then redis.call('ZADD', ctx.prefix .. 'timers', ctx.now, run .. '~') end
+  if #ids == room then Context.set_timer(ctx, 'timers', ctx.now, run .. '~') end
   room = room - #ids
   for _, id in ipairs(ids) do
     redis.call('ZREM', paused, id)
