@@ -38,6 +38,8 @@ class StepRequest(Request):
     _is_terminated = False
 
     def terminate(self, pool: Any, signal: Any = None) -> None:
+        if self.task.has_left_its_run(self.id):  # ending its process would cut short another run's task
+            return
         try:
             super().terminate(pool, signal)
         except NotImplementedError:  # a thread cannot be stopped, but its step has been cancelled

@@ -50,10 +50,10 @@ class WorkerRegistry:
         profiles = self._command("HMGET", f"{self._prefix}profiles", *workers) if workers else []
         return [msgspec.json.decode(profile, type=Profile) for profile in profiles if profile]
 
-    def claims(self, worker: str) -> dict[ClaimId, LaneId]:
-        """The lane that each of a worker's claims was last given."""
+    def claims(self, worker: str) -> dict[ClaimId, tuple[str, LaneId]]:
+        """The run and lane that each of a worker's claims was last given."""
         found = self._command("HGETALL", f"{self._prefix}claims:{worker}")
-        return {ClaimId.parse(id.decode()): _split_ref(ref)[1] for id, ref in zip(found[::2], found[1::2], strict=True)}
+        return {ClaimId.parse(id.decode()): _split_ref(ref) for id, ref in zip(found[::2], found[1::2], strict=True)}
 
     def claimed_lanes(self) -> dict[str, set[LaneId]]:
         """By run, the lanes that all the fleet's claims were last given. There are no more of them than slots."""

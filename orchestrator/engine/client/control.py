@@ -165,7 +165,8 @@ def revoke(engine: Engine, task_id: str) -> None:
     reader, lane_id = RunReader(engine.store, root), ids.lane_of(position)
     if is_message:  # a member of a wide fork has most likely moved on from the branch that it names
         claims = engine.workers.claims(engine.claims.worker_id)
-        lane_id = next((lane for claim, lane in claims.items() if claim.message == task_id), lane_id)
+        taken = (lane for claim, (run, lane) in claims.items() if claim.message == task_id and run == root)
+        lane_id = next(taken, lane_id)
     seen = reader.encoded(fields.LANE, lane_id)
     if not seen or (lane := reader.decode(fields.LANE, seen)).is_over:
         return

@@ -21,7 +21,7 @@ from orchestrator.engine.worker import prefork
 from orchestrator.errors import OrchestratorError, Refused
 from orchestrator.plan import Launch
 from orchestrator.settings import settings
-from orchestrator.store.format.ids import MAIN_LANE, LaneId, Millis, Position
+from orchestrator.store.format.ids import MAIN_LANE, LaneId, Millis, Position, split_id
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +55,12 @@ class _Own(celery_internals.WrappedTask):
         """Under `install(app, store=URL)` it is not the app's."""
         engine: Engine = self.app.orchestrator
         return engine.backend if engine.store_url else self.app.backend
+
+    def has_left_its_run(self, message_id: str) -> bool:
+        """Whether a message on this worker has gone on to a step of another run than the one that it was sent for."""
+        engine, own = self.app.orchestrator, split_id(message_id)[0]
+        claims = engine.workers.claims(engine.claims.worker_id)
+        return any(claim.message == message_id and run != own for claim, (run, _) in claims.items())
 
     def handle_message(self, handle: Callable[..., Any], *message: Any) -> Any:
         with tracing.untraced():

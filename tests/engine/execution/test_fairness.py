@@ -14,7 +14,7 @@ from orchestrator.engine.runtime.routing import Router
 from orchestrator.store.workers import Profile
 from orchestrator.testing import pump
 from tests.support import tasks  # noqa: F401
-from tests.support.conductor import defined, fan_out, fork, simple, sub, wait, workflow
+from tests.support.conductor import defined, fan_out, fork, simple, sub, wait, work, workflow
 from tests.support.fleet import Fleet
 from tests.support.waiting import until
 
@@ -265,3 +265,17 @@ def test_a_worker_that_joins_is_used_before_any_branch_ends(bare_fleet):
         until(lambda running=running: bare_fleet.starts()["held"] == running)
     bare_fleet.release("go")
     assert bare_fleet.finish(run)["status"] == "COMPLETED"
+
+
+def test_terminating_a_run_spares_the_run_that_its_message_has_gone_on_to(bare_fleet):
+    fleet = bare_fleet
+    first = fleet.start(workflow(simple("echo"), wait("approval")))
+    others = [fleet.start(workflow(work(key, hold="go"))) for key in "ab"]
+    worker = fleet.start_worker("prefork", 1, include="tests.support.long_messages")
+    until(fleet.starts)
+    assert [claim.split()[-1].decode() for claim in fleet.client.hkeys(*fleet.client.keys("*:claims:*"))] == [first.id]
+    assert fleet.app.control.revoke(first.id, terminate=True, reply=True, destination=[worker.name], timeout=60)
+    assert fleet.finish(first)["status"] == "TERMINATED"
+    fleet.release("go")
+    assert [fleet.finish(run)["status"] for run in others] == ["COMPLETED"] * 2
+    assert fleet.starts() == {"a": 1, "b": 1}
