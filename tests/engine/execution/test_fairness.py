@@ -260,9 +260,10 @@ def test_busy_workers_cannot_prefetch_a_whole_window(hand, fleet, window):
 
 def test_a_worker_that_joins_is_used_before_any_branch_ends(bare_fleet):
     run = bare_fleet.start(workflow(fan_out("work", [{"key": "held", "hold": "go"}] * 150)))
-    for slots, running in (2, 2), (6, 8):
-        bare_fleet.start_worker("threads", slots)
+    for slots, prefetch, running in (2, 1, 2), (6, 3, 8):
+        bare_fleet.start_worker("threads", slots, f"--prefetch-multiplier={prefetch}")
         until(lambda running=running: bare_fleet.starts()["held"] == running)
+    assert sorted(worker.reserve for worker in bare_fleet.app.orchestrator.workers.live()) == [0, 12]
     bare_fleet.release("go")
     assert bare_fleet.finish(run)["status"] == "COMPLETED"
 

@@ -22,7 +22,7 @@ def test_only_a_near_timer_raises_the_alarm(bare_fleet, countdown, is_near):
 
 def test_a_sweep_wakes_before_any_timer_that_raised_no_alarm():
     soon = int(scripts.source("lib/context").partition("SOON = ")[2].partition(",")[0])
-    assert (sweep._SLEEP_SECONDS + sweep._TICK_SECONDS) * 1000 < soon
+    assert soon > (sweep._SLEEP_SECONDS + sweep._TICK_SECONDS) * 1000
 
 
 def test_a_sleeping_sweep_is_woken_for_a_timer(bare_fleet):
