@@ -69,13 +69,15 @@ class OneFork(RuleBasedStateMachine):
         window=st.sampled_from([1, 2, 9]),
         is_forked=st.sampled_from([True, True, True, False]),
         is_limited=st.booleans(),
+        is_cancelled=st.sampled_from([False, False, False, True]),
     )
-    def start(self, window, is_forked, is_limited, **policy):
+    def start(self, window, is_forked, is_limited, is_cancelled, **policy):
         self.is_limited, self.policy, self.widest = is_limited, policy, 0
         self.resize(window)
         self.create(RUN)
         if is_forked:
             self.commit(0, "done", take=None, is_repeated=False)
+        self.cancel(is_cancelled)
 
     def create(self, run):
         new = NewRun(run=run, names=["test"], fingerprint="f", result_key=run, route=ROUTE, label="test", writes=0)

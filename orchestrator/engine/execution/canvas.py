@@ -84,7 +84,7 @@ class CarriedCanvas:
     def leave_to_celery(self, sends: list[Send]) -> list[Send]:
         """Put back the part that the message's last commit has borne out. Returns what is left to publish."""
         for send in sends:
-            if send.is_urgent or send.is_unsized:
+            if send.is_urgent:
                 continue
             if self._chain and _is_for(link := self._chain[-1], send) and _goes_to(link, send.route):
                 self._request.chain = self._chain

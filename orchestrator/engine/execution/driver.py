@@ -50,6 +50,8 @@ def dispatch(engine: Engine, sends: Iterable[Send], chains: Chains | None = None
 def size_routes(engine: Engine, sends: list[Send]) -> list[Send]:
     """Tell the store the windows that it lacked for some sends, and return those that it then has room for."""
     routes = {send.route for send in sends if send.is_unsized}
+    for send in sends if routes else ():
+        send.is_unsized = False
     return engine.store.resize(engine.router.windows(routes)).sends if routes else []
 
 
@@ -155,7 +157,8 @@ class Driver:
     def _follow_up(self, reply: Reply[Result], chains: Chains) -> Result:
         result = reply.result or Finished()
         if reply.sends:
-            dispatch(self.engine, self.to_publish(reply.sends, result), chains)
+            sends = reply.sends + size_routes(self.engine, reply.sends)
+            dispatch(self.engine, self.to_publish(sends, result), chains)
         if reply.has_more:
             self.engine.store.finish_cancelling(self.reader.root)
         return result

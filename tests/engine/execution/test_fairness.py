@@ -190,6 +190,14 @@ def test_each_slow_branch_of_a_narrow_fork_has_a_message_of_its_own(hand, monkey
     assert run.successful() and hand.messages == 22
 
 
+def test_a_fork_that_fits_goes_out_whole_although_its_routes_window_was_forgotten(hand, monkeypatch):
+    pace(monkeypatch, slice=600, message=600)
+    run = hand.fleet.start(SMALL)
+    hand.fleet.client.delete("orchestrator:routes")
+    hand.work()
+    assert run.successful() and (hand.messages, hand.longest) == (5, 3)
+
+
 def test_a_step_that_fails_in_another_runs_message_fails_its_own_run(hand, monkeypatch):
     pace(monkeypatch, slice=600, message=600)
     runs = [hand.fleet.start(workflow(simple("boom" if n % 2 else "turn", "step"))) for n in range(12)]

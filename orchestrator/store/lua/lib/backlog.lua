@@ -123,6 +123,11 @@ function Backlog.nearest(ctx, route, other)
   return other and redis.call('ZSCORE', line.key, other) and other
 end
 
+-- Whether this call has found the route without a window, and so may have parked lanes that have room.
+function Backlog.is_unsized(ctx, route)
+  return line_of(ctx, route).is_unsized
+end
+
 function Backlog.is_empty(line)
   return not line.unwritten and redis.call('EXISTS', line.key) == 0
 end

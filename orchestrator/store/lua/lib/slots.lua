@@ -25,6 +25,7 @@ end
 -- Gives a claim a parked lane, and returns it. Unless the claim yields, that is one near its last: what this call has
 -- made ready, or else the lane with the ref `neighbour`.
 function Slots.take(ctx, route, claim, yields, neighbour)
+  if Backlog.is_unsized(ctx, route) then return nil end
   local near = not yields and Backlog.nearest(ctx, route, neighbour)
   local lane = near and parked_lane(ctx, route, near)
   for _ = 1, Context.BATCH do
