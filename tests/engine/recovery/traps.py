@@ -9,10 +9,14 @@ import signal
 
 from celery import signals
 
+from orchestrator.engine.execution import batching
 from orchestrator.store.transitions import Transitions
 from tests.support.tasks import count_call, log
 
 _TRAP = re.compile(r"(.+)-(\d+)")
+
+assert batching._QUICK_SECONDS
+batching._QUICK_SECONDS = 0  # every step has a message however many runs are waiting, and so every moment comes
 
 
 def reach(moment, run):
