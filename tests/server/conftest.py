@@ -8,6 +8,7 @@ import orchestrator
 from tests.conftest import WORKER_ENV
 from tests.support.fleet import Fleet
 from tests.support.server import Server
+from tests.support.waiting import until
 
 
 @pytest.fixture(autouse=True)
@@ -23,6 +24,7 @@ def running_server(tmp_path_factory):
     with Fleet(tmp_path_factory.mktemp("served"), env=WORKER_ENV) as fleet:
         server = Server(fleet)
         fleet.start_worker("threads", 16, include="tests.support.canvas,tests.support.typed")
+        until(lambda: fleet.client.exists("orchestrator:served"), timeout=60, what="the API to be in use")
         yield server
 
 
