@@ -249,6 +249,21 @@ def test_a_window_that_grows_past_one_calls_work_is_filled(hand):
     assert hand.fleet.client.llen("celery") == 600
 
 
+def test_a_window_that_grows_under_many_forks_takes_no_long_call_and_strands_none(hand, monkeypatch):
+    runs = [hand.fleet.start(flat(120)) for _ in range(12)]
+
+    def admitted():
+        return [hand.fleet.client.zcard(f"orchestrator:live:{run.id}") - 1 for run in runs]
+
+    hand.work(lambda: all(admitted()))
+    before = sum(admitted())
+    dispatch(hand.engine, hand.engine.store.resize({hand.engine.router.route(): 100}, 60_000).sends)
+    assert 0 < sum(admitted()) - before <= 256 + 104  # a batch, and one for each lane that has left the backlog
+    pace(monkeypatch, slice=600, message=600)
+    hand.work()
+    assert all(run.successful() for run in runs)
+
+
 def test_what_waits_is_counted_wherever_it_waits(hand):
     for definition in (flat(300), flat(200, maxParallelism=50), flat(30)):
         hand.fleet.start(definition)

@@ -12,6 +12,7 @@ local Slots = require('slots')
 local Branches = {}
 
 local FAILURES_KEPT = 5
+local room = Context.BATCH -- in this call
 
 local function next_branch(ctx, run, fork)
   if fork.retried_up_to then
@@ -46,11 +47,12 @@ function Branches.admit(ctx, run, fork, claim)
   Context.save(ctx, run, 'f:' .. fork.position, fork)
   local lane = claim and admit_one(ctx, run, fork)
   if lane then return Lanes.move(ctx, lane, 'running', { claim = claim }) end
-  for _ = 1, Context.BATCH do
+  repeat -- the wide forks of one call share a batch, and past that admit one branch each
     lane = not is_full(ctx, run, fork) and admit_one(ctx, run, fork)
     if not lane then return nil end
     Lanes.move(ctx, lane, 'ready')
-  end
+    room = room - 1
+  until room <= 0 and fork.is_wide
   if not lane.is_held_up then Branches.hold_up(ctx, lane, true) end -- so that its claim goes on from here
 end
 
