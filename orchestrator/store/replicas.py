@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 # Nobody is told that these scripts' work is recorded. What follows from it begins with a claim, which is waited for.
 UNCONFIRMED = frozenset(
-    {"generation", "heartbeat", "inspect", "look", "recall", "recover", "resend", "resize", "stage", "tick"}
+    {"generation", "heartbeat", "inspect", "look", "recall", "recover", "resend", "resize", "stage", "tick", "tidy"}
 )
 KEY, KEPT, LOST = "replica", b"kept", b"lost"  # what the fleet has lately found, for those who have yet to
 

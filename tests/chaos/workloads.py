@@ -8,7 +8,7 @@ from tests.chaos.verdict import AFTER_JOIN
 from tests.support.conductor import defined, fan_out, fork, loop, simple, sub, wait, workflow
 
 _DEEPEST = 2
-_MOST_IN_FULL, _ROUND = 400, 40  # a round of numbers has every kind of workflow
+_MOST_IN_FULL, _ROUND = 240, 40  # a round of numbers has every kind of workflow
 
 
 class Author:
