@@ -58,7 +58,8 @@ def _of_memory(engine: Engine, info: dict[str, str], duration: Duration) -> Iter
         yield Finding("ok", "growth", f"{pace}, runs level off at {_megabytes(trend.level)}")
     else:
         full = "Redis" if most else "the memory of Redis's machine"
-        text = f"{pace}, {full} will be full in {in_days(left)}; runs would level off at {_megabytes(trend.level)}"
+        when = f"will be full in {in_days(left)}" if left else "is full"
+        text = f"{pace}, {full} {when}; runs would level off at {_megabytes(trend.level)}"
         yield Finding("trouble" if left < _NOTICE_MS else "ok", "growth", text)
 
 

@@ -7,7 +7,7 @@ import secrets
 from functools import cache
 from typing import Any
 
-from celery import current_app, signals
+from celery import bootsteps, current_app, signals
 
 from orchestrator import celery_internals, dialects
 from orchestrator.engine.client import control
@@ -92,6 +92,7 @@ def _prepare(engine: Engine, worker: Any) -> None:
         return Profile(worker.hostname, sorted(queues), slots, tasks, bindings, *condition, reserve)
 
     _running[worker] = Heartbeat(engine, profile), Sweep(engine), Lookout(engine)
+    app.steps["worker"].add(_Tidying)
     _mend_kombu()
     dialects.import_all()  # before the pool forks, so that no child spends its first step on it
     # Otherwise a Redis that is full or read-only for a moment ends the worker, with results that it has yet to record.
@@ -101,6 +102,15 @@ def _prepare(engine: Engine, worker: Any) -> None:
         app.conf.task_time_limit, app.conf.task_soft_time_limit = worker.time_limit, worker.soft_time_limit
         for name in (START_TASK, STEP_TASK, JOIN_TASK):
             app.tasks[name].time_limit = app.tasks[name].soft_time_limit = _NO_LIMIT_SECONDS
+
+
+class _Tidying(bootsteps.StartStopStep):
+    """Starts once the pool has forked, and before the consumer connects, for which Celery has no signal."""
+
+    requires = ("celery.worker.components:Pool",)
+
+    def start(self, parent: Any) -> None:
+        _running[parent][1].start_tidying()
 
 
 def _on_logging_ready(instance: Any, **_: Any) -> None:

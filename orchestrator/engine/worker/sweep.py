@@ -9,6 +9,8 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
+from kombu.exceptions import OperationalError
+
 from orchestrator.engine.execution import tracing
 from orchestrator.engine.execution.driver import dispatch, fire_timers
 from orchestrator.engine.runtime.engine import Engine
@@ -48,9 +50,13 @@ class Sweep:
         self._attempt(self._advertise)
         self._attempt(lambda: self._resize(self._engine.workers.routes()))  # so that its slots are used at once
         recovery = (self._recover, settings().lease_seconds / BEATS_PER_LEASE)
-        tidying = (self._tidy, settings().lease_seconds / _TIDYINGS_PER_LEASE)
-        for duty, seconds in [(self.tick, _TICK_SECONDS), recovery, tidying, (self._advertise, _ADVERTISE_SECONDS)]:
+        for duty, seconds in [(self.tick, _TICK_SECONDS), recovery, (self._advertise, _ADVERTISE_SECONDS)]:
             threading.Thread(target=self._repeat, args=(duty, seconds), daemon=True).start()
+
+    def start_tidying(self) -> None:
+        """This needs no broker. A full Redis refuses a new consumer, whose shorter retention is what makes room."""
+        seconds = settings().lease_seconds / _TIDYINGS_PER_LEASE
+        threading.Thread(target=self._repeat, args=(self._tidy, seconds), daemon=True).start()
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -66,7 +72,7 @@ class Sweep:
         try:
             with tracing.untraced():
                 duty()
-        except StoreUnavailable as error:
+        except (StoreUnavailable, OperationalError) as error:  # the second is the broker's
             if time.monotonic() > self._complained + _COMPLAIN_SECONDS:
                 self._complained = time.monotonic()
                 logger.error("%s", error)
@@ -85,7 +91,9 @@ class Sweep:
             self._sleeper.await_alarm(_SLEEP_SECONDS)
 
     def _tidy(self) -> None:
-        while retention.tidy(self._impatient, self._engine.claims.worker_id) and not self._is_stopped:
+        # One that drains may be waiting for room in which to record its tasks, so its own retention must not hold.
+        claims = self._engine.claims
+        while not claims.is_stopping and retention.tidy(self._impatient, claims.worker_id):
             pass
 
     def _recover(self) -> None:

@@ -91,6 +91,8 @@ def test_doctor_projects_when_redis_will_fill(bare_fleet):
     assert re.match(r"at 1,200 runs a day of [\d.]+ KB, kept for 30 days, runs level off at \d+ MB", text)
     fleet.client.config_set("maxmemory", fleet.client.info("memory")["used_memory"] + 2**21)
     assert "Redis will be full in" in troubles(fleet)["growth"]
+    fleet.client.config_set("maxmemory", 1)
+    assert "Redis is full;" in troubles(fleet)["growth"]
 
 
 @pytest.mark.parametrize(
