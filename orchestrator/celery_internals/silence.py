@@ -88,6 +88,6 @@ class CheckedResultConsumer(ResultConsumer):
         is_first, self._next_check = not self._next_check, time.monotonic() + SILENCE_SECONDS
         if not is_first and (keys := list(self.subscribed_to)):
             with self.reconnect_on_error():
-                found = map(self._decode_result, filter(None, self.backend.client.mget(keys)))
+                found = map(self._decode_result, filter(None, self.backend.peek(keys)))
                 if any(meta["status"] in states.READY_STATES for meta in found):
                     self._reconnect()

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from celery.backends.redis import RedisBackend, SentinelBackend
 
 from orchestrator.celery_internals import SILENCE_SECONDS, CheckedResultConsumer, drop_idle_broker_links
+from orchestrator.errors import StoreUnavailable
 from orchestrator.store import sentinels
 from orchestrator.store.format.ids import SEPARATOR, is_message
 
@@ -63,6 +64,13 @@ class WorkflowBackend(RedisBackend):
     def parameters(self) -> dict[str, Any]:
         """For the engine's own connections."""
         return dict(self.connparams)
+
+    def peek(self, keys: list[bytes]) -> list[bytes | None]:
+        """Results, or none while Redis is away. A team's own client would wait two minutes on a silent connection."""
+        try:
+            return list(self.app.orchestrator.connection.command("MGET", *keys))
+        except StoreUnavailable:
+            return []
 
     def on_chord_part_return(self, request: Any, state: str, result: Any, **options: Any) -> None:
         """Celery calls this as a chord's member returns. Of ours it counts none, and sends the JOIN if that is due."""
