@@ -4,7 +4,7 @@ local Branches, Claims, Context = require('branches'), require('claims'), requir
 local Deaths, Events, Forks, Lanes = require('deaths'), require('events'), require('forks'), require('lanes')
 local Counts, Limiters, Pauses = require('counts'), require('limiters'), require('pauses')
 local Runs, Slots, Throttling = require('runs'), require('slots'), require('throttling')
-local Lists = require('lists')
+local Backlog, Lists = require('backlog'), require('lists')
 
 local ctx, request = Context.begin()
 local run, claim, move, NONE = request.run, request.claim, request.move, {}
@@ -142,6 +142,9 @@ local stays = request.take and not (request.yields or is_paused)
 if move.ending then
   Runs.finish(ctx, run, move.ending, ARGV[payload])
 elseif move.outcome then
+  -- A fork that has had to share messages may do so for its JOIN too.
+  local is_last = stays and not fork.is_wide and fork.done + 1 == fork.width
+  if is_last and fork.width > Backlog.window(ctx, request.take) then Backlog.hold_back(ctx, request.take) end
   taken = Branches.ended(ctx, lane, fork, move, stays and fork.is_wide and claim)
   local index = stays and not taken and string.match(lane.id, '%d+$') + 1
   neighbour = index and index < fork.next and string.format('%s~%s.%d', run, parent, index)

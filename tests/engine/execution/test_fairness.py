@@ -198,6 +198,14 @@ def test_a_fork_that_fits_goes_out_whole_although_its_routes_window_was_forgotte
     assert run.successful() and (hand.messages, hand.longest) == (5, 3)
 
 
+@pytest.mark.parametrize(("width", "messages"), [(SLOTS, 1 + SLOTS + 1), (SLOTS + 1, 1 + SLOTS)])
+def test_a_join_has_a_message_unless_its_fork_was_too_wide_for_the_slots(hand, monkeypatch, width, messages):
+    pace(monkeypatch, slice=600, message=600)
+    run = hand.fleet.start(workflow(simple("turn"), fan_out("turn", [{}] * width), simple("turn", "last")))
+    hand.work()
+    assert run.successful() and hand.messages == messages and not hand.fleet.leaks()
+
+
 def test_a_step_that_fails_in_another_runs_message_fails_its_own_run(hand, monkeypatch):
     pace(monkeypatch, slice=600, message=600)
     runs = [hand.fleet.start(workflow(simple("boom" if n % 2 else "turn", "step"))) for n in range(12)]

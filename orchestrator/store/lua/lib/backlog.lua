@@ -44,6 +44,12 @@ function Backlog.review(ctx, route)
   line_of(ctx, route).refill = 'now'
 end
 
+-- Parks what this call makes ready from here on, for its claim to take. The rest is sent as the call ends.
+function Backlog.hold_back(ctx, route)
+  line_of(ctx, route).holds_back = true
+  Backlog.review(ctx, route)
+end
+
 -- Whose turn a lane takes, and how much later their next one is.
 local function turn_of(ctx, lane)
   if lane.id ~= '0' then return lane.run, ROUND end
@@ -53,7 +59,7 @@ end
 -- Counts a lane that has become ready as sent, and returns true, or else parks it.
 function Backlog.enter(ctx, lane, ref, is_exempt)
   local line = line_of(ctx, lane.route)
-  if Backlog.has_room(ctx, lane.route) or is_exempt then
+  if Backlog.has_room(ctx, lane.route) and not line.holds_back or is_exempt then
     line.sent = line.sent + redis.call('ZADD', line.ready, ctx.now, ref)
     return true
   end

@@ -39,6 +39,7 @@ end
 -- Sends parked lanes while there is room, and returns what is left of the budget.
 local function refill(ctx, line, budget)
   local has_more = not Backlog.is_empty(line)
+  line.holds_back = nil
   while has_more and Backlog.has_room(ctx, line.route) do
     if budget == 0 then return 0 end
     local ref = Backlog.pop(ctx, line.route)
