@@ -6,6 +6,7 @@ from secrets import token_hex
 from typing import TypeVar
 
 from orchestrator.store.format import fields
+from orchestrator.store.format.cursor import Cursor
 from orchestrator.store.format.fields import Field
 from orchestrator.store.format.ids import EntryKey, LaneId, Position, entry_key, in_run
 from orchestrator.store.format.records import Entry
@@ -13,6 +14,7 @@ from orchestrator.store.format.states import StoredFork
 from orchestrator.store.requests import Commit, NewRun, Reply, Result, StillRunning, Unstaged
 from orchestrator.store.staging import Staged
 from orchestrator.store.transitions import CHUNK, Transitions, Writes, flatten
+from orchestrator.store.value_cache import LARGE_BYTES
 from orchestrator.values import Json, serialize
 
 T = TypeVar("T")
@@ -53,6 +55,13 @@ class PendingCommit:
 
     def put_encoded(self, field: Field[T], id: str, encoded: bytes) -> None:
         self._writes[field.prefix + id] = encoded
+
+    def put_template(self, fork: Position, template: Cursor) -> None:
+        encoded = fields.BRANCH_TEMPLATE.encode(template)
+        if len(encoded) >= LARGE_BYTES:  # or it would come with the claim of every branch
+            self.put_encoded(fields.LARGE_TEMPLATE, fork, encoded)
+            encoded = fields.LARGE_VERSION + token_hex(8).encode()
+        self.put_encoded(fields.BRANCH_TEMPLATE, fork, encoded)
 
     def put_all(self, writes: Writes) -> None:
         self._writes |= writes

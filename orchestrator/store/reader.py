@@ -169,8 +169,22 @@ class RunReader:
     def template(self, fork: Position) -> Cursor:
         """The cursor that a fork's branches start from. The caller must not change it."""
         if self._template is None or self._template[0] != fork:
-            self._template = fork, self.require(fields.BRANCH_TEMPLATE, fork)
+            self._template = fork, self._read_template(fork)
         return self._template[1]
+
+    def _read_template(self, fork: Position) -> Cursor:
+        stored = self.require_encoded(fields.BRANCH_TEMPLATE, fork)
+        if not stored.startswith(fields.LARGE_VERSION):
+            return self.decode(fields.BRANCH_TEMPLATE, stored)
+
+        def load() -> Loaded:
+            now, encoded = self.many_encoded([(fields.BRANCH_TEMPLATE, fork), (fields.LARGE_TEMPLATE, fork)])
+            if not encoded:
+                raise MissingState(fields.LARGE_TEMPLATE.name(fork))
+            return fields.LARGE_TEMPLATE.decode(encoded), encoded if now == stored else None
+
+        template: Cursor = cache.get((self._key, stored), load)
+        return template
 
     def branch(self, lane: LaneId) -> tuple[str, str, Json]:
         """The plan, name and item of a generated branch."""

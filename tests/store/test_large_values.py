@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
-from celery import signature
+from celery import group, signature
 
 import orchestrator
 from orchestrator.api import current_engine
@@ -94,6 +94,24 @@ def test_a_large_value_is_read_once(workflows, monkeypatch, name):
     orchestrator.start_workflow.delay(definition, large("a")).get()
     assert len(see.calls) >= len(PASSES) and all("a" in call["tag"] for call in see.calls)
     assert 1 <= sum(size // SIZE for size in reads) <= times
+
+
+@pytest.mark.parametrize("width", [12, 120])
+def test_what_the_members_of_a_group_share_is_read_once_and_outlasts_a_retry(workflows, monkeypatch, width):
+    def command(*words, **options):
+        answer = stock(*words, **options)
+        reads.extend(len(one) for one in (answer if type(answer) is list else [answer]) if type(one) is bytes)
+        return answer
+
+    reads, stock, shared = [], Connection.command, "x" * 2 * LARGE_BYTES
+    counts = []  # as each task is called, since the fixture reads the whole record afterwards
+    workflows.task("measure", ValueError("down"), lambda text: counts.append(len(reads)) or len(text))
+    monkeypatch.setattr(Connection, "command", command)
+    monkeypatch.setattr("orchestrator.engine.execution.batching.SLICE_SECONDS", 0)  # as if each task were slow
+    run = orchestrator.start_workflow.delay(group(signature("measure") for _ in range(width)), shared)
+    run.get(propagate=False)
+    assert 1 <= sum(size // len(shared) for size in reads[: max(counts)]) <= 3
+    assert orchestrator.retry(run.id).get() == [len(shared)] * width
 
 
 def test_a_variable_is_read_anew_whenever_it_is_assigned(workflows):

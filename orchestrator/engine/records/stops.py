@@ -129,7 +129,7 @@ class Stops:
 
     def _unrecorded(self, id: LaneId, callers: tuple[Stop, ...]) -> Iterator[Stop]:
         """The first step of a branch, if it had begun on its claim alone."""
-        template = self._reader.require(fields.BRANCH_TEMPLATE, ids.fork_of(id))
+        template = self._reader.template(ids.fork_of(id))
         run = StoredRun(self._root.engine, self._reader, template.pc.run.position)
         for row in Rows(run, widest=-1).of_lane(id):
             if row.unrecorded:

@@ -19,7 +19,7 @@ from orchestrator.values import NOTHING, Json, deserialize, deserializer, loads,
 T = TypeVar("T")
 
 _STORED_NOTHING = b" null"  # no value is written with a space
-LARGE_VERSION = b" large "  # with a random text, what the field of a large variable holds
+LARGE_VERSION = b" large "  # with a random text, what the field of a large variable or template holds
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -132,6 +132,7 @@ RESET_TURN = Field("reset:", int)  # its turn when it was last taken back; no cl
 # By fork.
 FORK = Field("f:", deserializer(StoredFork))
 BRANCH_TEMPLATE = Field("s:", deserializer(Cursor))
+LARGE_TEMPLATE = Field("big s:", deserializer(Cursor))
 FIRST_ROUTES: Field[Any] = Field("h:", loads)  # the route and label of each branch's first message, and any task
 NOTED_BRANCH = Field("y:", int)  # by "<fork>:tolerated<n>" or "<fork>:retried<n>", the index of the nth such branch
 MEMO = _value("m:")  # also by entry, in place of an output that is assembled when it is read

@@ -47,7 +47,7 @@ def begin(lane: ActiveLane, node: Fork, opened: StepFrame, fanout: Fanout) -> Fo
         template.pc.data = data
         if not node.is_aside:  # the join's result will take its place
             lane.cursor.pc.data = None
-    pending.put(fields.BRANCH_TEMPLATE, position, template)
+    pending.put_template(position, template)
     chains = (_written if generated is None else _generated)(lane, node, position, starts, is_wide)
     firsts = zip(chains, _first_tasks(starts, is_wide), strict=True)
     pending.put(fields.FIRST_ROUTES, position, [(chain[0].route, chain[0].label, *task) for chain, task in firsts])
