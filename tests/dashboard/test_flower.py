@@ -133,13 +133,15 @@ def test_other_tasks_keep_their_arguments_and_results(fleet):
 def test_a_run_is_whole_when_flower_has_forgotten_it_and_metrics_do_not_grow_with_it(fleet):
     items = [{"n": n} for n in range(60)]
     run_id = fleet.run(workflow(fan_out("echo", items), name="batch"))["workflowId"]
-    until(lambda: fleet.ours.tasks("name:batch.fan_join"))
-    assert fleet.ours.get(f"/task/{run_id}").status_code == 404
+    until(lambda: 'task="batch.fan.echo"' in fleet.ours.get("/metrics").text)
+    for _ in range(25):  # more than it keeps
+        fleet.app.send_task("echo", kwargs={"n": 0})
+    until(lambda: fleet.ours.get(f"/task/{run_id}").status_code == 404)
     page = fleet.ours.get(f"/runs/{run_id}").text
     assert "<b>60</b> completed" in page
     assert "Start task" not in page
     labels = set(re.findall(r'task="(batch[^"]*)"', fleet.ours.get("/metrics").text))
-    assert labels == {"batch.fan.echo", "batch.fan_join"}
+    assert labels - {"batch.fan_join"} == {"batch.fan.echo"}  # a quick fork's JOIN may run in a branch's message
 
 
 def test_flower_still_has_what_we_lean_on():

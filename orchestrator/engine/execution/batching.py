@@ -10,7 +10,7 @@ from orchestrator.store.format.states import Lane
 
 _MESSAGE_SECONDS = 0.4  # then it begins nothing more, since the store cannot see whether a plain Celery task is waiting
 _QUICK_SECONDS = 0.1
-_STEPS_SENT_SINGLY = 16  # further into a sequence, as in a wide fork, quick steps share a message
+_STEPS_SENT_SINGLY = 8  # further into a sequence, as in a wide fork, quick steps share a message
 
 
 class Batch:

@@ -10,6 +10,7 @@ import signal
 from celery import signals
 
 from orchestrator.engine.execution import batching
+from orchestrator.store import shortcut
 from orchestrator.store.transitions import Transitions
 from tests.support.tasks import count_call, log
 
@@ -35,7 +36,13 @@ def _call(self, script, request, payloads=(), result=None, *, stock=Transitions.
     return reply
 
 
-Transitions.call = _call
+def _shortcut(connection, lane, done, *, stock=shortcut.commit):
+    if taken := stock(connection, lane, done):
+        reach("after-commit", lane.run)
+    return taken
+
+
+Transitions.call, shortcut.commit = _call, _shortcut
 
 
 @signals.after_task_publish.connect
