@@ -65,7 +65,7 @@ def tracer_for(task: Any) -> Tracer:
 
     def run(args: tuple[Any, ...], kwargs: Mapping[str, Any], request: dict[str, Any]) -> tuple[Any, Any]:
         retries: list[Retry] = []
-        request = {"ignore_result": True, **request, "workflow_retries": retries}
+        request["ignore_result"], request["workflow_retries"] = request.get("ignore_result", True), retries
         if (rest := _RestOfChain("orchestrator.step") if "workflow_goes_on" in request else None) is not None:
             request["chain"] = [rest]
         try:

@@ -17,6 +17,7 @@ from redis.retry import Retry
 from orchestrator.errors import StoreUnavailable
 from orchestrator.store import scripts, sentinels
 from orchestrator.store.format.ids import Millis
+from orchestrator.store.links import round_trip
 from orchestrator.store.replicas import KEPT, KEY, UNCONFIRMED, Moved, Replicas, State, marking
 
 logger = logging.getLogger(__name__)
@@ -126,7 +127,7 @@ class Connection:
         return None
 
     def command(self, *words: bytes | str | float, confirms: bool = False) -> Any:
-        packed = [hiredis.pack_command(words)]  # type: ignore[arg-type]
+        packed = hiredis.pack_command(words)  # type: ignore[arg-type]
         failures = 0
         while True:
             try:
@@ -141,7 +142,7 @@ class Connection:
                         logger.warning("%s; waiting for it", trouble)
                     time.sleep(_RETRY_SECONDS)
 
-    def _exchange(self, packed: list[bytes], confirms: bool) -> Any:
+    def _exchange(self, packed: bytes, confirms: bool) -> Any:
         # redis-py's own pool costs as much as the round trip, and a branch of a wide fork is one round trip.
         if self._process != os.getpid():
             self._process, self._idle = os.getpid(), []
@@ -151,9 +152,7 @@ class Connection:
         except IndexError:
             link = self._open_link()
         try:
-            link.send_packed_command(packed, check_health=False)
-            os.sched_yield()  # a Redis on this machine can then answer before we go to sleep, which saves a wake-up
-            answer = link.read_response()
+            answer = round_trip(link, packed)
             if confirms and time.monotonic() > self.replicas.due:
                 self.replicas.confirm(link)
         except BaseException as error:

@@ -49,6 +49,10 @@ class RunReader:
         self.claimed, self._awaited = lane, claimed.fork
         return cursor
 
+    def take_item(self, lane: LaneId, item: bytes) -> None:
+        """Go on to a branch whose claim has brought nothing but its item."""
+        self._known = {fields.ITEM.prefix + lane: item}
+
     def remember(self, field: Field[T], id: str, encoded: bytes) -> None:
         self._known[field.prefix + id] = encoded
 

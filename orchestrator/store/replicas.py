@@ -13,6 +13,8 @@ from typing import Any
 
 import redis
 
+from orchestrator.store.links import Link
+
 logger = logging.getLogger(__name__)
 
 # Nobody is told that these scripts' work is recorded. What follows from it begins with a claim, which is waited for.
@@ -27,8 +29,6 @@ _LOOK_SECONDS = 0.5
 _PROBE_SECONDS = 2  # a replica that nobody asks says how far it is once a second
 _DEMOTED = re.compile(r"UNBLOCKED|with (replica|slave) instances")
 _PASSING = re.compile(r"\b(BUSY|MASTERDOWN|MISCONF) ")
-
-Link = Any  # one of redis-py's connections
 
 
 class Moved(redis.ConnectionError):

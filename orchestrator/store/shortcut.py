@@ -7,11 +7,10 @@ import msgspec
 from orchestrator.store.connection import Connection
 from orchestrator.store.format import brief
 from orchestrator.store.format.fields import ENTRY, INPUT, LANE, NEWEST, OUTPUT
-from orchestrator.store.format.ids import entry_key, fork_of, in_run
+from orchestrator.store.format.ids import LaneId, entry_key, fork_of, in_run
 from orchestrator.store.format.records import Entry
 from orchestrator.store.format.states import Lane
 from orchestrator.store.metrics import BOUNDS
-from orchestrator.store.requests import Claimed
 
 _BUCKETS = (*map(str, BOUNDS), "inf")
 
@@ -28,8 +27,16 @@ class Done(msgspec.Struct):
     result: bytes  # the branch's own, if its fork gathers one
 
 
-def commit(connection: Connection, lane: Lane, done: Done) -> Claimed | None:
-    """The next branch, or None if nothing was written."""
+class Next(msgspec.Struct):
+    """The branch that the claim has now. It began as the last one ended."""
+
+    steps: int  # of the whole run
+    lane: LaneId
+    item: bytes
+
+
+def commit(connection: Connection, lane: Lane, done: Done) -> Next | None:
+    """Returns None if nothing was written."""
     entry, key = done.entry, entry_key(lane.id, 0)
     values = ENTRY.encode(entry), done.input, done.output, done.result
     is_small = len(done.input) + len(done.output) + len(done.result) <= brief.MOST_BYTES
@@ -44,8 +51,4 @@ def commit(connection: Connection, lane: Lane, done: Done) -> Claimed | None:
     series = f"step COMPLETED {_BUCKETS[bisect_left(BOUNDS, duration)]} {entry.kind}"
     request = (run, fork_of(lane.id), lane.id, claim, entry.run, series, str(now))
     answer = connection.script("shortcut", _encode((*request, entry.kind, duration) if duration else request), writes)
-    if not answer:
-        return None
-    id = answer[1].decode()
-    running = Lane(state="running", turn=1, run=run, id=id, target=id, born=now, since=now, claim=claim)
-    return Claimed(running, answer[0], None, [b"", answer[2], b""])
+    return Next(answer[0], answer[1].decode(), answer[2]) if answer else None

@@ -17,8 +17,10 @@ from orchestrator.settings import settings
 from orchestrator.store import shortcut
 from orchestrator.store.format import ids
 from orchestrator.store.format.cursor import CallFrame
-from orchestrator.store.requests import Claimed, Ready
+from orchestrator.store.requests import Ready
 from orchestrator.values import deserialize, serialize
+
+Begun = tuple[RunCall, Runner]
 
 
 @lru_cache(maxsize=256)
@@ -34,8 +36,9 @@ def _only_task(start: Node) -> tuple[Call | None, Fork | None]:
     return None, None
 
 
-def begin(lane: ActiveLane, queue: str) -> tuple[RunCall, Runner] | None:
-    """The step of a branch that a commit has just handed over, if it can run in place with nothing recorded."""
+def begin(lane: ActiveLane, queue: str, last: Begun | None = None) -> Begun | None:
+    """The step of a branch that has just been handed over, if it can run in place with nothing recorded. What was
+    worked out for the `last` branch of its fork holds for one that is like it."""
     pc, scope, router = lane.cursor.pc, lane.scope, lane.engine.router
     node = _only_task(lane.plan.nodes[pc.node])[0]
     if not node or pc.watched or pc.run.is_test or lane.skips or lane.run_steps >= settings().max_steps:
@@ -44,23 +47,26 @@ def begin(lane: ActiveLane, queue: str) -> tuple[RunCall, Runner] | None:
     try:
         stored = serialize(given := node.input(scope))
         rules, work = node.rules and node.rules(scope, given), work_of(lane, node, deserialize(stored))
-        if not (isinstance(work, Task) and (task := router.task(work.name))):
+        if scope.has_read_secret or not isinstance(work, Task):
             return None
-        route = lane.route(router.route_call(work))
+        entry, key = lane.new_entry(node, StepStatus.SCHEDULED), ids.entry_key(lane.id, 0)
+        frame = CallFrame(node=node.id, position=entry.position, key=key, entry=entry, rules=rules)
+        is_same = not ("timelimit" in work.request or router.has_router_function)
+        if last and is_same and last[0].node is node and last[0].frame.rules is rules:
+            return RunCall(last[0].move, node, frame, work, stored), last[1]
+        task, route = router.task(work.name), lane.route(router.route_call(work))
     except Exception:  # the interpreter will meet it too, and knows what it means
         return None
-    if scope.has_read_secret or queue_of(route) != queue or (rules and (rules.queue_timeout or rules.total_timeout)):
+    if not task or queue_of(route) != queue or (rules and (rules.queue_timeout or rules.total_timeout)):
         return None
-    entry, runner = lane.new_entry(node, StepStatus.SCHEDULED), runner_for(task)
-    frame = CallFrame(node=node.id, position=entry.position, key=ids.entry_key(lane.id, 0), entry=entry, rules=rules)
-    call = RunCall(Ready(target=entry.position, route=route, label=lane.label(node)), node, frame, work, stored)
-    return None if attempt.starting_move(call, runner, is_recorded=True) else (call, runner)
+    call = RunCall(Ready(target=lane.id, route=route, label=lane.label(node)), node, frame, work, stored)
+    return None if attempt.starting_move(call, runner := runner_for(task), is_recorded=True) else (call, runner)
 
 
-def finish(lane: ActiveLane, call: RunCall, outcome: Outcome) -> Claimed | None:
-    """Record the branch as done, and take the next."""
+def finish(lane: ActiveLane, call: RunCall, outcome: Outcome) -> bool:
+    """Record the branch as done, and make the lane the fork's next. Returns False if neither could be done."""
     if type(outcome) is not Succeeded:
-        return None
+        return False
     node, entry, pc = call.node, call.frame.entry, lane.cursor.pc
     fork, data = _only_task(node)[1], pc.data
     try:
@@ -69,9 +75,11 @@ def finish(lane: ActiveLane, call: RunCall, outcome: Outcome) -> Claimed | None:
             node.after(lane.scope, outcome.output)
         result = serialize(fork.result(lane.scope)) if fork and fork.result else b""
     except Exception:
-        return None
+        return False
     finally:
         pc.data = data
     entry.status, entry.ended = StepStatus.COMPLETED, lane.now()
     done = shortcut.Done(entry, entry.name.removesuffix(pc.suffix), call.input, output, result)
-    return shortcut.commit(lane.engine.connection, lane.claimed, done)
+    if taken := shortcut.commit(lane.engine.connection, lane.claimed, done):
+        lane.become(taken.lane, taken.item, entry.ended, taken.steps)
+    return taken is not None

@@ -68,11 +68,14 @@ class WorkerDriver(Driver):
             return self.stop_short(lane, calls.finish_again(lane, *done) if done else interrupts.actions(lane))
         first: Iterable[Action] = interrupts.actions(lane)
         # A lane has turn 1 only under the claim that a commit has made it for.
-        if lane.claimed.turn == 1 and self.takes_shortcut and (begun := shortcut.begin(lane, self._batch.queue)):
+        begun = shortcut.begin(lane, self._batch.queue) if lane.claimed.turn == 1 and self.takes_shortcut else None
+        while begun:
             call, outcome = begun[0], self._perform(lane, *begun)
-            if self._batch.stays() and (taken := shortcut.finish(lane, call, outcome)):
-                return taken
-            first = calls.finish_again(lane, call, outcome)
+            if not (self._batch.stays() and shortcut.finish(lane, call, outcome)):
+                first = calls.finish_again(lane, call, outcome)
+                break
+            self._unrecorded, self._batch.has_worked = None, False
+            begun = shortcut.begin(lane, self._batch.queue, begun)
         unrecorded_first = None if lane.claimed.events or self._unrecorded else interrupts.unrecorded_first_step(lane)
         coming = advance(lane, first)
         while isinstance(coming, RunCall) and self._batch.includes(lane, coming):

@@ -92,6 +92,14 @@ class ActiveLane:
         )
         self.scope = RunScope(engine, reader, self.id, self.cursor, record_so_far)
 
+    def become(self, branch: ids.LaneId, item: bytes, born: Millis, run_steps: int) -> None:
+        """Turn from a new branch with nothing pending into another of its fork, which is quicker than making one."""
+        claimed, scope = self.claimed, self.scope
+        self.id = claimed.id = claimed.target = scope.lane = self.pending.request.lane = branch
+        claimed.born, claimed.since, self.run_steps = born, born, run_steps
+        self.reader.take_item(branch, item)
+        self.cursor = scope.cursor = branches.first_cursor(self.reader, branch, self._plans.__getitem__)
+
     @property
     def plan(self) -> Workflow:
         """The plan that the lane is in, which is a generated branch's own or else its run's."""
@@ -146,7 +154,7 @@ class ActiveLane:
         return self.cursor.pc.depth + 1
 
     def name_of(self, step: Step) -> str:
-        return self.scope.branch.name if step.name == BRANCH_NAME else (step.name or "") + self.cursor.pc.number
+        return self.reader.branch(self.id)[1] if step.name == BRANCH_NAME else (step.name or "") + self.cursor.pc.number
 
     def open(self, node: Step, shown_as: Step | None = None) -> StepFrame:
         """Put a step on top of the frames, and record it if it has a name."""

@@ -108,7 +108,7 @@ class Router:
 
     def route_call(self, call: Task) -> str:
         """The route of one call, which a team's router function may choose by its arguments."""
-        route = self._by_arguments(call) if self._has_router_function else self.route(call.name)
+        route = self._by_arguments(call) if self.has_router_function else self.route(call.name)
         return self._asked_for(route, call.name, call.routing) if call.routing else route
 
     def _by_arguments(self, call: Task) -> str:
@@ -120,7 +120,7 @@ class Router:
             raise Fault(cause, status=StepStatus.FAILED_WITH_TERMINAL_ERROR) from None
 
     @cached_property
-    def _has_router_function(self) -> bool:
+    def has_router_function(self) -> bool:
         return celery_internals.has_router_function(self._app)
 
     def configured(self, name: str, **given: Any) -> str:

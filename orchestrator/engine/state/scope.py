@@ -138,7 +138,8 @@ class RunScope:
 
     @property
     def branch(self) -> Branch:
-        return Branch(_NO_SOURCE, *self.reader.branch(self.lane)[1:])
+        _, name, item = self.reader.branch(self.lane)
+        return Branch(_NO_SOURCE, name, item)
 
     @property
     def arguments(self) -> Json:

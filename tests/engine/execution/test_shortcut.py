@@ -55,6 +55,7 @@ WORKFLOWS = {
     "longer branches": group(
         look.s(n) | same.s() if n % 3 else look.s(n).set(time_limit=n % 2 * 60) for n in range(WIDTH)
     ),
+    "one with a time limit": batch(look.s(50, declined=()).set(time_limit=60)),
     "paused": batch(signature("operate", ("pause",))),
     "cancelled": batch(signature("operate", ("cancel",))),
     "tolerated": workflow(TOLERANT),
