@@ -85,6 +85,7 @@ def capacity():
             before = redis_seconds(client)
             timed(start)
             yield f"Redis CPU per step {name}: {(redis_seconds(client) - before) / steps * 1e6:.0f} µs"
+        until(lambda: not client.exists("orchestrator:packing"), timeout=120)  # which is not idling
         before = redis_seconds(client)
         time.sleep(10)
         yield f"Redis CPU per idle worker: {(redis_seconds(client) - before) * 10:.2f}% of a core"

@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from celery import bootsteps, current_app, signals
 
@@ -30,7 +30,14 @@ logger = logging.getLogger(__name__)
 _WORKER = "_ORCHESTRATOR_WORKER"  # how a spawned child learns whose it is
 _NO_LIMIT_SECONDS = 10 * 365 * 24 * 3600
 
-_running: dict[Any, tuple[Heartbeat, Sweep, Lookout]] = {}
+
+class _Background(NamedTuple):
+    heartbeat: Heartbeat
+    sweep: Sweep
+    lookout: Lookout
+
+
+_running: dict[Any, _Background] = {}
 
 
 def _engine_of(app: Any) -> Engine | None:
@@ -91,7 +98,7 @@ def _prepare(engine: Engine, worker: Any) -> None:
         reserve = celery_internals.reserve_of(worker, app.tasks[STEP_TASK], slots)
         return Profile(worker.hostname, sorted(queues), slots, tasks, bindings, *condition, reserve)
 
-    _running[worker] = Heartbeat(engine, profile), Sweep(engine), Lookout(engine)
+    _running[worker] = _Background(Heartbeat(engine, profile), Sweep(engine), Lookout(engine))
     app.steps["worker"].add(_Tidying)
     _mend_kombu()
     dialects.import_all()  # before the pool forks, so that no child spends its first step on it
@@ -110,12 +117,12 @@ class _Tidying(bootsteps.StartStopStep):
     requires = ("celery.worker.components:Pool",)
 
     def start(self, parent: Any) -> None:
-        _running[parent][1].start_tidying()
+        _running[parent].sweep.start_tidying()
 
 
 def _on_logging_ready(instance: Any, **_: Any) -> None:
     if instance in _running:
-        _running[instance][-1].report()
+        _running[instance].lookout.report()
 
 
 def _on_child_init(**_: Any) -> None:
