@@ -1,7 +1,6 @@
 """`POST /workflow/test`: a real run whose tasks are never sent anywhere, and end as their mocks say."""
 
 import asyncio
-import re
 import time
 from typing import Annotated
 
@@ -28,7 +27,6 @@ _WAITS = ("WAIT", "HUMAN")
 _PASSING = (Cause.RUNNING, Cause.QUEUED, Cause.UNREAD)
 _LONGEST_SECONDS = 30
 _PAUSE_SECONDS = 0.01
-_PASSES = re.compile(r"(__\d+)+$")
 
 
 class Mock(Model):
@@ -75,7 +73,7 @@ def _use_mocks(run: str, mocks: Mocks) -> bool:
 
 
 def _use_mock(step: StepRecord, mocks: Mocks) -> bool:
-    names = (step.name, _PASSES.sub("", step.name))
+    names = (step.name, shaping.as_written(step.name))
     if step.child_id:
         own = next(filter(None, map(mocks.sub_workflow_test_request.get, names)), None)
         return own is not None and _use_mocks(step.child_id, own)

@@ -21,6 +21,10 @@ def as_object(value: Json, key: str) -> Shape:
     return value if isinstance(value, dict) else {} if value is None else {key: value}
 
 
+def as_written(reference: str) -> str:
+    return _PASSES.sub("", reference)
+
+
 def version_number(version: str) -> int:
     """The first number in it, as 2 of 2.1.0."""
     return int(found[0]) if (found := _NUMBER.search(version)) else 1
@@ -63,7 +67,7 @@ def read_run(run_id: str, *, with_tasks: bool = True) -> Shape:
 
     def listed(step: Shape) -> Shape:
         name = step["referenceTaskName"]
-        more = {"workflowTask": written.get(name) or written.get(_PASSES.sub("", name))}
+        more = {"workflowTask": written.get(name) or written.get(as_written(name))}
         return task(step) | without_nulls(more | {"correlationId": run.correlation_id})
 
     return shaped | {
