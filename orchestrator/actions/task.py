@@ -99,15 +99,15 @@ class Runner:
             result, error = trace(args, kwargs, request)
         except _OutOfTime as raised:
             error = raised
+        if error is None:
+            return from_python(result.as_tuple() if isinstance(result, ResultBase) else result, self._result_name)
         if isinstance(error, _OutOfTime):
             raise Fault(f"timed out after {hard:g} s", kind="timeout", status=StepStatus.TIMED_OUT)
         if isinstance(error, Retry):  # compared with a fresh copy, since the task may have changed its own
             fresh, kwargs = self.arguments(call)
             told = len(args) - len(call.args)  # an errback's request and exception are equal to no copy
             raise RetryAsked(error, ([*args[:told], *fresh[told:]], kwargs))
-        if error is not None:
-            raise error if isinstance(error, celery_internals.Replaced) else _fault(error)
-        return from_python(result.as_tuple() if isinstance(result, ResultBase) else result, self._result_name)
+        raise error if isinstance(error, celery_internals.Replaced) else _fault(error)
 
     def _is_revoked(self, task_id: str) -> bool:
         backend = self._task.backend

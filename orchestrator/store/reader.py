@@ -51,7 +51,7 @@ class RunReader:
 
     def take_item(self, lane: LaneId, item: bytes) -> None:
         """Go on to a branch whose claim has brought nothing but its item."""
-        self._known = {fields.ITEM.prefix + lane: item}
+        self._known, self._branch = {}, (lane, tuple(deserialize(item))) if item else ("", None)
 
     def remember(self, field: Field[T], id: str, encoded: bytes) -> None:
         self._known[field.prefix + id] = encoded

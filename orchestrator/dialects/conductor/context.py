@@ -139,6 +139,8 @@ class TaskBuilder(Reporter):
     def slips(self, scope: Scope, given: Json, governed: Governed) -> tuple[Slip, ...]:
         """The keys of its input that resemble a default, which is one of its template or of its fork."""
         template, is_generated = governed.template(scope, given), self.context.is_generated
+        if not (template or (is_generated and (scope.data or self.task.input_parameters))):
+            return ()
         shared = inputs.shared(scope, abridged=True) if is_generated else {}
         defaults = template | shared | self.task.input_parameters if is_generated else template
         if not (defaults and misspelling(given, defaults)):  # which spares nearly every step a second evaluation
