@@ -127,11 +127,14 @@ class Connection:
         return None
 
     def command(self, *words: bytes | str | float, confirms: bool = False) -> Any:
-        packed = hiredis.pack_command(words)  # type: ignore[arg-type]
+        return self.patiently(self._exchange, hiredis.pack_command(words), confirms)  # type: ignore[arg-type]
+
+    def patiently(self, call: Callable[..., T], *arguments: Any) -> T:
+        """Every call on a step's path goes through here, or a worker would drop an outcome in an outage."""
         failures = 0
         while True:
             try:
-                return self._exchange(packed, confirms)
+                return call(*arguments)
             except redis.RedisError as error:
                 trouble = self._trouble(error)
                 failures += 1

@@ -17,11 +17,7 @@ def answers(connection: Connection, commands: Iterable[Sequence[Any]]) -> Iterat
     remaining = iter(commands)
     while batch := list(islice(remaining, _AT_ONCE)):
         try:
-            try:
-                found = _send(connection, batch)
-            except (redis.ConnectionError, redis.TimeoutError):  # it may only have gone stale while it was idle
-                connection.drop_links()
-                found = _send(connection, batch)
+            found = connection.patiently(_send, connection, batch)
         except redis.RedisError as error:
             raise StoreUnavailable(f"cannot use Redis at {connection.address}: {error}") from error
         yield from found
@@ -31,7 +27,11 @@ def _send(connection: Connection, batch: list[Sequence[Any]]) -> list[Any]:
     pipeline = connection.client.pipeline(transaction=False)
     for words in batch:
         pipeline.execute_command(*words)
-    return pipeline.execute()
+    try:
+        return pipeline.execute()
+    except (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError):
+        connection.drop_links()
+        raise
 
 
 def scan_hash(connection: Connection, key: str, pattern: str = "*") -> Iterator[tuple[bytes, bytes]]:
