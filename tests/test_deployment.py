@@ -13,7 +13,8 @@ import redis
 import requests
 import yaml
 
-from tests.support.fleet import ROOT, free_port
+from tests.support.fleet import ROOT
+from tests.support.ports import free_port
 from tests.support.programs import require
 from tests.support.server import Server
 from tests.support.waiting import until

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.actions import addresses, http, urls
 from orchestrator.plan import Fault
 from tests.support.conductor import fan_out, latest, task, workflow
-from tests.support.fleet import free_port
+from tests.support.ports import free_port
 from tests.support.web import serving
 
 

@@ -7,7 +7,8 @@ import pytest
 
 import orchestrator
 from tests.support.conductor import fan_out, fork, simple, task, wait, work, workflow
-from tests.support.fleet import COMMAND, free_port
+from tests.support.fleet import COMMAND
+from tests.support.ports import free_port
 from tests.support.terminal import on_terminal
 from tests.support.waiting import until
 

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from tests.support.browser import press
 from tests.support.conductor import wait, workflow
 from tests.support.dashboard import Dashboard
-from tests.support.fleet import free_port
+from tests.support.ports import free_port
 
 
 class Provider(BaseHTTPRequestHandler):

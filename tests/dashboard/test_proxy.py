@@ -13,7 +13,8 @@ from playwright.sync_api import expect
 import orchestrator
 from tests.support.browser import line, press, shown
 from tests.support.conductor import simple, wait, workflow
-from tests.support.fleet import ROOT, free_port
+from tests.support.fleet import ROOT
+from tests.support.ports import free_port
 from tests.support.programs import require
 from tests.support.waiting import until
 

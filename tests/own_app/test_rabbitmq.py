@@ -7,7 +7,8 @@ import pytest
 
 from tests.own_app.team import APPS, Team
 from tests.support.conductor import fan_out, fork, simple, wait, work, workflow
-from tests.support.fleet import QUICK, free_port
+from tests.support.fleet import QUICK
+from tests.support.ports import free_port
 from tests.support.programs import require
 from tests.support.waiting import until
 

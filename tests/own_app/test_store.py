@@ -7,7 +7,7 @@ import orchestrator
 from tests.own_app.apps import shop
 from tests.own_app.team import Team
 from tests.support.conductor import fork, work, workflow
-from tests.support.fleet import free_port
+from tests.support.ports import free_port
 
 
 class Apart(Team):

@@ -16,8 +16,8 @@ from orchestrator.engine.client.stranded import offer_stranded
 from orchestrator.engine.execution.onward import drive_on
 from orchestrator.record import StepStatus, TaskQueue
 from tests.support.conductor import fan_out, simple, task, work, workflow
-from tests.support.fleet import free_port
 from tests.support.polling import Poller
+from tests.support.ports import free_port
 from tests.support.server import Server
 from tests.support.waiting import until
 

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 from collections import Counter
@@ -17,6 +16,7 @@ import orchestrator
 from orchestrator import ready
 from orchestrator.private_redis import find_server
 from tests.support.conductor import statuses
+from tests.support.ports import free_port
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
@@ -28,11 +28,6 @@ _STANDING = {"format", "catalog", "runs", "run-names", "expiring", "workers", "p
 _STANDING |= {"ended", "packing", "retentions"}
 _OF_AN_ENDED_RUN = re.compile(r"(?:run|stopped|deleted|pages):([^~]+)(?:~\w+)?")
 _LISTS = ("runs:", "metrics")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Fleet:

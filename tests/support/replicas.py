@@ -5,7 +5,8 @@ from contextlib import suppress
 import redis
 
 from orchestrator.private_redis import find_server
-from tests.support.fleet import Fleet, free_port
+from tests.support.fleet import Fleet
+from tests.support.ports import free_port
 from tests.support.waiting import until
 
 NAME = "main"

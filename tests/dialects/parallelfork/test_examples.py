@@ -13,8 +13,9 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 import orchestrator
-from tests.support.fleet import ROOT, free_port
+from tests.support.fleet import ROOT
 from tests.support.graphs import graph, node, output
+from tests.support.ports import free_port
 from tests.support.waiting import until
 from workers.email_smtp import email_smtp
 from workers.slack import slack_node

@@ -7,8 +7,8 @@ import pytest
 
 import orchestrator
 from tests.support.conductor import latest, statuses
-from tests.support.fleet import free_port
 from tests.support.graphs import assign, echo, fork, graph, join, loop, node, output
+from tests.support.ports import free_port
 from tests.support.waiting import until
 
 

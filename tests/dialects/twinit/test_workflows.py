@@ -9,7 +9,8 @@ import pytest
 import orchestrator
 from orchestrator import dialects
 from tests.support.conductor import latest, statuses
-from tests.support.fleet import ROOT, free_port
+from tests.support.fleet import ROOT
+from tests.support.ports import free_port
 from tests.support.twinit import fork, script, workflow
 from tests.support.waiting import until
 

@@ -12,7 +12,8 @@ from orchestrator.store.growth import DAY
 from tests.engine.failover.findings import findings, troubles
 from tests.own_app.team import SHOP
 from tests.support.conductor import simple, workflow
-from tests.support.fleet import Fleet, free_port
+from tests.support.fleet import Fleet
+from tests.support.ports import free_port
 from tests.support.replicas import add_replica, start_server
 from tests.support.waiting import until
 

@@ -14,7 +14,7 @@ from tests.engine.recovery.runs import await_count, finish_batch, start_batch
 from tests.own_app.apps import shop
 from tests.own_app.team import SHOP
 from tests.support.conductor import simple, workflow
-from tests.support.fleet import free_port
+from tests.support.ports import free_port
 from tests.support.replicas import NAME, Watched, add_replica
 
 PASSWORD, SENTINEL_PASSWORD = "p@ss;marker", "s&ntinel-marker"
