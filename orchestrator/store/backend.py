@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
 from celery.backends.redis import RedisBackend, SentinelBackend
 
+from orchestrator.actions import cancellation
 from orchestrator.celery_internals import SILENCE_SECONDS, CheckedResultConsumer, drop_idle_broker_links
 from orchestrator.errors import StoreUnavailable
-from orchestrator.store import sentinels
+from orchestrator.store import pipeline, sentinels
 from orchestrator.store.format.ids import SEPARATOR, is_message
 
 TASK_PREFIX = "orchestrator."
@@ -71,6 +73,16 @@ class WorkflowBackend(RedisBackend):
             return list(self.app.orchestrator.connection.command("MGET", *keys))
         except StoreUnavailable:
             return []
+
+    def get(self, key: bytes) -> Any:
+        return self._patiently_in_step(partial(super().get, key))
+
+    def set(self, *args: Any, **options: Any) -> Any:
+        return self._patiently_in_step(partial(super().set, *args, **options))
+
+    def _patiently_in_step(self, call: Callable[[], Any]) -> Any:
+        """A step's task may have a result of its own. An error in storing it would fail a step whose work is done."""
+        return pipeline.patiently(self.app.orchestrator.connection, call) if cancellation.current.get() else call()
 
     def on_chord_part_return(self, request: Any, state: str, result: Any, **options: Any) -> None:
         """Celery calls this as a chord's member returns. Of ours it counts none, and sends the JOIN if that is due."""

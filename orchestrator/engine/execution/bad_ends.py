@@ -1,9 +1,12 @@
 """What follows the end of a run that did not complete, or of a race, in whichever process has ended it."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from celery import states
+from celery.backends.redis import RedisBackend
 from celery.exceptions import TaskRevokedError
 
 from orchestrator.celery_internals import keeps_results
@@ -11,9 +14,12 @@ from orchestrator.engine.execution import tracing
 from orchestrator.engine.records import UNREADABLE, run_masker
 from orchestrator.engine.runtime.engine import Engine
 from orchestrator.engine.state.result import error_of
-from orchestrator.errors import OrchestratorError
+from orchestrator.errors import OrchestratorError, StoreUnavailable
 from orchestrator.masking import Masker
+from orchestrator.store import pipeline
+from orchestrator.store.backend import WorkflowBackend
 from orchestrator.store.format.records import Header
+from orchestrator.store.transitions import chunks
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +58,28 @@ def revoke_results(engine: Engine, task_ids: list[str]) -> None:
 
 
 def _settle(engine: Engine, task_ids: list[str], error: BaseException, state: str) -> None:
-    backend = engine.app.backend
-    for task_id in task_ids if keeps_results(backend) else ():
-        if backend.get_state(task_id) not in states.READY_STATES:
+    """An outage of the engine's own Redis is waited out. No run waits for another backend, or fails because of it."""
+
+    def store(backend: Any) -> None:
+        for task_id in _unsettled(backend, task_ids):
             backend.store_result(task_id, error, state)
+
+    try:
+        if isinstance(backend := engine.app.backend, WorkflowBackend):
+            pipeline.patiently(engine.connection, store, backend)
+        elif keeps_results(backend):
+            store(backend)
+    except StoreUnavailable:
+        raise
+    except Exception as raised:
+        logger.warning("Could not mark the results of tasks that will not run as %s: %r", state, raised)
+
+
+def _unsettled(backend: Any, task_ids: list[str]) -> Iterator[str]:
+    for chunk in chunks(task_ids):
+        if isinstance(backend, RedisBackend):
+            stored = backend.mget(list(map(backend.get_key_for_task, chunk)))
+            found = [backend.decode(one)["status"] if one else states.PENDING for one in stored]
+        else:
+            found = list(map(backend.get_state, chunk))
+        yield from (task_id for task_id, state in zip(chunk, found, strict=True) if state not in states.READY_STATES)
