@@ -37,19 +37,27 @@ class Trend(NamedTuple):
 
 
 def measure(connection: Connection) -> Trend | None:
-    """From the last day's runs. There is none if no run has ended, or if this user may not ask for their sizes."""
+    """From the last day's runs. There is none until two have ended, or if this user may not ask for their sizes."""
     prefix, now, retention = connection.prefix, connection.now(), in_force(connection)
     runs = f"{prefix}runs"
     newest = (("ended", now - _PACKED_BY), ("ended", "+inf"), ("expiring", "+inf"))
     samples = (
         connection.command("ZREVRANGEBYSCORE", prefix + one, until, 0, "LIMIT", 0, _SAMPLE) for one, until in newest
     )
-    sizes = [RunHash(connection, run.decode()).memory() for run in next(filter(None, samples), ())]
+    sample = next((found for found in samples if len(found) > 1), ())
+    sizes = sorted(filter(None, (RunHash(connection, run.decode()).memory() for run in sample)))
     first = connection.command("ZRANGE", runs, 0, 0, "WITHSCORES")
-    if not (any(sizes) and first):
+    if len(sizes) < 2 or not first:
         return None
     window = min(max(now - int(first[1]), _LEAST_WINDOW), DAY, retention)
     per_day = connection.command("ZCOUNT", runs, now - window, "+inf") * DAY / window
     times = (now - retention + retention * point // _POINTS for point in range(1, _POINTS + 1))
     leaving = [connection.command("ZCOUNT", runs, "-inf", time) for time in times]
-    return Trend(per_day, sum(filter(None, sizes)) / len(sizes) + _LISTED_BYTES, retention, leaving)
+    return Trend(per_day, _mean_size(sizes, per_day) + _LISTED_BYTES, retention, leaving)
+
+
+def _mean_size(ascending: list[int], per_day: float) -> float:
+    """The largest may be the day's one batch, so it is not taken to come again with every sample's worth of runs."""
+    *others, largest = ascending
+    usual = sum(others) / len(others)
+    return usual + (largest - usual) / max(per_day, len(ascending))

@@ -96,6 +96,16 @@ def test_doctor_projects_when_redis_will_fill(bare_fleet):
     assert "Redis is full;" in troubles(fleet)["growth"]
 
 
+def test_one_huge_run_is_not_taken_to_come_as_often_as_the_others(bare_fleet):
+    connection, huge = bare_fleet.use().app.orchestrator.connection, 2**19
+    orchestrator.cancel(bare_fleet.start(ECHO, {"text": "x" * huge}).id)
+    assert growth.measure(connection) is None
+    for _ in range(20):
+        orchestrator.cancel(bare_fleet.start(ECHO).id)
+    trend = growth.measure(connection)
+    assert huge < trend.per_day * trend.size < 3 * huge + trend.per_day * 8000
+
+
 @pytest.mark.parametrize(
     ("leaving", "room", "days"),
     [
