@@ -77,9 +77,10 @@ async def _signal(run: str, status: Status, output: Json) -> bool:
         _, step, is_moving = await run_in_threadpool(records.standing, engine, run, with_timers=True)
         if step:
             said = updates.Update(StepStatus(status), output if output is not None else {})
-            await run_in_threadpool(updates.update, engine, step.task_id, said)
-            return True
-        if not is_moving or time.monotonic() > patience:
+            if (await run_in_threadpool(updates.update, engine, step.task_id, said)).is_applied:
+                return True
+            patience = time.monotonic() + _CATCH_UP_SECONDS  # something else ended it first, so this is for the next
+        elif not is_moving or time.monotonic() > patience:
             return False
         await asyncio.sleep(0.02)
 

@@ -96,7 +96,7 @@ def update(result: TaskResult) -> Response:
 
 @of_workers.post("/update-v2")
 def update_and_poll(result: TaskResult) -> Response:
-    has_ended, queue = _record(result)
+    has_ended, queue, _ = _record(result)
     if has_ended and queue:
         is_noted = long_polls.takes_note(queue)
         for task in polling.poll(current_engine(), queue, result.worker_id, 1, is_noted=is_noted).tasks:

@@ -44,6 +44,7 @@ class Report(Struct, omit_defaults=True, kw_only=True):
     lane: LaneId | None = None
     turn: int | None = None
     stopped_at: int | None = None  # the turn at which its lane ended, with a late outcome
+    receipt: str | None = None  # with an update that ends it, by which a repeated call knows that it has counted
     extends: bool = False  # its poller's time
     callback: int | None = None  # hands it back, to be offered again in this many milliseconds
 
@@ -89,9 +90,9 @@ class Offers:
     ) -> Reply[bool]:
         return self._transitions.call("report", report, [output, log, ending, late], bool)
 
-    def recall(self, queue: TaskQueue, route: str) -> Iterator[Reply[int]]:
-        """Make a queue's lanes ready on a Celery route, in batches."""
-        request, skip, has_more = {"queue": queue_name(queue), "route": route}, 0, True
+    def recall(self, queue: TaskQueue, route: str, own_route: str) -> Iterator[Reply[int]]:
+        """Make a queue's lanes ready on a Celery route, in batches. `own_route` is that of the engine's work."""
+        request, skip, has_more = {"queue": queue_name(queue), "route": route, "own_route": own_route}, 0, True
         while has_more:
             yield (reply := self._transitions.call("recall", request | {"skip": skip}, (), int))
             skip, has_more = reply.result or 0, reply.has_more

@@ -11,9 +11,11 @@ from collections import Counter
 import pytest
 
 import orchestrator
+from orchestrator.engine import records
 from orchestrator.engine.client import polling, updates
 from orchestrator.engine.client.stranded import offer_stranded
 from orchestrator.engine.execution.onward import drive_on
+from orchestrator.engine.runtime.routing import with_priority
 from orchestrator.record import StepStatus, TaskQueue
 from tests.support.conductor import fan_out, simple, task, work, workflow
 from tests.support.polling import Poller
@@ -90,6 +92,34 @@ def test_a_celery_worker_that_comes_before_any_poller_gets_the_task(bare_fleet):
     poller.answer(first)
     assert poller.finish(handed_back)["status"] == "COMPLETED"
     fleet.assert_no_leaks()
+
+
+@pytest.mark.parametrize("priority", [None, 7])
+def test_a_step_that_a_celery_worker_comes_for_keeps_its_runs_priority(bare_fleet, priority):
+    engine = bare_fleet.use().app.orchestrator
+    engine.offers.mark_served()
+    drive_on(engine, run := bare_fleet.start(workflow(work("a")), priority=priority).id)
+    assert engine.offers.size(TaskQueue("work")) == 1
+    bare_fleet.start_worker("threads", 1, "-Q", "other")  # so that the step stays where it is sent
+    until(lambda: not engine.offers.size(TaskQueue("work")))
+    assert engine.store.inspect(run, "0").route == with_priority(engine.router.route("work"), priority)
+
+
+def test_an_update_whose_answer_was_lost_knows_that_it_ended_its_step(bare_fleet, monkeypatch):
+    """Or a signal would go on to a second WAIT."""
+    engine, said = bare_fleet.use().app.orchestrator, updates.Update(StepStatus.COMPLETED, {})
+    drive_on(engine, run := bare_fleet.start(workflow(task("WAIT", "first"), task("WAIT", "second"))).id)
+    step, script = records.standing(engine, run).step, engine.connection.script
+
+    def repeating(name, *asked):
+        if name == "report":
+            script(name, *asked)
+        return script(name, *asked)
+
+    monkeypatch.setattr(engine.connection, "script", repeating)
+    assert updates.update(engine, step.task_id, said).is_applied
+    assert records.standing(engine, run).step.name == "second"
+    assert not updates.update(engine, step.task_id, said).is_applied
 
 
 def test_a_poll_that_is_repeated_after_its_answer_was_lost_gives_the_same_tasks(bare_fleet, monkeypatch):

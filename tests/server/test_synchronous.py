@@ -77,6 +77,21 @@ def test_each_strategy_describes_its_part_of_a_run_that_waits_in_a_child(server,
     )
 
 
+@pytest.mark.parametrize("arrange", [list, lambda waits: [fork(*waits)]], ids=["in a row", "in a fork"])
+def test_signals_that_come_at_once_each_end_a_wait_of_their_own(server, arrange):
+    numbers = list(range(6))
+    server.register(workflow(*arrange([wait(f"w{n}") for n in numbers]), name="crowded"))
+    server.reach(run := server.start("crowded"), "w0")
+
+    def send(n):
+        return requests.post(f"{server.url}/tasks/{run}/COMPLETED/signal", json={"n": n}, timeout=30).status_code
+
+    with ThreadPoolExecutor(len(numbers)) as senders:
+        assert set(senders.map(send, numbers)) == {200}
+    ended = [one for one in server.read(run).tasks if (one.task_type, one.status) == ("WAIT", "COMPLETED")]
+    assert sorted(one.output_data["n"] for one in ended) == numbers
+
+
 def test_signals_take_a_run_from_wait_to_wait_its_own_before_its_childs(server):
     both = fork(sub("call", workflow(wait("inner"), name="child")), wait("outer"))
     outputs = {"inner": {"n": "${call.output.n}"}, "outer": "${outer.output}", "last": "${last.output}"}

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from secrets import token_hex
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -44,6 +45,7 @@ _STOPPED = (StepStatus.CANCELED, StepStatus.TIMED_OUT)
 class Updated(NamedTuple):
     has_ended: bool  # by this update, or before it
     queue: TaskQueue | None  # of a step that was offered to pollers
+    is_applied: bool = False  # it found its step open
 
 
 class _Open(NamedTuple):
@@ -75,7 +77,7 @@ def update(engine: Engine, task_id: str, said: Update, callback_seconds: float =
         safe, offer = _fit_to_store(found, said), found.offer
         ends = not said.status.is_open or bool(updates.overrun(updates.open_frame(found.lane, found.key), said))
         if _end(found, safe) if ends else _hand_back(found, safe, callback):
-            return Updated(ends, queue_named(offer.queue) if offer and offer.queue else None)
+            return Updated(ends, queue_named(offer.queue) if offer and offer.queue else None, is_applied=True)
     if not (found and found.polled):
         return Updated(True, None)
     if said.status is StepStatus.COMPLETED and found.status in _STOPPED and found.polled.polls:
@@ -209,6 +211,7 @@ def _end(found: _Open, said: Update) -> bool:
 
     if found.claimed.lane.state in ("offered", "polled"):
         return found.driver.go_on(found.claimed, first)
-    reply = found.driver.engine.offers.report(found.report(), ending=fields.UPDATE.encode(said))
+    report = replace(found.report(), receipt=token_hex(8))
+    reply = found.driver.engine.offers.report(report, ending=fields.UPDATE.encode(said))
     found.driver.take_up(reply.sends)
     return bool(reply.result)

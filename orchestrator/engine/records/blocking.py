@@ -29,8 +29,13 @@ def standing(engine: Engine, run_id: str, ended: Collection[str] = (), *, with_t
     waiting = [id for id in waiting if with_timers or not lanes[id].wake]
     waiting.sort(key=lambda id: (len(_runs_around(lanes[id])), lanes[id].since))
     keys = [ids.entry_key(id, lanes[id].count - 1) for id in waiting]
-    is_moving = any(lane.state in ("ready", "running") and not lane.open_steps for lane in lanes.values())
-    return Standing(run.is_live, _first_wait(run, keys) or _first_ended(run, lanes, ended), is_moving)
+    wait, has_moved = _first_wait(run, keys)
+    is_moving = has_moved or any(map(_is_moving, lanes.values()))
+    return Standing(run.is_live, wait or _first_ended(run, lanes, ended), is_moving)
+
+
+def _is_moving(lane: Lane) -> bool:
+    return lane.state in ("ready", "running") and bool(lane.events or not lane.open_steps)
 
 
 def _live_lanes(run: StoredRun) -> dict[LaneId, Lane]:
@@ -43,12 +48,16 @@ def _runs_around(lane: Lane) -> list[Position]:
     return [Position(lane.target[:place]) for place, letter in enumerate(lane.target) if letter == "_"]
 
 
-def _first_wait(run: StoredRun, keys: list[ids.EntryKey]) -> StepRecord | None:
+def _first_wait(run: StoredRun, keys: list[ids.EntryKey]) -> tuple[StepRecord | None, bool]:
+    """And whether one before it has ended since its lane was read."""
+    has_moved = False
     for chunk in chunks(keys):
         for key, entry in zip(chunk, run.reader.get_many(fields.ENTRY, chunk), strict=True):
-            if entry and entry.kind == "WAIT" and entry.status.is_open:
-                return entries.step_record(run.reader.root, key, entry)
-    return None
+            if entry and entry.kind == "WAIT":
+                if entry.status.is_open:
+                    return entries.step_record(run.reader.root, key, entry), has_moved
+                has_moved = True
+    return None, has_moved
 
 
 def _first_ended(run: StoredRun, lanes: dict[LaneId, Lane], names: Collection[str]) -> StepRecord | None:

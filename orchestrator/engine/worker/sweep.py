@@ -120,10 +120,11 @@ class Sweep:
 
     def _recall(self) -> None:
         """Take the steps of this worker's tasks that were offered to pollers while no worker had them."""
-        router = self._engine.router
-        for queue in self._engine.offers.queues():
-            for reply in self._engine.offers.recall(queue, router.route(queue.task)) if router.task(queue.task) else ():
-                self._act_on(reply)
+        router, offers = self._engine.router, self._engine.offers
+        for queue in offers.queues():
+            if router.task(queue.task):
+                for reply in offers.recall(queue, router.route(queue.task), router.route()):
+                    self._act_on(reply)
 
     def _act_on(self, reply: Reply[Any]) -> Reply[Any]:
         for send in reply.sends:

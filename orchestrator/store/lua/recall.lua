@@ -3,6 +3,17 @@
 local Context, Lanes, Offers = require('context'), require('lanes'), require('offers')
 
 local ctx, request = Context.begin()
+
+-- The task's route with the run's priority, as `with_priority` in routing.py writes it. A lane on offer has the
+-- engine's own route, so a priority that this would not have anyway is the run's.
+local PRIORITY = ',"priority":%d+'
+local function route_for(lane)
+  local priority = string.match(lane.route, PRIORITY)
+  if not priority or priority == string.match(request.own_route, PRIORITY) then return request.route end
+  local route, replaced = string.gsub(request.route, PRIORITY, priority, 1)
+  return replaced == 1 and route or string.sub(route, 1, -2) .. priority .. '}'
+end
+
 local left = request.skip
 local refs = redis.call('ZRANGE', Offers.key(ctx, request.queue), left, left + Context.BATCH - 1)
 for _, ref in ipairs(refs) do
@@ -13,7 +24,7 @@ for _, ref in ipairs(refs) do
     left = left + 1
   else
     lane.offer = nil
-    Lanes.move(ctx, lane, 'ready', { route = request.route })
+    Lanes.move(ctx, lane, 'ready', { route = route_for(lane) })
   end
 end
 ctx.reply.has_more = #refs == Context.BATCH

@@ -7,10 +7,15 @@ local Throttling = require('throttling')
 local ctx, request = Context.begin()
 ctx.tells_of_parked = true
 local run, entry, now = request.run, request.entry, ctx.now
-local key, LOG_BYTES = ctx.prefix .. 'run:' .. run, 256 * 1024
+local key, LOG_BYTES, RECEIPT_MS = ctx.prefix .. 'run:' .. run, 256 * 1024, 60000
 local output, lines, ending, late = unpack(ARGV, Context.PAYLOADS)
 if not request.turn then Context.require_unpacked(ctx, run) end
 local lane = request.turn and Lanes.catch_up(ctx, run, request.lane)
+local receipt = request.receipt and ctx.prefix .. 'receipt:' .. request.receipt
+if receipt and redis.call('EXISTS', receipt) == 1 then -- its first answer was lost, with what that had to send
+  if lane and lane.state == 'ready' and lane.events then Lanes.announce(ctx, lane) end
+  return Context.finish(ctx, true)
+end
 local is_there = request.turn and lane and lane.turn == request.turn
 if not (is_there or not request.turn and redis.call('EXISTS', key) == 1) then return Context.finish(ctx, false) end
 
@@ -27,6 +32,7 @@ end
 local offer = lane and lane.offer
 if ending ~= '' then
   redis.call('HSET', key, 'a:' .. entry, ending)
+  redis.call('SET', receipt, 1, 'PX', RECEIPT_MS)
   Events.interrupt(ctx, lane, { kind = 'update', position = entry })
 elseif request.extends and lane.state == 'polled' then
   offer.updated, offer.due = now, now + offer.silence
