@@ -31,13 +31,21 @@ def summary(run: RunSummary) -> dict[str, Json]:
     return {key: value for key, value in shaped.items() if value is not None}
 
 
-def run(record: RunRecord) -> dict[str, Json]:
+def failed_names(steps: list[StepRecord]) -> tuple[list[str], list[str]]:
+    """The reference names of those that failed, and the names of their tasks."""
+    failed = [step for step in steps if step.status in _FAILED]
+    return list(dict.fromkeys(step.name for step in failed)), list(dict.fromkeys(step.title for step in failed))
+
+
+def run(record: RunRecord, *, with_tasks: bool = True) -> dict[str, Json]:
     """A whole run, which must have been read with its values."""
-    failed = [step for step in record.steps if step.status in _FAILED]
+    references, names = failed_names(record.steps)
     shaped = summary(record.summary) | {
-        "tasks": [listed_task(step, seq, record.summary) for seq, step in enumerate(record.steps, 1)],
-        "failedReferenceTaskNames": list(dict.fromkeys(step.name for step in failed)),
-        "failedTaskNames": list(dict.fromkeys(step.title for step in failed)),
+        "tasks": [
+            listed_task(step, seq, record.summary) for seq, step in enumerate(record.steps if with_tasks else (), 1)
+        ],
+        "failedReferenceTaskNames": references,
+        "failedTaskNames": names,
         "input": record.input,
         "output": record.output,
         "variables": record.variables,

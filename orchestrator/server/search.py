@@ -9,10 +9,11 @@ from fastapi import Body, Query, Response
 from msgspec import UNSET
 from pydantic import Field
 
+from orchestrator import conductor_shape
 from orchestrator.api import current_engine
 from orchestrator.engine import records
 from orchestrator.errors import NotFound, Refused
-from orchestrator.record import LargeValue, StepStatus
+from orchestrator.record import LargeValue
 from orchestrator.server import answers, query, selecting, shaping
 from orchestrator.server.query import Condition
 from orchestrator.server.routing import Model, new_router
@@ -31,7 +32,6 @@ WithTasks = Annotated[bool, Query(alias="includeTasks")]
 _MOST_RECORDS = 1000
 _MOST_FOR_TEXT = 1000
 _LONGEST_VALUE = 4096
-_FAILED = (StepStatus.FAILED, StepStatus.FAILED_WITH_TERMINAL_ERROR)
 
 
 class Search(Model):
@@ -79,7 +79,7 @@ def _summary(hit: selecting.Hit) -> Shape:
     history = records.open_history(current_engine(), hit.id)
     preview = history.preview([])
     run, steps = preview.summary, history.record(records.WIDEST, values=False).steps
-    failed = [step for step in steps if step.status in _FAILED]
+    references, names = conductor_shape.failed_names(steps)
     return {
         "workflowId": run.id,
         "workflowType": run.name,
@@ -94,8 +94,8 @@ def _summary(hit: selecting.Hit) -> Shape:
         "executionTime": run.ended and run.ended - run.started,
         "input": as_text(preview.input),
         "output": as_text(preview.output),
-        "failedReferenceTaskNames": ",".join(dict.fromkeys(step.name for step in failed)),
-        "failedTaskNames": list(dict.fromkeys(step.title for step in failed)),
+        "failedReferenceTaskNames": ",".join(references),
+        "failedTaskNames": names,
     }
 
 

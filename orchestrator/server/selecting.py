@@ -62,7 +62,7 @@ class Selection:
         if ids:
             found = list(_passing(filter(None, (records.glance(self._engine, id) for id in ids.values)), conditions))
         elif parents and "" not in parents.values:
-            roots = {id.partition(records.ID_SEPARATOR)[0] for id in parents.values}
+            roots = {records.split_id(id)[0] for id in parents.values}
             found = list(self._children_of(sorted(roots)))
         else:
             found = list(self._roots(reads_all))

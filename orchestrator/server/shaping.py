@@ -3,11 +3,11 @@ Conductor's."""
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from orchestrator import conductor_shape
 from orchestrator.api import current_engine
 from orchestrator.dialects import conductor
+from orchestrator.dialects.times import rfc3339
 from orchestrator.engine import records
 from orchestrator.values import Json
 
@@ -31,8 +31,7 @@ def version_number(version: str) -> int:
 
 
 def as_time(milliseconds: int) -> str | None:
-    moment = datetime.fromtimestamp(milliseconds // 1000, UTC)
-    return f"{moment:%Y-%m-%dT%H:%M:%S}.{milliseconds % 1000:03}Z" if milliseconds else None
+    return rfc3339(milliseconds / 1000) if milliseconds else None
 
 
 def without_nulls(shaped: Shape) -> Shape:
@@ -61,7 +60,7 @@ def read_run(run_id: str, *, with_tasks: bool = True) -> Shape:
     """Without its tasks, a run that is under way is read at a cost that does not grow with its forks."""
     history = records.open_history(current_engine(), run_id)
     record = history.record(records.WIDEST if history.is_live and not with_tasks else None)
-    shaped, run = conductor_shape.run(record), record.summary
+    shaped, run = conductor_shape.run(record, with_tasks=with_tasks), record.summary
     whole = definition(run.name, run.version, record.definition)
     written = {one.get("taskReferenceName"): one for one in _tasks_in(whole.get("tasks"))}
 
@@ -76,7 +75,7 @@ def read_run(run_id: str, *, with_tasks: bool = True) -> Shape:
         "input": as_object(shaped["input"], "input"),
         "output": as_object(shaped["output"], "result"),
         "variables": as_object(shaped["variables"], "variables"),
-        "tasks": list(map(listed, shaped["tasks"])) if with_tasks else [],
+        "tasks": list(map(listed, shaped["tasks"])),
     }
 
 

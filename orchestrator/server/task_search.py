@@ -57,7 +57,7 @@ def _on_runs(conditions: list[Condition]) -> list[Condition]:
 
 
 def _runs_around(task_id: str) -> list[str]:
-    root = task_id.partition(records.ID_SEPARATOR)[0]
+    root = records.split_id(task_id)[0]
     return [root, *(task_id[:place] for place in range(len(root), min(len(task_id), 2000)) if task_id[place] == "_")]
 
 

@@ -36,7 +36,7 @@ def stop() -> None:
 
 async def until_blocked(run_id: str, ended: Collection[str], seconds: float) -> records.Standing | None:
     """How the run stands once it has ended or blocked, or None when the time is up. An outage is waited out."""
-    began, root = time.monotonic(), run_id.partition(records.ID_SEPARATOR)[0]
+    began, root = time.monotonic(), records.split_id(run_id)[0]
     with _news_of(root) as news:
         while True:
             news.clear()

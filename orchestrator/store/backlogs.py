@@ -8,7 +8,7 @@ from typing import NamedTuple
 from orchestrator.plan import RunStatus
 from orchestrator.store.connection import Connection
 from orchestrator.store.format import fields
-from orchestrator.store.format.ids import SEPARATOR, LaneId, Millis, Position, fork_of
+from orchestrator.store.format.ids import LaneId, Millis, Position, fork_of, split_ref
 from orchestrator.store.reader import RunReader
 from orchestrator.store.transitions import CHUNK, Transitions
 
@@ -40,8 +40,7 @@ def waiting_on(connection: Connection, route: str) -> Iterator[tuple[str, LaneId
     for part in ("ready", "backlog"):
         for first in count(step=CHUNK):
             refs = connection.command("ZRANGE", f"{connection.prefix}{part}:{route}", first, first + CHUNK - 1)
-            for run, _, lane in (ref.decode().partition(SEPARATOR) for ref in refs):
-                yield run, LaneId(lane)
+            yield from map(split_ref, refs)
             if len(refs) < CHUNK:
                 break
 

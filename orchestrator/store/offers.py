@@ -12,9 +12,8 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.record import PollData, TaskQueue
-from orchestrator.settings import settings
-from orchestrator.store import pipeline
-from orchestrator.store.format.ids import SEPARATOR, EntryKey, LaneId, Millis
+from orchestrator.store import pipeline, retention
+from orchestrator.store.format.ids import SEPARATOR, EntryKey, LaneId, Millis, split_ref
 from orchestrator.store.format.states import Lane
 from orchestrator.store.requests import Claimed, Reply, Result
 from orchestrator.store.transitions import Transitions
@@ -71,7 +70,7 @@ class Offers:
         request = {"queue": queue_name(queue), "worker": worker, "count": most, "caller": caller}
         request["id"] = str(next(self._polls))
         if is_noted:
-            request |= {"task": queue.task, "domain": queue.domain, "kept": int(settings().retention_seconds * 1000)}
+            request |= {"task": queue.task, "domain": queue.domain, "kept": retention.own()}
         reply = self._transitions.call("poll", request, (), list[Claimed])
         taken = []
         for index, claimed in enumerate(reply.result or ()):
@@ -99,7 +98,7 @@ class Offers:
 
     def mark_served(self) -> None:
         self._command("SET", f"{self._prefix}served", 1, "EX", _SERVED_SECONDS)
-        oldest = self._connection.now() - int(settings().retention_seconds * 1000)
+        oldest = self._connection.now() - retention.own()
         self._command("ZREMRANGEBYSCORE", f"{self._prefix}polled-tasks", "-inf", oldest)
 
     def queues(self) -> list[TaskQueue]:
@@ -111,8 +110,7 @@ class Offers:
 
     def first(self, queue: TaskQueue) -> Lane | None:
         refs = self._command("ZRANGE", self._key(queue), 0, 0)
-        run, _, lane = refs[0].decode().partition(SEPARATOR) if refs else ("", "", "")
-        return self._transitions.inspect(run, LaneId(lane)) if run else None
+        return self._transitions.inspect(*split_ref(refs[0])) if refs else None
 
     def _key(self, queue: TaskQueue) -> str:
         return f"{self._prefix}offers:{queue_name(queue)}"
@@ -121,7 +119,7 @@ class Offers:
         """Those of a run that pollers have. There are no more of them than pollers have slots."""
         start = f"{run}{SEPARATOR}"
         found = self._command("ZRANGEBYLEX", f"{self._prefix}polled", f"[{start}", f"({start}~")
-        return {LaneId(member.decode().removeprefix(start).partition("\n")[0]) for member in found}
+        return {split_ref(member)[1] for member in found}
 
     def polled_by_queue(self) -> Counter[TaskQueue]:
         found = self._command("ZRANGE", f"{self._prefix}polled", 0, -1)

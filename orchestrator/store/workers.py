@@ -8,7 +8,7 @@ from msgspec import Struct
 from orchestrator.settings import settings
 from orchestrator.store import pipeline
 from orchestrator.store.backlogs import Backlog, backlog_of
-from orchestrator.store.format.ids import SEPARATOR, ClaimId, LaneId, Millis
+from orchestrator.store.format.ids import ClaimId, LaneId, Millis, split_ref
 from orchestrator.store.transitions import Transitions, flatten
 
 
@@ -53,7 +53,7 @@ class WorkerRegistry:
     def claims(self, worker: str) -> dict[ClaimId, tuple[str, LaneId]]:
         """The run and lane that each of a worker's claims was last given."""
         found = self._command("HGETALL", f"{self._prefix}claims:{worker}")
-        return {ClaimId.parse(id.decode()): _split_ref(ref) for id, ref in zip(found[::2], found[1::2], strict=True)}
+        return {ClaimId.parse(id.decode()): split_ref(ref) for id, ref in zip(found[::2], found[1::2], strict=True)}
 
     def claimed_lanes(self) -> dict[str, set[LaneId]]:
         """By run, the lanes that all the fleet's claims were last given. There are no more of them than slots."""
@@ -61,7 +61,7 @@ class WorkerRegistry:
         asked = (("HVALS", f"{self._prefix}claims:{worker.decode()}") for worker in workers)
         found: dict[str, set[LaneId]] = {}
         for refs in pipeline.answers(self._transitions.connection, asked):
-            for run, lane in map(_split_ref, refs):
+            for run, lane in map(split_ref, refs):
                 found.setdefault(run, set()).add(lane)
         return found
 
@@ -97,8 +97,3 @@ class WorkerRegistry:
             asked.zrange(self._prefix + timers, 0, 0, withscores=True)
         running, queued, *firsts = asked.execute()
         return bool(queued), running, Millis(int(min((first[0][1] for first in firsts if first), default=0)))
-
-
-def _split_ref(ref: bytes) -> tuple[str, LaneId]:
-    run, _, lane = ref.decode().partition("\n")[0].partition(SEPARATOR)
-    return run, LaneId(lane)

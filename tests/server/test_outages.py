@@ -161,3 +161,10 @@ def test_steps_that_were_sent_to_a_queue_whose_workers_have_gone_are_offered_to_
     assert not polling.poll(engine, queue, "w1", 1).tasks
     offer_stranded(engine)
     assert engine.offers.size(queue) == 4 and [one.steps for one in engine.workers.backlogs()] == [1]
+
+
+def test_a_poll_is_noted_under_a_retention_that_stands_for_ever(bare_fleet, setting):
+    engine = bare_fleet.use().app.orchestrator
+    setting("retention_seconds", 1e18)
+    assert not polling.poll(engine, TaskQueue("pack"), "w1", 1).tasks
+    assert engine.offers.has_poller(TaskQueue("pack"))

@@ -11,7 +11,7 @@ import redis
 
 from orchestrator.engine.client import recent_polls
 from orchestrator.engine.client.stranded import offer_stranded
-from orchestrator.engine.client.watcher import RECONNECT_SECONDS
+from orchestrator.engine.client.watcher import OUTAGE, RECONNECT_SECONDS
 from orchestrator.engine.execution.driver import dispatch
 from orchestrator.engine.execution.onward import OnwardDriver
 from orchestrator.engine.interpreter.advance import Action
@@ -112,7 +112,7 @@ def _repeat(duty: Callable[[], None]) -> NoReturn:
     while True:
         try:
             duty()
-        except (redis.ConnectionError, redis.TimeoutError, StoreUnavailable):
+        except OUTAGE:
             time.sleep(RECONNECT_SECONDS)
         except Exception:
             logger.exception("The server's background work failed, and will go on")

@@ -24,7 +24,7 @@ def join_line(lane: ActiveLane, frame: RunFrame) -> Ready | None:
 
 def limiter_of(plan: Workflow, scope: RunScope) -> Limiter | None:
     """A test run has none, since it would take the place of a real one."""
-    if not plan.limit or ((polling := scope.polling()) and polling.performed is not None):
+    if not plan.limit or scope.cursor.pc.run.is_test:
         return None
     key, concurrency = plan.limit(scope)
     return Limiter(name=f"{plan.name} runs: {key}", concurrency=concurrency, on_runs=True)

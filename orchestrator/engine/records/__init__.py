@@ -19,6 +19,7 @@ from orchestrator.engine.records.workflows import (
     workflow_versions,
 )
 from orchestrator.store.format.ids import SEPARATOR as ID_SEPARATOR
+from orchestrator.store.format.ids import split_id
 from orchestrator.store.listing import Filters, parent_name
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "run_masker",
     "run_starts",
     "search_runs",
+    "split_id",
     "standing",
     "versions_of",
     "workflow_document",

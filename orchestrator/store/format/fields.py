@@ -103,7 +103,11 @@ COUNTS = Field("p:", deserializer(Counts))  # a run of format 1 has none
 FIRST = Field("first:", deserializer(ProgramCounter))  # of the root run, and of a child with later definitions
 RUN_INPUT = _value("in:")
 RUN_OUTPUT = _value("out:")
-VARIABLE_NAMES: Field[list[str]] = Field("vs:", lambda stored: list(map(loads, stored.splitlines())))
+VARIABLE_NAMES: Field[list[str]] = Field(
+    "vs:",
+    lambda stored: list(map(loads, stored.splitlines())),
+    lambda names: b"".join(serialize(name) + b"\n" for name in names),
+)
 # By `ids.in_run`.
 VARIABLE: Field[Json] = Field(
     "v:", _read_variable, lambda value: _STORED_NOTHING if value is NOTHING else serialize(value)

@@ -150,6 +150,12 @@ def split_id(public: str) -> tuple[str, Position]:
     return root, Position(rest.partition(SEPARATOR)[0])
 
 
+def split_ref(ref: bytes) -> tuple[str, LaneId]:
+    """The run and the lane of a member of one of the store's sets, which may have more on a second line."""
+    run, _, lane = ref.decode().partition("\n")[0].partition(SEPARATOR)
+    return run, LaneId(lane)
+
+
 def new_message_id(root: str, target: LaneId | Position) -> str:
     """Workers remember revoked ids, so each send has a new one."""
     return SEPARATOR.join((root, target, secrets.token_hex(4)))

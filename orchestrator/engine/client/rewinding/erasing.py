@@ -15,7 +15,7 @@ from orchestrator.store.draft import Draft
 from orchestrator.store.format import fields, ids
 from orchestrator.store.format.ids import ROOT, Position
 from orchestrator.store.format.states import Counts
-from orchestrator.values import Json, serialize
+from orchestrator.values import Json
 
 _ID = re.compile(r"[\w ]+:(\d[\w.#-]*)")  # that a field's name has after its prefix
 _PART = re.compile(r"[._#]|$")
@@ -84,7 +84,7 @@ def restore_variables(draft: Draft, path: Path, run: Position, plan: Workflow) -
     for name, value in values.items():
         draft.put(fields.VARIABLE, ids.in_run(run, name), value)
     if values:
-        draft.fields[fields.VARIABLE_NAMES.name(run)] = b"".join(serialize(name) + b"\n" for name in values)
+        draft.put(fields.VARIABLE_NAMES, run, list(values))
 
 
 def count_again(run: StoredRun, draft: Draft, path: Path) -> None:

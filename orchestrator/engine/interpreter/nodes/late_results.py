@@ -25,9 +25,10 @@ from orchestrator.values import Json
 
 def of_step(undoing: ActiveLane, lane: LaneId, cursor: Cursor, key: EntryKey) -> Late | None:
     """That of a step which is open in a stopped lane's cursor."""
-    is_open = any(isinstance(frame, ForkFrame | LoopFrame) and frame.key == key for frame in cursor.frames)
+    if not any(isinstance(frame, ForkFrame | LoopFrame) and frame.key == key for frame in cursor.frames):
+        return None
     copy = fields.CURSOR.decode(fields.CURSOR.encode(cursor))
-    return _Ghost(undoing, lane, copy).finish(key) if is_open else None
+    return _Ghost(undoing, lane, copy).finish(key)
 
 
 @dataclass
