@@ -1,16 +1,21 @@
 """Lets running work ask whether its step is still wanted."""
 
-from collections.abc import Callable
 from contextvars import ContextVar
+from typing import Protocol
 
-from msgspec import Struct
 
+class Running(Protocol):
+    @property
+    def run_id(self) -> str: ...
 
-class Running(Struct):
-    run_id: str
-    step: str
-    is_cancelled: Callable[[], bool]
-    secrets: list[str]  # that its input holds
+    @property
+    def step(self) -> str: ...
+
+    @property
+    def secrets(self) -> list[str]:
+        """Those that its input holds."""
+
+    def is_cancelled(self) -> bool: ...
 
 
 current: ContextVar[Running | None] = ContextVar("running step", default=None)

@@ -88,15 +88,15 @@ class Connection:
         if not 0 < self._offset - offset < _CLOCK_STEP_SECONDS or local > self._offset_until:
             self._offset, self._offset_until = offset, local + _CLOCK_KEPT_SECONDS
 
-    def script(self, name: str, request: bytes, payloads: Sequence[bytes | str] = (), skew: int = 0) -> Any:
-        """Returns once a replica has what the script did, where Redis has one."""
+    def script(self, name: str, arguments: Sequence[bytes | str | int]) -> Any:
+        """Returns once a replica has what the script did, where Redis has one. lib/context.lua has the arguments."""
         script, confirms = scripts.script(name), name not in UNCONFIRMED
-        arguments = (b"1", self.prefix, request, skew, *payloads)
+        words = (b"EVALSHA", script.sha, b"1", self.prefix, *arguments)
         try:
             try:
-                return self.command(b"EVALSHA", script.sha, *arguments, confirms=confirms)
+                return self.patiently(self._exchange, hiredis.pack_command(words), confirms)  # type: ignore[arg-type]
             except redis.exceptions.NoScriptError:
-                return self.command(b"EVAL", script.text, *arguments, confirms=confirms)
+                return self.command(b"EVAL", script.text, *words[2:], confirms=confirms)
         except redis.ResponseError as error:
             raise redis.ResponseError(script.locate(str(error))) from None
 

@@ -38,7 +38,7 @@ def decode(connection: Connection, field: Field[T], stored: bytes) -> T:
 def _upgraded(connection: Connection, field: Field[Any], stored: bytes) -> bytes:
     """A field of format 1 as the current format would store it."""
     if field in (fields.LANE, fields.FORK):
-        answer: list[bytes] = connection.script("upgrade", b"{}", [stored])
+        answer: list[bytes] = connection.script("upgrade", (b"{}", 0, stored))
         return answer[1]
     found = deserialize(stored)
     if field is fields.CURSOR:
@@ -99,7 +99,7 @@ def index_correlation_ids(connection: Connection) -> None:
         wanted = (("HMGET", f"{connection.prefix}run:{run}", "format", fields.HEADER.name(ROOT)) for run in ids)
         stored = dict(zip(ids, pipeline.answers(connection, wanted), strict=True))
         names = {run: name for run, (later, header) in stored.items() if not later for name in _names_in(header)}
-        connection.script("index", serialize_struct({"names": names}))
+        connection.script("index", (serialize_struct({"names": names}), 0))
         skip = times.count(times[-1]) + (skip if times[-1] == reached else 0)
         reached = b"+inf" if any(later for later, _ in stored.values()) else times[-1]
         connection.command("SET", mark, reached)

@@ -104,9 +104,10 @@ class RunHash:
             return values
         places = {at: place for at, one in enumerate(values) if one is None and (place := brief.place_of(names[at]))}
         if places:
-            lanes = self._read_stored([name for name, _ in places.values()], measures_large=False)
-            for (at, (_, line)), lane in zip(places.items(), lanes, strict=True):
-                values[at] = lane and brief.line_of(lane, line)
+            wanted = list({name: None for name, _ in places.values()})
+            lanes = dict(zip(wanted, self._read_stored(wanted, measures_large=False), strict=True))
+            for at, (name, line) in places.items():
+                values[at] = (lane := lanes[name]) and brief.line_of(lane, line)
         return values
 
     def _read_stored(self, names: Sequence[str], *, measures_large: bool) -> list[Any]:
@@ -149,7 +150,7 @@ class RunHash:
         """Returns False, having written nothing, unless `stored` is what the field `pack` has."""
         request = msgspec.json.encode({"run": self._run, "hold": _HELD_MS, "is_last": is_last})
         payloads = [stored, *chain.from_iterable(fields.items())]
-        [reply] = self._connection.script("unpack", request, payloads, self._connection.skew)
+        [reply] = self._connection.script("unpack", (request, self._connection.skew, *payloads))
         return bool(msgspec.json.decode(reply)["result"])
 
 

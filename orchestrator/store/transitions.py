@@ -61,7 +61,7 @@ class Transitions:
         """`result` is the type of the script's result."""
         skew = self.connection.skew  # read once, or an answer from before a skipped wait would turn the clock back
         try:
-            encoded, *returned = self.connection.script(script, _encode(request), payloads, skew)
+            encoded, *returned = self.connection.script(script, (_encode(request), skew, *payloads))
         except redis.ResponseError as error:
             if "RUNPACKED" not in str(error):
                 raise

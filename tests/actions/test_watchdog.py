@@ -3,6 +3,7 @@
 import ssl
 import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -26,7 +27,7 @@ def quick_ticks(monkeypatch):
 
 @contextmanager
 def step(is_cancelled):
-    token = cancellation.current.set(cancellation.Running("run", "call", is_cancelled, []))
+    token = cancellation.current.set(SimpleNamespace(run_id="run", step="call", secrets=[], is_cancelled=is_cancelled))
     try:
         yield
     finally:

@@ -31,6 +31,8 @@ def call(
     governed = Governed(builder.task, name_key, builder.context.is_generated)
 
     def checked_work(scope: Scope, recorded: Json) -> Any:
+        if not (builder.has_layers(scope) or governed.applied(scope, recorded)):
+            return work(scope, recorded)
         given = inputs.unabridged(scope, recorded) if builder.context.is_generated else recorded
         governed.check_input(scope, given)
         made = work(scope, given)

@@ -132,14 +132,22 @@ class TaskBuilder(Reporter):
         self._own_input = own
         if not self.context.is_generated:
             return own
-        return lambda scope: inputs.layered(
-            inputs.layered(inputs.shared(scope, abridged=is_call), own(scope)), scope.branch.item
-        )
+
+        def of_branch(scope: Scope) -> Json:
+            if not self.has_layers(scope):
+                return scope.branch.item
+            return inputs.layered(inputs.layered(inputs.shared(scope, abridged=is_call), own(scope)), scope.branch.item)
+
+        return of_branch
+
+    def has_layers(self, scope: Scope) -> bool:
+        """Whether it is a generated task whose input is more than its branch's item. Most are not."""
+        return self.context.is_generated and bool(scope.data or self.task.input_parameters or self.selection)
 
     def slips(self, scope: Scope, given: Json, governed: Governed) -> tuple[Slip, ...]:
         """The keys of its input that resemble a default, which is one of its template or of its fork."""
         template, is_generated = governed.template(scope, given), self.context.is_generated
-        if not (template or (is_generated and (scope.data or self.task.input_parameters))):
+        if not (template or self.has_layers(scope)):
             return ()
         shared = inputs.shared(scope, abridged=True) if is_generated else {}
         defaults = template | shared | self.task.input_parameters if is_generated else template

@@ -40,7 +40,7 @@ def _response_timeout(definition: TaskDefinition) -> float:
 
 
 @dataclass
-class _Applied:
+class Applied:
     definition: TaskDefinition
     task: Task
     name: str
@@ -93,11 +93,11 @@ class Governed:
         self._task = task
         self._name_key = name_key
         self._is_generated = is_generated
-        self._inline = _Applied(task.task_definition, task, task.name) if task.task_definition else None
-        self._unregistered = _Applied(TaskDefinition(), task, task.name) if task.retry_count else None
-        self._last: _Applied | None = None
+        self._inline = Applied(task.task_definition, task, task.name) if task.task_definition else None
+        self._unregistered = Applied(TaskDefinition(), task, task.name) if task.retry_count else None
+        self._last: Applied | None = None
 
-    def _applied(self, scope: Scope, given: Json) -> _Applied | None:
+    def applied(self, scope: Scope, given: Json) -> Applied | None:
         if self._inline:
             return self._inline
         name = self._task.name
@@ -109,12 +109,12 @@ class Governed:
             return self._unregistered
         applied = self._last
         if applied is None or applied.document is not document:
-            applied = self._last = _Applied(TaskDefinition.model_validate(document), self._task, name, document)
+            applied = self._last = Applied(TaskDefinition.model_validate(document), self._task, name, document)
         return applied
 
     def rules(self, scope: Scope, given: Json) -> Rules | None:
         """The engine times each poll as an attempt, and `timeoutSeconds` is for them all."""
-        applied = self._applied(scope, given)
+        applied = self.applied(scope, given)
         rules = applied.rules if applied else None
         if (
             rules
@@ -126,7 +126,7 @@ class Governed:
 
     def check_input(self, scope: Scope, given: Json) -> None:
         """An input with a secret is checked once it has the real value."""
-        applied = self._applied(scope, given)
+        applied = self.applied(scope, given)
         if applied and applied.contract.input and not (applied.reads_secret and facts.hides_secrets(scope)):
             applied.contract.input(given)
 
@@ -135,7 +135,7 @@ class Governed:
         return self.rules(scope, given)
 
     def check_output(self, scope: Scope, output: Json) -> None:
-        applied = self._applied(scope, self._recorded_input(scope) if self._name_key else {})
+        applied = self.applied(scope, self._recorded_input(scope) if self._name_key else {})
         if applied and applied.contract.output:
             applied.contract.output(output)
 
@@ -145,13 +145,13 @@ class Governed:
 
     def template(self, scope: Scope, given: Json) -> dict[str, Json]:
         """As it is written."""
-        applied = self._applied(scope, given)
+        applied = self.applied(scope, given)
         return applied.definition.input_template if applied else {}
 
     def with_template(self, own: Expr[Json]) -> Expr[Json]:
         def evaluate(scope: Scope) -> Json:
             given = own(scope)
-            applied = self._applied(scope, given)
+            applied = self.applied(scope, given)
             if not (applied and applied.definition.input_template):
                 return given
             return inputs.with_template(given, applied.template(scope))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from orchestrator.actions import cancellation
@@ -14,12 +15,12 @@ from orchestrator.engine.interpreter.nodes.calls import Outcome, RetryWanted, Su
 from orchestrator.engine.runtime.routing import options_of
 from orchestrator.errors import StoreUnavailable, shortened
 from orchestrator.masking import credentials_in, may_hold_credentials, output_without_secrets, without_secrets
-from orchestrator.plan import NO_RULES, Failure, Fault, Replacement, StepStatus, Task
+from orchestrator.plan import NO_RULES, Failure, Fault, Replacement, StepStatus, Task, Workflow
 from orchestrator.store.format import ids
-from orchestrator.store.format.ids import ClaimId, Millis
+from orchestrator.store.format.ids import ClaimId, LaneId, Millis
 from orchestrator.store.format.records import Late
 from orchestrator.store.format.states import Limiter
-from orchestrator.store.reader import MissingState
+from orchestrator.store.reader import MissingState, RunReader
 from orchestrator.store.requests import Running
 from orchestrator.values import Json, NotJson, deserialize, serialize, to_python
 
@@ -42,46 +43,66 @@ def starting_move(call: RunCall, runner: Runner | None, is_recorded: bool) -> Ru
     return move
 
 
+class _Attempt(Struct):
+    """What logs and `is_cancelled()` know of running work. Most steps never ask, so nothing is worked out ahead."""
+
+    reader: RunReader
+    lane: LaneId
+    claim: ClaimId
+    call: RunCall
+    plan: Workflow
+    revealed: list[str]  # the secrets that were put into its input
+    was_told: bool = False  # that it is cancelled
+    credentials: list[str] | None = None
+
+    @property
+    def run_id(self) -> str:
+        return ids.public_id(self.reader.root, self.call.frame.entry.run)
+
+    @property
+    def step(self) -> str:
+        return self.call.frame.entry.name
+
+    @property
+    def secrets(self) -> list[str]:
+        """An error or a log shows none of these. An output keeps the credentials, since a later step may need one."""
+        if self.credentials is None:
+            stored, keys = self.call.input, self.plan.masked_keys
+            self.credentials = credentials_in(deserialize(stored), keys) if may_hold_credentials(stored, keys) else []
+        return self.credentials + self.revealed
+
+    def is_cancelled(self) -> bool:
+        found = self.reader.store.inspect(self.reader.root, self.lane)
+        self.was_told = found is None or found.claim != str(self.claim)
+        return self.was_told
+
+
 def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: ClaimId, request: Any) -> Outcome:
     """Do the work. Whatever it raises is an outcome, and has none of the step's secrets in it."""
-    node, frame, work, stored = call.node, call.frame, call.work, call.input
+    node, frame, work, entry = call.node, call.frame, call.work, call.frame.entry
     secrets: list[str] = []
-    entry, root, was_told = frame.entry, lane.reader.root, False
     entry.started, entry.worker = entry.started if frame.polls else lane.now(), claim.worker_name
-
-    def is_cancelled() -> bool:
-        nonlocal was_told
-        found = lane.engine.store.inspect(root, lane.id)
-        was_told = found is None or found.claim != str(claim)
-        return was_told
-
-    # An error or a log shows none of the input's credentials. An output keeps them, since a later step may need one.
-    masked_keys = lane.run_plan.masked_keys
-    hidden = credentials_in(deserialize(stored), masked_keys) if may_hold_credentials(stored, masked_keys) else []
-    token = cancellation.current.set(
-        cancellation.Running(ids.public_id(root, entry.run), entry.name, is_cancelled, hidden)
-    )
-    arguments = None
+    token = cancellation.current.set(running := _Attempt(lane.reader, lane.id, claim, call, lane.run_plan, secrets))
     try:
         if frame.has_secret:
-            real = work_of(lane, node, with_secrets(lane, node, frame, stored, secrets), frame.attempt.corrections)
+            real = work_of(lane, node, with_secrets(lane, node, frame, call.input, secrets), frame.attempt.corrections)
             work = real if isinstance(real, Task) or callable(real) else work
-            hidden += secrets
         if not isinstance(work, Task):
-            result, was_told = work(), False  # an action that is told never returns half done
+            result, running.was_told = work(), False  # an action that is told never returns half done
         elif runner:
-            arguments = RetryArguments(runner, work, secrets)
-            task = arguments.call(frame.attempt.arguments) if frame.attempt.arguments else work
-            result = _run_task(lane, call, runner, task, request)
-            if isinstance(result, Replacement):
+            again = frame.attempt.arguments
+            task = RetryArguments(runner, work, secrets).call(again) if again else work
+            if type(result := _run_task(lane, call, runner, task, request)) is Replacement:
                 return result
         output = node.output(result) if node.output else result
-        return Succeeded(output_without_secrets(output, secrets) if secrets else output, was_told)
+        return Succeeded(output_without_secrets(output, secrets) if secrets else output, running.was_told)
     except (StoreUnavailable, MissingState):
         raise
     except Exception as error:
-        failure = _masked(failure_of(error), secrets, hidden)
-        return _retry_wanted(error, failure, arguments) if isinstance(error, RetryAsked) and arguments else failure
+        failure = _masked(failure_of(error), secrets, running.secrets)
+        if isinstance(error, RetryAsked) and runner and isinstance(work, Task):
+            return _retry_wanted(error, failure, RetryArguments(runner, work, secrets))
+        return failure
     finally:
         lane.scope.revealed = None
         cancellation.current.reset(token)
@@ -103,7 +124,7 @@ def _run_task(lane: ActiveLane, call: RunCall, runner: Runner, task: Task, messa
 def _masked(failure: Failure, secrets: list[str], hidden: list[str]) -> Failure:
     output, detail = without_secrets([failure.output, failure.detail], secrets)
     shown = [failure.message, failure.exception, failure.traceback]
-    message, exception, traceback = without_secrets(shown, hidden + secrets)
+    message, exception, traceback = without_secrets(shown, hidden)
     return replace(failure, message=message, output=output, detail=detail, exception=exception, traceback=traceback)
 
 

@@ -79,7 +79,6 @@ def finish(lane: ActiveLane, call: RunCall, outcome: Outcome) -> bool:
     finally:
         pc.data = data
     entry.status, entry.ended = StepStatus.COMPLETED, lane.now()
-    done = shortcut.Done(entry, entry.name.removesuffix(pc.suffix), call.input, output, result)
-    if taken := shortcut.commit(lane.engine.connection, lane.claimed, done):
-        lane.become(taken.lane, taken.item, entry.ended, taken.steps)
+    if taken := shortcut.commit(lane.engine.connection, lane.claimed, entry, pc.suffix, (call.input, output, result)):
+        lane.become(*taken, entry.ended)
     return taken is not None

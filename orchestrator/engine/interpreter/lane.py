@@ -92,7 +92,7 @@ class ActiveLane:
         )
         self.scope = RunScope(engine, reader, self.id, self.cursor, record_so_far)
 
-    def become(self, branch: ids.LaneId, item: bytes, born: Millis, run_steps: int) -> None:
+    def become(self, branch: ids.LaneId, item: bytes, run_steps: int, born: Millis) -> None:
         """Turn from a new branch with nothing pending into another of its fork, which is quicker than making one."""
         claimed, scope = self.claimed, self.scope
         self.id = claimed.id = claimed.target = scope.lane = self.pending.request.lane = branch

@@ -52,4 +52,4 @@ def _watch(orders: Orders, connection: Connection) -> None:
             heard = time.monotonic()
         elif worker.status() not in _FROZEN and time.monotonic() < heard + LONGEST_SILENCE_SECONDS:
             with suppress(StoreUnavailable):
-                connection.script("heartbeat", beat)
+                connection.script("heartbeat", (beat, 0))

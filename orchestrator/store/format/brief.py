@@ -4,7 +4,7 @@ Its lane's field holds `<born> <ended>`, and if its values are small four more l
 and output, and the branch's result. They read as the fields that they stand for, unless those are there too.
 """
 
-MOST_BYTES = 1024
+MOST_BYTES = 1280
 LANE = "l:"
 _LINE_OF_ENTRY = {"r:": 1, "i:": 2, "o:": 3}
 _LINE_OF_RESULT = 4
@@ -15,8 +15,12 @@ def is_brief(lane: bytes) -> bool:
     return lane[:1].isdigit()
 
 
-def encode(born: int, ended: int, lines: tuple[bytes, ...]) -> bytes:
-    return b"\n".join((b"%d %d" % (born, ended), *lines))
+def encode(born: int, ended: int, entry: bytes, input: bytes, output: bytes, result: bytes) -> bytes:
+    return b"%d %d\n%b\n%b\n%b\n%b" % (born, ended, entry, input, output, result)
+
+
+def encode_times(born: int, ended: int) -> bytes:
+    return b"%d %d" % (born, ended)
 
 
 def whole_lane(brief: bytes) -> bytes:

@@ -36,8 +36,8 @@ def _call(self, script, request, payloads=(), result=None, *, stock=Transitions.
     return reply
 
 
-def _shortcut(connection, lane, done, *, stock=shortcut.commit):
-    if taken := stock(connection, lane, done):
+def _shortcut(connection, lane, *step, stock=shortcut.commit):
+    if taken := stock(connection, lane, *step):
         reach("after-commit", lane.run)
     return taken
 
