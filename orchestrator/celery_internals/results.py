@@ -1,12 +1,16 @@
 """Results, and the types in them."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from celery.backends.base import DisabledBackend
 from celery.backends.rpc import RPCBackend
 from celery.result import AsyncResult
+from kombu.exceptions import EncodeError
 from kombu.utils import json as kombu_json
+
+logger = logging.getLogger(__name__)
 
 
 def use_result_backends(app: Any, by_scheme: Mapping[str, type]) -> None:
@@ -20,6 +24,24 @@ def use_result_backends(app: Any, by_scheme: Mapping[str, type]) -> None:
 def keeps_results(backend: Any) -> bool:
     """Whether a result can be stored and looked up by its id alone."""
     return not isinstance(backend, DisabledBackend | RPCBackend)
+
+
+def spare_steps(backend: Any) -> None:
+    """Celery fails a task whose state it cannot store. A step's is in its run, and a retry would repeat its work."""
+    if "store_result" in vars(backend):
+        return
+    stock = backend.store_result
+
+    def store_result(task_id: str, *args: Any, **options: Any) -> Any:
+        try:
+            return stock(task_id, *args, **options)
+        except Exception as error:
+            if isinstance(error, EncodeError) or not getattr(options.get("request"), "workflow_step", None):
+                raise
+            logger.warning("Could not store the state of the task %s in the result backend: %r", task_id, error)
+            return None
+
+    backend.store_result = store_result
 
 
 class UncachedResult(AsyncResult):

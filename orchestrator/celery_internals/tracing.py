@@ -18,6 +18,7 @@ from celery.loaders.base import BaseLoader
 from celery.utils.threads import USE_FAST_LOCALS, get_ident
 
 from orchestrator.celery_internals.instrumentation import without_sentrys_span
+from orchestrator.celery_internals.results import spare_steps
 
 Tracer = Callable[[tuple[Any, ...], Mapping[str, Any], dict[str, Any]], tuple[Any, BaseException | None]]
 _HOOKS = ("__call__", "before_start", "on_success", "after_return")
@@ -68,6 +69,8 @@ def tracer_for(task: Any) -> Tracer:
         request["ignore_result"], request["workflow_retries"] = request.get("ignore_result", True), retries
         if (rest := _RestOfChain("orchestrator.step") if "workflow_goes_on" in request else None) is not None:
             request["chain"] = [rest]
+        if not request["ignore_result"] or task.store_errors_even_if_ignored:
+            spare_steps(task.backend)
         try:
             if has_hooks or not request["ignore_result"] or any(map(_receivers, _SIGNALS)):
                 result, info, _, _ = trace(request["id"], args, kwargs, request)

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 import pytest
-from celery import signature
+from celery import group, signature
 
 import orchestrator
 from orchestrator.canvas import race, wait_for
@@ -76,16 +76,39 @@ def test_a_task_with_an_id_that_ends_while_redis_is_down_keeps_its_result(fleet)
     assert (fleet.finish(run)["status"], fleet.starts()) == ("COMPLETED", {"pay": 1})
 
 
-def test_a_race_ends_while_a_teams_own_backend_is_down(tmp_path):
+@pytest.fixture
+def theirs(tmp_path):
+    """A Redis that is a team's own result backend, and not the engine's."""
     (tmp_path / "theirs").mkdir()
-    with Fleet(tmp_path / "theirs") as theirs:
-        team = Team(tmp_path, {"result_backend": theirs.url}, env=QUICK)
-        team.store = team.env["SHOP_STORE"] = team.url
-        with team:
-            worker, loser = team.hire(), wait_for("never") | work("lost").set(task_id="lost")
-            run = orchestrator.start_workflow.delay(race(loser, work("won", hold="go")) | work("after"))
-            team.await_starts("won")
-            theirs.kill(theirs.redis)
-            team.release("go")
-            assert (run.get(timeout=30), team.starts()) == ({"key": "after"}, {"won": 1, "after": 1})
-            assert "Could not mark" in worker.log.read_text()
+    with Fleet(tmp_path / "theirs") as server:
+        yield server
+
+
+@pytest.fixture
+def team(tmp_path, theirs):
+    team = Team(tmp_path, {"result_backend": theirs.url}, env=QUICK)
+    team.store = team.env["SHOP_STORE"] = team.url
+    with team:
+        team.worker = team.hire()
+        yield team
+
+
+def test_a_race_ends_while_a_teams_own_backend_is_down(team, theirs):
+    loser = wait_for("never") | work("lost").set(task_id="lost")
+    run = orchestrator.start_workflow.delay(race(loser, work("won", hold="go")) | work("after"))
+    team.await_starts("won")
+    theirs.kill(theirs.redis)
+    team.release("go")
+    assert (run.get(timeout=30), team.starts()) == ({"key": "after"}, {"won": 1, "after": 1})
+    assert "Could not mark" in team.worker.log.read_text()
+
+
+def test_a_task_keeps_its_outcome_while_a_teams_own_backend_is_down(team, theirs):
+    paid, declined = work("a", hold="go").set(task_id="a"), work("b", hold="go", fail=1).set(task_id="b")
+    run = orchestrator.start_workflow.delay(group(paid, declined))
+    team.await_starts("a", "b")
+    theirs.kill(theirs.redis)
+    team.release("go")
+    team.finish(run)
+    assert [failure.error for failure in orchestrator.failures(run)] == ["RuntimeError: b declined"]
+    assert "Could not store the state of the task a" in team.worker.log.read_text()

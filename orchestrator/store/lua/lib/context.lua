@@ -30,7 +30,7 @@
 --   offers:<queue>       zset    ref -> its place in the queue of one polled task in one domain
 --   offer-queues         set     those that are not empty; the channel `offers` tells of each that is added
 --   polled               zset    "<ref>\n<queue>" of each lane that a poller has
---   receipt:<caller>     string  the lanes that a server's last poll took, in case its answer was lost
+--   receipt:<caller>     string  what a server's poll or update did, in case its answer was lost
 --   pollers:<task>       hash    domain -> its last poll; polled-tasks (zset) has the tasks
 --   served               string  there while Conductor's API is in use
 --   workers              zset    worker -> last heartbeat
