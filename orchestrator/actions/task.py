@@ -82,6 +82,11 @@ class Runner:
     def rate(self) -> Rate | None:
         return _rate(self._task.rate_limit) if self._task.rate_limit and self._has_rates else None
 
+    @property
+    def concurrency(self) -> int:
+        """Celery has no such limit, but makes an attribute of any option of a task."""
+        return max(0, int(getattr(self._task, "concurrency_limit", None) or 0))
+
     def arguments(self, call: Task) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if call.failed is None:
             return self._parameters.arguments(call)

@@ -41,8 +41,13 @@ def read_value(given: str, option: str) -> Json:
         return files.parse_json(sys.stdin.buffer.read().decode("utf-8-sig", "replace") if given == "@-" else given)
     except InvalidDefinition as error:
         source = given[1:] if given.startswith("@") else option
-        hint = f"; did you mean @{given}?" if given.endswith(files.SUFFIXES) and source == option else ""
-        raise Refused(f"{error.problems[0]._replace(file=source)}{hint}") from None
+        raise Refused(f"{error.problems[0]._replace(file=source)}{_hint(given)}") from None
+
+
+def _hint(given: str) -> str:
+    if given.lstrip()[:1] in '@{["':
+        return ""
+    return f"; did you mean @{given}?" if given.endswith(files.SUFFIXES) else "; text goes in double quotes: '\"...\"'"
 
 
 def read_input(given: str | None) -> tuple[Json, ...]:

@@ -80,6 +80,9 @@ class Selection(NamedTuple):
         A dry run calls `check` instead, which raises what `act` would."""
         runs = [run for run in self._runs() if run.status in statuses]
         if self.is_dry_run:
+            if check and self.run_id:  # which is refused as it would be for real
+                check(self.run_id)
+                check = None
             accepted = [run for run in runs if not check or _attempt(check, run.id) is not None]
             print_runs(accepted, as_json=self.as_json)
             terminal.say(f"would {verb} {_count(len(accepted))}")

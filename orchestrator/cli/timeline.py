@@ -70,4 +70,5 @@ def _counts(fork: ForkCounts, cells: int, style: str) -> Text:
     }
     parts = ended | {"under way": fork.under_way, "to go": fork.pending}
     counts = ", ".join(f"{count:,} {word}" for word, count in parts.items() if count)
+    counts += f"; {fork.retried:,} retried or repaired" if fork.retried else ""
     return Text(f"{fork.branches:,} branches: {counts}".ljust(cells), style)

@@ -171,6 +171,6 @@ class Workflows:
         really_ran = {name for name in steps.values() if name in self._app.tasks and name not in self._standins}
         for name, standin in self._standins.items():
             if not standin.calls and name not in self._app.tasks:
-                meant = [steps[name]] if steps.get(name) in really_ran else get_close_matches(name, really_ran, 1, 0.8)
-                if meant:
+                meant = [real for real in sorted(really_ran) if real == steps.get(name) or real.endswith(f".{name}")]
+                if meant := meant or get_close_matches(name, really_ran, 1, 0.8):
                     raise AssertionError(f"there is no task {name!r} to stand in for, and the real {meant[0]!r} ran")

@@ -5,7 +5,9 @@ from decimal import Decimal
 from uuid import UUID
 
 import pytest
+from celery import signature
 
+from orchestrator.canvas import each
 from tests.support.conductor import defined, fan_out, latest, simple, statuses, work, workflow
 
 
@@ -103,6 +105,15 @@ def test_a_tasks_own_rate_limit_spaces_its_starts(fleet):
     record = fleet.run(workflow(fan_out("paced", list(range(6)))))
     starts = sorted(one["startTime"] for one in record["tasks"] if one["taskType"] == "paced")
     assert record["status"] == "COMPLETED" and starts[4] - record["startTime"] >= 1000
+
+
+def test_a_tasks_concurrency_limit_holds_across_runs_and_formats(fleet):
+    runs = [
+        fleet.start(each(signature("two_at_once")), list(range(101))),
+        fleet.start(workflow(fan_out("two_at_once", [{"key": key} for key in "abcdefgh"]))),
+    ]
+    assert [fleet.finish(run)["status"] for run in runs] == ["COMPLETED"] * 2
+    assert (len(fleet.starts()), fleet.peak() <= 2) == (109, True)
 
 
 @pytest.mark.parametrize(

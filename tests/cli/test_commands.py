@@ -96,6 +96,7 @@ def test_register_stores_nothing_if_one_file_is_invalid(fleet, saved):
     [
         (["start", "cli-payout"], "did you mean 'cli-payouts'?"),
         (["start", "cli-payouts", "--input", "{oops"], "--input: line 1"),
+        (["start", "cli-payouts", "--input", "2027-01-31"], "text goes in double quotes"),
         (["start", "cli-payouts", "--input", "@absent.json"], "absent.json: No such file"),
         (["show", "no-such-run"], "'no-such-run'"),
         (["list", "--status", "FAILD"], "use one of RUNNING, PAUSED, COMPLETED, FAILED"),
@@ -177,5 +178,7 @@ def test_a_wide_fork_is_one_row_of_counts(fleet, saved):
     done = fleet.cli("start", saved(workflow(fan_out("work", failFast=False))), "--input", f"@{items}", "--wait")
     assert done.returncode == 1
     assert "200 branches: 198 ok, 2 failed" in done.stderr
+    run = orchestrator.list_runs(limit=1)[0]["workflowId"]
+    assert "200 ok; 2 retried or repaired" in fleet.cli("retry", run, "--wait").stderr
     assert "k150 declined" in done.stderr
     assert len(done.stderr.splitlines()) < 10

@@ -1,11 +1,13 @@
 """What later steps and the log see of a step's secret."""
 
+import logging
 from decimal import Decimal
 
 import pytest
 
+import orchestrator
 from orchestrator.engine.worker.logs import label_logs
-from tests.support.conductor import defined, simple, workflow
+from tests.support.conductor import defined, fan_out, simple, sub, workflow
 from tests.support.typed import Money
 
 LONG = "sk_live_0123456789"
@@ -83,3 +85,45 @@ def test_celerys_log_of_an_exception_shows_no_secret_in_any_field(workflows, mon
     assert "bad {" in logged
     assert "MIIEvQ" not in logged
     assert "abcDEF123456" not in logged
+
+
+def test_the_extras_of_a_log_record_show_no_credential(workflows, caplog):
+    plain = {"order": Decimal(7), 1: (2, object())}
+
+    def charge(headers):
+        extra = {"sent": ({"headers": headers},), "object": KeyError(headers), "plain": plain}
+        logging.getLogger("shop").warning("charging", extra=extra)
+
+    label_logs()
+    workflows.task("charge", charge)
+    workflows.run(workflow(simple("charge", headers={"Authorization": f"Bearer {LONG}"})))
+    (logged,) = (one for one in caplog.records if one.name == "shop")
+    assert (logged.sent, logged.plain is plain) == ([{"headers": {"Authorization": "***"}}], True)
+    assert LONG not in str(vars(logged))
+
+
+CHARGE = simple("charge", apiToken="${workflow.input.apiToken}")
+CHILD = workflow(CHARGE, name="child")
+PASSED_ON = {"apiToken": "${workflow.input.apiToken}"}
+CALLERS = {
+    "a child": workflow(sub("call", CHILD, **PASSED_ON)),
+    "a grandchild": workflow(sub("call", workflow(sub("again", CHILD, **PASSED_ON), name="middle"), **PASSED_ON)),
+    "children in a fork": workflow(fan_out(workflow="child", items=[PASSED_ON])),
+    "a failure workflow": workflow(simple("declines"), failureWorkflow="child"),
+}
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_masked_fields_hold_in_the_logs_and_errors_of_the_runs_that_follow(workflows, caplog, caller):
+    def charge(apiToken):
+        logging.getLogger("shop").warning("charging with %s", apiToken)
+        raise ValueError(f"refused {apiToken}")
+
+    label_logs()
+    workflows.register(CHILD)
+    workflows.task("declines", ValueError())
+    charged = workflows.task("charge", charge)
+    run = workflows.run(CALLERS[caller] | {"maskedFields": ["apiToken"]}, {"apiToken": LONG})["workflowId"]
+    assert charged.calls[0]["apiToken"] == LONG
+    assert "charging with ***" in caplog.text
+    assert LONG not in caplog.text + str(orchestrator.start_workflow.AsyncResult(run).get(propagate=False))

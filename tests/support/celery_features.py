@@ -101,6 +101,13 @@ def tidies_up():
         return "tidied"
 
 
+@shared_task(name="two_at_once", concurrency_limit=2)
+def two_at_once(key):
+    log("start", key)
+    time.sleep(0.01)
+    log("end", key)
+
+
 @shared_task(name="paced", rate_limit="4/s")
 def paced(input):
     log("start", str(input))

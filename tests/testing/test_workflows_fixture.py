@@ -76,7 +76,7 @@ def test_a_failed_run_can_be_retried(workflows):
     assert latest(workflows.retry(failed))["charge"]["outputData"] == {"paid": True}
 
 
-@pytest.mark.parametrize("wrong", ["real.duoble", "twice"])
+@pytest.mark.parametrize("wrong", ["real.duoble", "twice", "double"])
 def test_a_stand_in_under_a_wrong_name_fails_the_test(workflows, wrong):
     workflows.task(wrong, 0)
     with pytest.raises(AssertionError, match=r"the real 'real\.double' ran"):

@@ -96,7 +96,9 @@ def _future_step(run: StoredRun, name: str) -> _Target:
     node = _named(plan, name)
     if node is None:
         waits = [known + ".0" * len(_numbering(one)) for known, one in plan.named.items() if _takes_signal(one)]
-        raise NotFound(f"run {run.id} has no step {name!r}{did_you_mean(name, waits)}")
+        numbered = next((one for one in waits if one.startswith(f"{name}.")), None)
+        hint = f"; each member has its own, such as {numbered!r}" if numbered else did_you_mean(name, waits)
+        raise NotFound(f"run {run.id} has no step {name!r}{hint}")
     if not _takes_signal(node):
         raise Refused(f"the step {name!r} does not wait for a signal")
     if passed := _ended_around(run, node):

@@ -17,6 +17,7 @@ from orchestrator.errors import StoreUnavailable, shortened
 from orchestrator.masking import credentials_in, may_hold_credentials, output_without_secrets, without_secrets
 from orchestrator.plan import NO_RULES, Failure, Fault, Replacement, StepStatus, Task, Workflow
 from orchestrator.store.format import ids
+from orchestrator.store.format.cursor import RunRef
 from orchestrator.store.format.ids import ClaimId, LaneId, Millis
 from orchestrator.store.format.records import Late
 from orchestrator.store.format.states import Limiter
@@ -31,15 +32,16 @@ def starting_move(call: RunCall, runner: Runner | None, is_recorded: bool) -> Ru
     own_rate = runner.rate if runner else None
     own_timeout = runner.time_limits(call.work)[0] if runner and isinstance(call.work, Task) else 0
     rate, period = (rules.rate, rules.rate_period) if rules.rate or not own_rate else own_rate
+    concurrency = rules.concurrency or (runner.concurrency if runner else 0)
     is_timed = own_timeout or rules.timeout or frame.queue_deadline or frame.deadline
-    if is_recorded and not (rate or rules.concurrency or is_timed):
+    if is_recorded and not (rate or concurrency or is_timed):
         return None
     move = Running(target=ready.target, route=ready.route, label=ready.label, fetch=ready.fetch)
     timeout = min(filter(None, [0 if frame.only_alerts else rules.timeout, own_timeout]), default=0)
     move.queue_deadline, move.timeout = ready.queue_deadline, int(timeout * 1000)
-    if rate or rules.concurrency:
+    if rate or concurrency:
         name = rules.limit_name or (runner.name if runner else call.node.title)
-        move.limiter = Limiter.of_steps(name, rules.concurrency, rate, period)
+        move.limiter = Limiter.of_steps(name, concurrency, rate, period)
     return move
 
 
@@ -50,14 +52,15 @@ class _Attempt(Struct):
     lane: LaneId
     claim: ClaimId
     call: RunCall
-    plan: Workflow
+    run: RunRef
+    plan: Workflow  # of that run
     revealed: list[str]  # the secrets that were put into its input
     was_told: bool = False  # that it is cancelled
     credentials: list[str] | None = None
 
     @property
     def run_id(self) -> str:
-        return ids.public_id(self.reader.root, self.call.frame.entry.run)
+        return ids.public_id(self.reader.root, self.run.position)
 
     @property
     def step(self) -> str:
@@ -67,7 +70,7 @@ class _Attempt(Struct):
     def secrets(self) -> list[str]:
         """An error or a log shows none of these. An output keeps the credentials, since a later step may need one."""
         if self.credentials is None:
-            stored, keys = self.call.input, self.plan.masked_keys
+            stored, keys = self.call.input, self.run.masked_keys(self.plan.masked_keys)
             self.credentials = credentials_in(deserialize(stored), keys) if may_hold_credentials(stored, keys) else []
         return self.credentials + self.revealed
 
@@ -82,7 +85,8 @@ def perform(lane: ActiveLane, call: RunCall, runner: Runner | None, claim: Claim
     node, frame, work, entry = call.node, call.frame, call.work, call.frame.entry
     secrets: list[str] = []
     entry.started, entry.worker = entry.started if frame.polls else lane.now(), claim.worker_name
-    token = cancellation.current.set(running := _Attempt(lane.reader, lane.id, claim, call, lane.run_plan, secrets))
+    running = _Attempt(lane.reader, lane.id, claim, call, lane.cursor.pc.run, lane.run_plan, secrets)
+    token = cancellation.current.set(running)
     try:
         if frame.has_secret:
             real = work_of(lane, node, with_secrets(lane, node, frame, call.input, secrets), frame.attempt.corrections)

@@ -45,7 +45,7 @@ class TracedDriver(WorkerDriver):
             name=entry.name,
             attempt=entry.retries + 1,
             task=runner.name if runner else "",
-            has_secrets=call.frame.has_secret or bool(lane.run_plan.masked_keys),
+            has_secrets=call.frame.has_secret or bool(lane.cursor.pc.run.masked_keys(lane.run_plan.masked_keys)),
         )
         with tracing.step(lane.scope.headers(), step):
             coming = super()._work(lane, call, runner)

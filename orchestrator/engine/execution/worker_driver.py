@@ -67,8 +67,8 @@ class WorkerDriver(Driver):
             done = self._unrecorded
             return self.stop_short(lane, calls.finish_again(lane, *done) if done else interrupts.actions(lane))
         first: Iterable[Action] = interrupts.actions(lane)
-        # A lane has turn 1 only under the claim that a commit has made it for.
-        begun = shortcut.begin(lane, self._batch.queue) if lane.claimed.turn == 1 and self.takes_shortcut else None
+        is_new_branch = lane.claimed.turn == 1 and lane.cursor.is_wide  # which a commit has made for this claim
+        begun = shortcut.begin(lane, self._batch.queue) if is_new_branch and self.takes_shortcut else None
         while begun:
             call, outcome = begun[0], self._perform(lane, *begun)
             if not (self._batch.stays() and shortcut.finish(lane, call, outcome)):

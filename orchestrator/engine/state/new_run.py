@@ -33,6 +33,7 @@ class Origin(NamedTuple):
     headers: dict[str, Json]
     priority: int | None
     polling: Polling | None = None
+    masked_keys: frozenset[str] = frozenset()
 
 
 def polling_of(launch: Launch, inherited: Polling | None) -> Polling | None:
@@ -41,8 +42,14 @@ def polling_of(launch: Launch, inherited: Polling | None) -> Polling | None:
     return None if polling == _PLAIN else polling
 
 
-def with_polling(run: RunRef, polling: Polling | None) -> RunRef:
+def _with_polling(run: RunRef, polling: Polling | None) -> RunRef:
     return replace(run, has_polling=True, is_test=polling.performed is not None) if polling else run
+
+
+def child_of(caller: RunRef, caller_plan: Workflow, position: Position, header: Header) -> RunRef:
+    masks = tuple(sorted(caller.masked_keys(caller_plan.masked_keys)))
+    child = replace(caller, position=position, plan=header.plan, version=header.started, inherited_masks=masks)
+    return _with_polling(child, header.polling)
 
 
 def first_writes(found: Found, launch: Launch, position: Position, header: Header) -> dict[str, bytes]:
@@ -50,7 +57,7 @@ def first_writes(found: Found, launch: Launch, position: Position, header: Heade
     plan = found.plan
     if not launch.handles_failure:  # that has the failed run's input, and a refund must not hang on its spelling
         _refuse_misspelt_input(plan, launch)
-    header.masked_keys = sorted(plan.masked_keys)
+    header.masked_keys = sorted(plan.masked_keys.union(header.masked_keys or ()))
     writes = fields.HEADER.write(position, header)
     writes |= fields.RUN_INPUT.write(position, plan.fill_input(launch.input) if plan.fill_input else launch.input)
     return writes | {fields.SOURCE.name(found.digest): found.inline} if found.inline else writes
@@ -90,9 +97,9 @@ def prepare(
     engine.plans.require_children(plan, origin.generation)
     header = Header(plan.name, plan.version, found.digest, now, MAIN_LANE, correlation_id=launch.correlation_id)
     frame = run_frame(plan, ROOT, max(now, wake))
-    header.polling = polling_of(launch, origin.polling)
+    header.polling, header.masked_keys = polling_of(launch, origin.polling), sorted(origin.masked_keys)
     run = RunRef(ROOT, found.digest, origin.generation, now, origin.priority, bool(origin.headers))
-    run = with_polling(run, header.polling)
+    run = _with_polling(replace(run, inherited_masks=tuple(header.masked_keys)), header.polling)
     pc = ProgramCounter(run, found.digest, f"{MAIN_LANE}.", plan.body.id, data=launch.data)
     writes, given = first_writes(found, launch, ROOT, header), [plan.name, launch.input]
     if launch.arguments is not None:

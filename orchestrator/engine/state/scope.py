@@ -273,7 +273,8 @@ class RunScope:
             self.cursor.manual_retries,
         )
         run_id = str(uuid5(NAMESPACE_URL, ids.SEPARATOR.join(map(str, origin))))
-        inherited = new_run.Origin(pc.run.generation, self.headers(), pc.run.priority, self.polling())
+        masked_keys = pc.run.masked_keys(self.plan_of(pc.run.plan).masked_keys)
+        inherited = new_run.Origin(pc.run.generation, self.headers(), pc.run.priority, self.polling(), masked_keys)
         pending.start_run(*new_run.prepare(self.engine, run_id, launch, inherited))
         return run_id
 

@@ -6,6 +6,9 @@ from typing import Any
 
 from orchestrator.actions.cancellation import current
 from orchestrator.masking import without_secrets
+from orchestrator.values import NotJson, from_python
+
+_USUAL_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({}))) | {"workflow_run", "workflow_step"}
 
 
 class _StepRecord(logging.LogRecord):
@@ -24,18 +27,20 @@ def _mask(record: logging.LogRecord, secrets: list[str]) -> None:
         record.exc_text, record.exc_info = without_secrets(traceback, secrets), None
 
 
-def _mask_data(record: logging.LogRecord) -> bool:
-    """Celery attaches the exception and its traceback once the record is made, and structured logs print them."""
-    if (running := current.get()) and "data" in vars(record):
-        vars(record)["data"] = without_secrets(vars(record)["data"], running.secrets)
-    return True
+def _masked_extra(given: object, secrets: list[str]) -> object:
+    """The same object, unless a formatter could show a secret in it."""
+    try:
+        shown = from_python(given, "an extra")
+    except NotJson:
+        shown = repr(given)
+    masked = without_secrets(shown, secrets)
+    return given if masked is shown else masked
 
 
 @cache
 def label_logs() -> None:
-    """Wrap the factory of log records, once in a process."""
-    logging.getLogger("celery.app.trace").addFilter(_mask_data)
-    make = logging.getLogRecordFactory()
+    """Wrap the making of log records, once in a process."""
+    make, make_with_extras = logging.getLogRecordFactory(), logging.Logger.makeRecord
 
     def make_labelled(*args: Any, **options: Any) -> logging.LogRecord:
         record = make(*args, **options)
@@ -47,4 +52,13 @@ def label_logs() -> None:
             record.__dict__.update(workflow_run=running.run_id, workflow_step=running.step)
         return record
 
+    def mask_extras(*args: Any, **options: Any) -> logging.LogRecord:
+        """They are added after the factory's turn. Celery puts a task's exception and traceback among them."""
+        record = make_with_extras(*args, **options)
+        if (running := current.get()) and (secrets := running.secrets):
+            for name in vars(record).keys() - _USUAL_ATTRIBUTES:
+                vars(record)[name] = _masked_extra(vars(record)[name], secrets)
+        return record
+
     logging.setLogRecordFactory(make_labelled)
+    logging.Logger.makeRecord = mask_extras  # type: ignore[method-assign]

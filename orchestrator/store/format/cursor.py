@@ -30,6 +30,10 @@ class RunRef(Struct, array_like=True, frozen=True, omit_defaults=True):
     version: int = 0  # when a child run started, which tells it from one that a failover has undone
     has_polling: bool = False  # in its header
     is_test: bool = False
+    inherited_masks: tuple[str, ...] = ()  # the masked keys of the runs that led to it
+
+    def masked_keys(self, own: frozenset[str]) -> frozenset[str]:
+        return own.union(self.inherited_masks)
 
 
 class Attempt(Struct, omit_defaults=True, frozen=True):

@@ -92,11 +92,11 @@ def test_at_its_timeout_a_wait_gives_its_default_or_times_out():
 
 
 def test_the_waits_of_many_items_are_signalled_by_number():
-    run = start_workflow.delay(each(wait_for("approval")), ["a", "b"])
-    with pytest.raises(orchestrator.NotFound, match=r"approval\.0"):
-        orchestrator.signal(run.id, "approval", "whose?")
+    run = start_workflow.delay(each(wait_for("ok")), ["a", "b"])
+    with pytest.raises(orchestrator.NotFound, match=r"ok\.0"):
+        orchestrator.signal(run.id, "ok", "whose?")
     for number in (1, 0):
-        orchestrator.signal(run.id, f"approval.{number}", number)
+        orchestrator.signal(run.id, f"ok.{number}", number)
     assert run.get() == [0, 1]
 
 

@@ -101,7 +101,7 @@ def test_a_dry_run_refuses_what_the_retry_would_and_changes_nothing(fleet):
     fleet.finish(run)
     control.retry(fleet.app.orchestrator, run.id, skip=["boom"], is_dry_run=True)
     refused = fleet.cli("retry", run.id, "--skip", "bom", "--dry-run")
-    assert (refused.returncode, "did you mean 'boom'" in refused.stderr) == (1, True)
+    assert (refused.returncode, "did you mean 'boom'" in refused.stderr) == (2, True)
     assert [task["status"] for task in fleet.record(run)["tasks"]] == ["FAILED"]
 
 

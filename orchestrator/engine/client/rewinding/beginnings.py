@@ -37,14 +37,10 @@ def of_root(engine: Engine, reader: RunReader) -> ProgramCounter:
 
 def of_child(engine: Engine, draft: Draft, position: Position, caller: ProgramCounter) -> ProgramCounter:
     """Only a child that has started over with the latest definitions keeps a first counter."""
-    header, generation = (
-        draft.require(fields.HEADER, position),
-        (draft.get(fields.FIRST, position) or caller).run.generation,
-    )
-    digest = header.plan
-    run = replace(caller.run, position=position, plan=digest, generation=generation, version=header.started)
-    run = new_run.with_polling(run, header.polling)
-    return ProgramCounter(run, digest, f"{position}_", engine.plans.plan(digest, draft).body.id, depth=caller.depth + 1)
+    header, first = draft.require(fields.HEADER, position), draft.get(fields.FIRST, position)
+    run = new_run.child_of(caller.run, engine.plans.plan(caller.run.plan, draft), position, header)
+    run, body = replace(run, generation=(first or caller).run.generation), engine.plans.plan(run.plan, draft).body
+    return ProgramCounter(run, run.plan, f"{position}_", body.id, depth=caller.depth + 1)
 
 
 def renew(

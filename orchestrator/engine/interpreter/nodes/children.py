@@ -1,8 +1,6 @@
 """Child runs. A child takes over its caller's lane and lives in the root run's keys, so it costs no message of its
 own, and it is cancelled, retried and expired with its parent."""
 
-from msgspec.structs import replace
-
 from orchestrator.engine.interpreter import run_limits
 from orchestrator.engine.interpreter.lane import ActiveLane
 from orchestrator.engine.state import new_run
@@ -43,7 +41,6 @@ def start(lane: ActiveLane, frame: StepFrame, launch: Launch) -> Ready | None:
         lane.pending.put_entry(frame.key, frame.entry)
     lane.cursor.turn_into(frame, ChildFrame)
     lane.cursor.frames.append(run_frame := new_run.run_frame(plan, position, now, caller))
-    run = replace(caller.run, position=position, plan=found.digest, version=now)
-    run = new_run.with_polling(run, header.polling)
+    run = new_run.child_of(caller.run, lane.run_plan, position, header)
     lane.cursor.pc = ProgramCounter(run, found.digest, f"{position}_", plan.body.id, depth=depth, data=launch.data)
     return run_limits.join_line(lane, run_frame)
