@@ -191,6 +191,6 @@ def test_an_end_whose_answer_is_lost_is_logged_and_counted_once(workflows, caplo
 
 
 def test_the_manual_names_the_metrics_that_there_are(workflows):
-    page, families = (ROOT / "docs/operating.md").read_text(), list(Collector().collect())
+    page, families = (ROOT / "docs/monitoring.md").read_text(), list(Collector().collect())
     names = {one.name.removeprefix("orchestrator_") + "_total" * (one.type == "counter") for one in families}
     assert set(re.findall(r"orchestrator_(\w+)", page)) <= names <= set(re.findall(r"`(\w+)`", page))
