@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MB = 1024 * 1024
@@ -25,6 +25,7 @@ class Settings(BaseSettings):
     lease_seconds: PositiveFloat = 8
     resend_seconds: PositiveFloat = 3
     replica_wait_seconds: NonNegativeFloat = 5
+    max_replicas: NonNegativeInt = 0
 
 
 @cache

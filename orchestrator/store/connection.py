@@ -18,7 +18,7 @@ from orchestrator.errors import StoreUnavailable
 from orchestrator.store import scripts, sentinels
 from orchestrator.store.format.ids import Millis
 from orchestrator.store.links import round_trip
-from orchestrator.store.replicas import KEPT, KEY, UNCONFIRMED, Moved, Replicas, State, marking
+from orchestrator.store.replicas import UNCONFIRMED, Moved, Replicas, State
 
 logger = logging.getLogger(__name__)
 
@@ -43,13 +43,20 @@ class Denied(StoreUnavailable):
 class Connection:
     """Safe to share between threads and across a fork. Every call that it repeats is safe to repeat."""
 
-    def __init__(self, parameters: Mapping[str, Any], prefix: str, timeout: float, replica_wait: float = 0) -> None:
+    def __init__(
+        self,
+        parameters: Mapping[str, Any],
+        prefix: str,
+        timeout: float,
+        replica_wait: float = 0,
+        most_replicas: int = 0,
+    ) -> None:
         self._timeout = timeout
         self.parameters = parameters
         self.prefix = prefix
         self.is_patient = False  # a worker waits out an outage; anyone else is told of it
         self.skew = 0  # milliseconds added to Redis's clock, by which tests skip waits
-        self.replicas = Replicas(self._open_link, prefix, replica_wait)
+        self.replicas = Replicas(self._open_link, prefix, replica_wait, most_replicas)
         self.on_cut: Callable[[], None] = lambda: None  # for other connections that may lead to the same Redis
         self._idle: list[Any] = []
         self._family = [self]
@@ -89,7 +96,7 @@ class Connection:
             self._offset, self._offset_until = offset, local + _CLOCK_KEPT_SECONDS
 
     def script(self, name: str, arguments: Sequence[bytes | str | int]) -> Any:
-        """Returns once a replica has what the script did, where Redis has one. lib/context.lua has the arguments."""
+        """Returns once any replicas have what the script did. lib/context.lua has the arguments."""
         script, confirms = scripts.script(name), name not in UNCONFIRMED
         words = (b"EVALSHA", script.sha, b"1", self.prefix, *arguments)
         try:
@@ -101,15 +108,14 @@ class Connection:
             raise redis.ResponseError(script.locate(str(error))) from None
 
     def confirm(self) -> None:
-        """Wait until a replica has all that Redis has now."""
+        """Wait until any replicas have all that Redis has now."""
         if time.monotonic() > self.replicas.due:
             self.command(b"EXISTS", self.prefix, confirms=True)  # any command that every user may run
 
     def check_replica(self) -> None:
-        """If it keeps up, say so in Redis: a process that starts just as it is cut off then waits for it too."""
         self.confirm()
         if self.replicas.state is State.AWAITED:
-            self.command(*marking(self.prefix + KEY, KEPT))
+            self.replicas.announce(self.client)
 
     def confirmed(self, read: Callable[[], T]) -> T:
         """What `read` finds, once a failover can no longer undo it. Finding nothing needs no replica."""

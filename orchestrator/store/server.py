@@ -53,8 +53,9 @@ def of_safety(connection: Connection, info: dict[str, str]) -> Iterator[Finding]
         text = "it was lost or has fallen behind, so a failover can lose recorded work; bring it back"
         yield Finding("trouble", "replica", text)
     elif is_awaited:
-        yield Finding("ok", "replica", "work counts as recorded once a replica has it")
-    elif has_replica and connection.replicas.is_refused:
+        holders = f"{connection.replicas.awaited} replicas have" if connection.replicas.awaited > 1 else "a replica has"
+        yield Finding("ok", "replica", f"work counts as recorded once {holders} it")
+    elif connection.replicas.is_refused and (has_replica or "role" not in info):
         yield Finding("trouble", "replica", "Redis refuses WAIT, so a failover can lose recorded work; allow it")
     elif has_replica:
         yield Finding("ok", "replica", "it is not waited for, so a failover can lose the last writes")

@@ -28,15 +28,16 @@ def start_server(fleet, port, *options):
 def add_replica(fleet, through=None):
     """One that has caught up, and gets its stream from the fleet's Redis or through another port."""
     fleet.client.config_set("repl-diskless-sync-delay", 0)
+    count = fleet.client.info("replication")["connected_slaves"] + 1
     replica = start_server(fleet, free_port(), "--replicaof", "127.0.0.1", str(through or fleet.port))
     replica.client = redis.Redis(host="127.0.0.1", port=replica.port, retry=None)
-    await_replica(fleet.client)
+    await_replica(fleet.client, count)
     return replica
 
 
-def await_replica(primary):
+def await_replica(primary, count=1):
     def has_confirmed():
-        return primary.pipeline(transaction=False).publish("replica", "").wait(1, 200).execute()[1]
+        return primary.pipeline(transaction=False).publish("replica", "").wait(count, 200).execute()[1] >= count
 
     until(has_confirmed, timeout=120, what="the replica")
 

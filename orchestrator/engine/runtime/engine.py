@@ -57,8 +57,8 @@ class Engine:
 
     def connect(self) -> Connection:
         prefix = self.app.conf.result_backend_transport_options.get("global_keyprefix") or ""
-        wait = settings().replica_wait_seconds
-        connection = Connection(self.backend.parameters, f"{prefix}orchestrator:", SILENCE_SECONDS, wait)
+        replicas = settings().replica_wait_seconds, settings().max_replicas
+        connection = Connection(self.backend.parameters, f"{prefix}orchestrator:", SILENCE_SECONDS, *replicas)
         connection.on_cut = backends.drop_celerys_idle_links
         return connection
 

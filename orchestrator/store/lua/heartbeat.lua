@@ -5,6 +5,7 @@ local Context = require('context')
 local ctx, request = Context.begin()
 local pulse, profiles, now = ctx.prefix .. 'pulse', ctx.prefix .. 'profiles', ctx.now
 local last = tonumber(redis.call('HGET', pulse, 'last'))
+redis.call('HDEL', pulse, 'last') -- a full Redis goes on with a script whose first write needs no memory
 redis.call('ZADD', ctx.prefix .. 'workers', now, request.worker)
 redis.call('HSET', pulse, 'last', now)
 if last and now - last > request.lease / 2 then redis.call('HSET', pulse, 'calm', now + request.lease) end

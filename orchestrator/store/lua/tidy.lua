@@ -15,12 +15,18 @@ end
 redis.call('HDEL', retentions, own)
 redis.call('HSET', retentions, own, cjson.encode({ since = since, last = now, worker = request.worker }))
 
+-- One that is draining has no say, or it would keep a full Redis from making room for its last results.
+local function is_at_work(worker)
+  return now - (redis.call('ZSCORE', prefix .. 'workers', worker) or 0) <= lease
+    and not cjson.decode(redis.call('HGET', prefix .. 'profiles', worker) or '{}').is_stopping
+end
+
 -- After a silence, as when Redis was away, the others have a lease in which to speak.
 local has_listened = now - since >= lease
 for index = 1, #said, 2 do
   local word = said[index + 1]
   local is_silent = said[index] ~= own and has_listened and now - word.last > lease
-  if is_silent and now - (redis.call('ZSCORE', prefix .. 'workers', word.worker) or 0) > lease then
+  if is_silent and not is_at_work(word.worker) then
     redis.call('HDEL', retentions, said[index])
   else
     retention = math.max(retention, tonumber(said[index]))

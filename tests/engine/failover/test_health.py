@@ -7,12 +7,13 @@ import sys
 import pytest
 
 import orchestrator
+from orchestrator import ready
 from orchestrator.store import growth, server
 from orchestrator.store.growth import DAY
 from tests.engine.failover.findings import findings, troubles
 from tests.own_app.team import SHOP
 from tests.support.conductor import simple, workflow
-from tests.support.fleet import Fleet
+from tests.support.fleet import ROOT, Fleet
 from tests.support.ports import free_port
 from tests.support.replicas import add_replica, start_server
 from tests.support.waiting import until
@@ -60,9 +61,10 @@ def test_doctor_says_what_it_cannot_know_as_a_user_who_may_not_run_info(bare_fle
     until(lambda: levels()["persistence"] == "ok")
 
 
-def test_a_replica_that_may_not_be_waited_for_is_trouble_and_stops_nothing(bare_fleet):
+@pytest.mark.parametrize("denied", [["-wait"], ["-wait", "-@dangerous"]])
+def test_a_replica_that_may_not_be_waited_for_is_trouble_and_stops_nothing(bare_fleet, denied):
     add_replica(bare_fleet)
-    bare_fleet.client.execute_command("ACL", "SETUSER", "default", "-wait")
+    bare_fleet.client.execute_command("ACL", "SETUSER", "default", *denied)
     assert orchestrator.cancel(bare_fleet.start(ECHO).id)
     assert "refuses WAIT" in troubles(bare_fleet)["replica"]
 
@@ -119,3 +121,14 @@ def test_one_huge_run_is_not_taken_to_come_as_often_as_the_others(bare_fleet):
 def test_the_projection_counts_the_runs_that_will_expire(leaving, room, days):
     trend = growth.Trend(per_day=100, size=10, retention=4 * DAY, leaving=leaving)
     assert trend.time_to_grow(room) == (days and days * DAY)
+
+
+def test_the_restricted_user_of_the_docs_is_denied_nothing(bare_fleet):
+    fleet, admin = bare_fleet, bare_fleet.client
+    admin.execute_command(*re.search(r"ACL SETUSER shop .*", (ROOT / "docs/deploying.md").read_text())[0].split())
+    fleet.env["REDIS_URL"] = url = fleet.url.replace("//", "//shop:PASSWORD@")
+    fleet.app = ready.create_app(url)
+    fleet.start_worker("threads", 2, "--task-events")
+    assert fleet.start(ECHO).get(timeout=30) == {}
+    assert fleet.app.control.ping(limit=1, timeout=30)
+    assert ({level for level, _, _ in findings(url)}, admin.acl_log()) == ({"ok"}, [])

@@ -127,7 +127,7 @@ def test_a_step_does_not_begin_until_the_replica_has_the_outcome_before_it(fleet
 
 
 def test_a_caller_that_is_new_waits_for_a_replica_that_has_just_been_cut_off(fleet):
-    until(lambda: fleet.client.get("orchestrator:replica") == b"kept")
+    until(lambda: fleet.client.get("orchestrator:replica") == b"1")
     fleet.stream.hold()
     fleet.client.client_kill_filter(_type="replica")
     assert waits_for_replica(fleet, lambda: fleet.start(ECHO)).get(timeout=60) == {}
@@ -145,6 +145,57 @@ def test_a_start_is_made_again_when_an_old_primary_has_taken_it(tmp_path, settin
         front.target = replica.port
         fleet.start(ECHO, task_id="late")
         assert [server.exists("orchestrator:run:late") for server in (old, replica.client)] == [1, 1]
+
+
+def counted(fleet, replicas):
+    until(lambda: fleet.client.get("orchestrator:replica") == b"%d" % replicas, timeout=60, what=f"{replicas} replicas")
+
+
+@pytest.mark.parametrize("user", ["default", "plain"])
+def test_a_replica_that_still_follows_an_old_primary_confirms_nothing(tmp_path, setting, user):
+    setting("replica_wait_seconds", 600)
+    with Fleet(tmp_path, env=PATIENT) as fleet, Relay(fleet.port) as front:
+        promoted, _ = add_replica(fleet), add_replica(fleet)
+        for server in (fleet.client, promoted.client):
+            server.execute_command("ACL", "SETUSER", "plain", "on", "nopass", "~*", "&*", "+@all", "-@dangerous")
+        fleet.env["REDIS_URL"] = fleet.url.replace("//", f"//{user}:any@")
+        worker = fleet.start_worker("threads", 1)
+        counted(fleet, 2)
+        fleet.kill(worker)
+        promoted.client.replicaof("NO", "ONE")
+        until(lambda: fleet.client.info("replication")["connected_slaves"] == 1)
+        fleet.app = ready.create_app(front.url.replace("//", f"//{user}:any@"))
+        with ThreadPoolExecutor() as caller:
+            started = caller.submit(fleet.start, ECHO, task_id="late")
+            until(lambda: fleet.client.exists("orchestrator:run:late"))
+            fleet.client, fleet.port = promoted.client, promoted.port
+            add_replica(fleet), add_replica(fleet)
+            front.target = promoted.port
+            started.result()
+        assert promoted.client.exists("orchestrator:run:late")
+
+
+def test_one_of_two_replicas_is_given_up_once_and_counted_again_when_it_is_back(tmp_path, setting):
+    setting("replica_wait_seconds", 600)  # so this process goes on only because a worker has given up
+    with Fleet(tmp_path, env={"ORCHESTRATOR_REPLICA_WAIT_SECONDS": "2"}) as fleet, Relay(fleet.port) as stream:
+        add_replica(fleet), add_replica(fleet, through=stream.port)
+        worker = fleet.start_worker("threads", 2)
+        counted(fleet, 2)
+        stream.hold()
+        assert finish_batch(fleet, start_batch(fleet, 60), 60) == {}
+        assert "Redis has lost" in worker.log.read_text()
+        counted(fleet, 1)
+        stream.release()
+        counted(fleet, 2)
+
+
+def test_a_distant_replica_need_not_be_waited_for(tmp_path, setting):
+    setting("replica_wait_seconds", 600)
+    setting("max_replicas", 1)
+    with Fleet(tmp_path) as fleet, Relay(fleet.port) as stream:
+        near, _ = add_replica(fleet), add_replica(fleet, through=stream.port)
+        stream.hold()
+        assert near.client.exists(f"orchestrator:run:{fleet.start(ECHO).id}")
 
 
 def test_workflows_and_plain_tasks_leave_a_primary_that_has_been_made_a_replica(tmp_path):

@@ -85,6 +85,8 @@ def test_a_full_redis_refuses_new_starts_and_harms_no_run(fleet):
             fleet.start(workflow(work("refused")), task_id="refused")
         fleet.release("go")
         await_complaint(fleet, "maxmemory; waiting for it")
+        beat = fleet.client.hget("orchestrator:pulse", "last")  # or its workers would be reported dead
+        until(lambda: fleet.client.hget("orchestrator:pulse", "last") != beat, what="a heartbeat")
     assert finish_batch(fleet, run, 30) == {}
     assert fleet.client.keys("*refused*") == []
     assert fleet.client.zscore("orchestrator:runs", "refused") is None

@@ -39,7 +39,7 @@
 --   claims:<worker>      hash    claim -> the ref that it runs, and the limiter that let it
 --   suspects:<worker>    zset    claim of a suspect lane -> how many steps its worker may run meanwhile
 --   pulse                hash    the fleet's last heartbeat, and until when nobody may be declared dead
---   replica              string  whether a replica has lately kept up; also barrier, to wait for one; all expire
+--   replica              string  how many replicas have lately kept up; also barrier, to wait for one; all expire
 --   metrics              hash    "<run or step> <status> <bucket> <name>" -> how many have ended so; also their time
 --   metrics:names        set     the names that have metrics of their own
 --   gate:<part>:<name>   a limiter: waiting (zset), granted (set), running (set), starts (zset)
