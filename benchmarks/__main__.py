@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks import compare, memory, polling, replica, scale
+from benchmarks import compare, memory, polling, recovery, replica, scale
 
 PARTS = {
     part.__name__: part
@@ -13,6 +13,7 @@ PARTS = {
         scale.growth,
         scale.capacity,
         polling.polled,
+        recovery.recovery,
         memory.kept,
         memory.peak,
     )

@@ -90,7 +90,7 @@ class Saboteur:
     def fail_over(self):
         """To a replica that lacks the primary's last writes."""
         fleet, replica = self.fleet, self.fleet.connect(self.fleet.replica.port, {})
-        until(lambda: fleet.client.get("orchestrator:replica") == b"kept", timeout=60)
+        until(lambda: fleet.client.get("orchestrator:replica") == b"1", timeout=60)
         time.sleep(1)  # in which any process that had found no replica looks again
         await_replica(fleet.client)
         self.await_busy("threads")
