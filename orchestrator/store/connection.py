@@ -114,8 +114,12 @@ class Connection:
 
     def check_replica(self) -> None:
         self.confirm()
-        if self.replicas.state is State.AWAITED:
-            self.replicas.announce(self.client)
+        try:
+            if self.replicas.state is State.AWAITED:
+                self.replicas.announce(self.client)
+        except redis.RedisError as error:  # it is done again soon
+            if isinstance(error, _CUT_OFF):
+                self.drop_links()
 
     def confirmed(self, read: Callable[[], T]) -> T:
         """What `read` finds, once a failover can no longer undo it. Finding nothing needs no replica."""

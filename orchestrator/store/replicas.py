@@ -27,6 +27,7 @@ UNCONFIRMED = frozenset(
 KEY, LOST = "replica", b"0"  # how many the fleet has lately found to keep up, for those who have yet to look
 
 _SLICE_MS = 500
+_ALL = 1000  # to wait for so many is to count those that keep up
 _KEPT_MS = 30_000
 _LOOK_SECONDS = 0.5
 _PROBE_SECONDS = 2  # a replica that nobody asks says how far it is once a second
@@ -83,10 +84,9 @@ class Replicas:
     def announce(self, client: redis.Redis) -> None:
         """Count any new one, and say in Redis how many keep up. A process that starts just as one is cut off then waits
         for it too. This takes a slice of time."""
-        with suppress(redis.RedisError):  # it is done again soon
-            asked = client.pipeline(transaction=False).execute_command(*_marking(self._barrier))
-            found = asked.execute_command("WAIT", self.count + 1, _SLICE_MS).execute()[1]
-            client.execute_command(*_marking(self._key, b"%d" % max(found, self.count)))
+        asked = client.pipeline(transaction=False).execute_command(*_marking(self._barrier))
+        found = asked.execute_command("WAIT", _ALL, _SLICE_MS).execute()[1]
+        client.execute_command(*_marking(self._key, b"%d" % max(found, self.count)))
 
     def _ask_about(self, link: Link) -> tuple[int, int | None]:
         """How many replicas the fleet has found to keep up, and how many are connected, if this user may ask."""
@@ -112,14 +112,15 @@ class Replicas:
             if connected is not None:
                 self.due = asked + _LOOK_SECONDS if self.state is State.NONE else self.due
                 return
-        if self._probe():
+        if keeping_up := self._probe():
             if self.state is State.LOST:
                 logger.warning("A replica of Redis is keeping up again")
-                _mark(link, self._key, b"1")
-            self.state, self.due = State.AWAITED, 0.0
+                if not self._ask_about(link)[0]:  # or the others have known for a while, and know better
+                    _mark(link, self._key, b"%d" % keeping_up)
+            self.count, self.state, self.due = keeping_up, State.AWAITED, 0.0
 
-    def _probe(self) -> bool:
-        """Whether a replica has got as far as the last probe. That needs no privilege, and only the first one waits."""
+    def _probe(self) -> int:
+        """How many replicas have got as far as the last probe. That needs no privilege, and only the first waits."""
         is_first = not self.due
         if not is_first:
             self.due = time.monotonic() + _PROBE_SECONDS  # so that other threads go on meanwhile
@@ -131,12 +132,12 @@ class Replicas:
         if not replicas:
             probe = probe or self._open_link()
             if is_first:
-                replicas = _replicated(probe, self._barrier, 1)
-            _mark(probe, *((self._key, LOST) if self.state is State.LOST else (self._barrier,)))
+                replicas = _replicated(probe, self._barrier, _ALL)
+            _mark(probe, *((self._key, LOST) if self.state is State.LOST and not replicas else (self._barrier,)))
             self._probes[:] = [probe]
         if self.state is not State.AWAITED:
             self.due = time.monotonic() + _PROBE_SECONDS
-        return bool(replicas)
+        return replicas
 
     def _take_probe(self) -> Link | None:
         with suppress(IndexError):
@@ -155,7 +156,7 @@ class Replicas:
             if time.monotonic() >= deadline or (found := _ask(link, "GET", self._key)) == LOST:
                 break
             self.count = min(self.count, int(found or self.count))  # another process may have given one up
-            if (confirmed := _ask(link, "WAIT", self.awaited, _SLICE_MS)) >= self.awaited:
+            if (confirmed := max(confirmed, _ask(link, "WAIT", self.awaited, _SLICE_MS))) >= self.awaited:
                 return
         if confirmed:
             self._go_on_with(link, confirmed)
@@ -169,7 +170,7 @@ class Replicas:
         _mark(link, self._key, b"%d" % left)
 
     def _go_on_without(self) -> None:
-        self.state, self.count, self.due = State.LOST, 1, time.monotonic() + _PROBE_SECONDS
+        self.state, self.due = State.LOST, time.monotonic() + _PROBE_SECONDS
         logger.warning(
             "Redis has lost its replica: none has confirmed a write within %g s. "
             "Work goes on without one, and until one keeps up a failover can lose recorded work",

@@ -9,6 +9,7 @@ from celery import signature
 
 from orchestrator.canvas import each
 from tests.support.conductor import defined, fan_out, latest, simple, statuses, work, workflow
+from tests.support.waiting import until
 
 
 @pytest.mark.parametrize(
@@ -112,8 +113,10 @@ def test_a_tasks_concurrency_limit_holds_across_runs_and_formats(fleet):
         fleet.start(each(signature("two_at_once")), list(range(101))),
         fleet.start(workflow(fan_out("two_at_once", [{"key": key} for key in "abcdefgh"]))),
     ]
+    until(lambda: fleet.client.zcard("orchestrator:gate:waiting:two_at_once") >= 8 and len(fleet.starts()) >= 2)
+    fleet.release("go")
     assert [fleet.finish(run)["status"] for run in runs] == ["COMPLETED"] * 2
-    assert (len(fleet.starts()), fleet.peak() <= 2) == (109, True)
+    assert (len(fleet.starts()), fleet.peak()) == (109, 2)
 
 
 @pytest.mark.parametrize(

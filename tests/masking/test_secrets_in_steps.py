@@ -91,7 +91,9 @@ def test_the_extras_of_a_log_record_show_no_credential(workflows, caplog):
     plain = {"order": Decimal(7), 1: (2, object())}
 
     def charge(headers):
+        broken, telling = type("Row", (), {"__repr__": None}), type("Card", (), {"__str__": lambda _: LONG})
         extra = {"sent": ({"headers": headers},), "object": KeyError(headers), "plain": plain}
+        extra |= {"row": broken(), "card": telling()}
         logging.getLogger("shop").warning("charging", extra=extra)
 
     label_logs()
@@ -99,7 +101,7 @@ def test_the_extras_of_a_log_record_show_no_credential(workflows, caplog):
     workflows.run(workflow(simple("charge", headers={"Authorization": f"Bearer {LONG}"})))
     (logged,) = (one for one in caplog.records if one.name == "shop")
     assert (logged.sent, logged.plain is plain) == ([{"headers": {"Authorization": "***"}}], True)
-    assert LONG not in str(vars(logged))
+    assert (logged.row, logged.card, LONG in str(vars(logged))) == ("***", "***", False)
 
 
 CHARGE = simple("charge", apiToken="${workflow.input.apiToken}")

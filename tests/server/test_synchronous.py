@@ -88,6 +88,7 @@ def test_signals_that_come_at_once_each_end_a_wait_of_their_own(server, arrange)
 
     with ThreadPoolExecutor(len(numbers)) as senders:
         assert set(senders.map(send, numbers)) == {200}
+    until(lambda: server.read(run).status == "COMPLETED")
     ended = [one for one in server.read(run).tasks if (one.task_type, one.status) == ("WAIT", "COMPLETED")]
     assert sorted(one.output_data["n"] for one in ended) == numbers
 

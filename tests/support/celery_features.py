@@ -10,7 +10,7 @@ from celery import Task, shared_task
 from celery.exceptions import Ignore, SoftTimeLimitExceeded
 from pydantic import BaseModel
 
-from tests.support.tasks import count_call, echo, log
+from tests.support.tasks import count_call, echo, log, work
 
 
 class Order(BaseModel):
@@ -103,9 +103,7 @@ def tidies_up():
 
 @shared_task(name="two_at_once", concurrency_limit=2)
 def two_at_once(key):
-    log("start", key)
-    time.sleep(0.01)
-    log("end", key)
+    return work(key, hold="go")
 
 
 @shared_task(name="paced", rate_limit="4/s")

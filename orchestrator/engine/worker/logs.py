@@ -1,12 +1,14 @@
 """What is logged during a step says which step of which run it came from, and shows none of its secrets."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from orchestrator.actions.cancellation import current
-from orchestrator.masking import without_secrets
-from orchestrator.values import NotJson, from_python
+from orchestrator.masking import MASK, without_secrets
+from orchestrator.values import Json, from_python
 
 _USUAL_ATTRIBUTES = frozenset(vars(logging.makeLogRecord({}))) | {"workflow_run", "workflow_step"}
 
@@ -30,11 +32,18 @@ def _mask(record: logging.LogRecord, secrets: list[str]) -> None:
 def _masked_extra(given: object, secrets: list[str]) -> object:
     """The same object, unless a formatter could show a secret in it."""
     try:
-        shown = from_python(given, "an extra")
-    except NotJson:
-        shown = repr(given)
-    masked = without_secrets(shown, secrets)
-    return given if masked is shown else masked
+        for shown in _forms_of(given):
+            if (masked := without_secrets(shown, secrets)) is not shown:
+                return masked
+    except Exception:  # a line of the log must not fail its step
+        return MASK
+    return given
+
+
+def _forms_of(given: object) -> Iterator[Json]:
+    with suppress(Exception):
+        yield from_python(given, "an extra")
+    yield from (str(given), repr(given))
 
 
 @cache

@@ -5,7 +5,7 @@ local Offers, Throttling = require('offers'), require('throttling')
 
 local ctx, request = Context.begin()
 local key, receipt, now = Offers.key(ctx, request.queue), ctx.prefix .. 'receipt:' .. request.caller, ctx.now
-local MOST_BYTES, RECEIPT_MS = 4e6, 60000
+local MOST_BYTES = 4e6
 local taken, refs, payloads, bytes = nil, {}, {}, 0
 
 local function hand_over(lane)
@@ -64,7 +64,7 @@ else
     if not Context.isolate(ctx, take, ref) then Offers.remove(ctx, request.queue, ref) end
   end
   if taken then
-    redis.call('SET', receipt, request.id .. '\n' .. table.concat(refs, '\n'), 'PX', RECEIPT_MS)
+    redis.call('SET', receipt, request.id .. '\n' .. table.concat(refs, '\n'), 'PX', Context.RECEIPT_MS)
     ctx.error = nil -- one damaged lane must not cost the poller those that it has claimed
   end
 end

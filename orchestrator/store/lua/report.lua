@@ -7,7 +7,7 @@ local Throttling = require('throttling')
 local ctx, request = Context.begin()
 ctx.tells_of_parked = true
 local run, entry, now = request.run, request.entry, ctx.now
-local key, LOG_BYTES, RECEIPT_MS = ctx.prefix .. 'run:' .. run, 256 * 1024, 60000
+local key, LOG_BYTES = ctx.prefix .. 'run:' .. run, 256 * 1024
 local output, lines, ending, late = unpack(ARGV, Context.PAYLOADS)
 if not request.turn then Context.require_unpacked(ctx, run) end
 local lane = request.turn and Lanes.catch_up(ctx, run, request.lane)
@@ -32,7 +32,7 @@ end
 local offer = lane and lane.offer
 if ending ~= '' then
   redis.call('HSET', key, 'a:' .. entry, ending)
-  redis.call('SET', receipt, 1, 'PX', RECEIPT_MS)
+  redis.call('SET', receipt, 1, 'PX', Context.RECEIPT_MS)
   Events.interrupt(ctx, lane, { kind = 'update', position = entry })
 elseif request.extends and lane.state == 'polled' then
   offer.updated, offer.due = now, now + offer.silence

@@ -183,10 +183,30 @@ def test_one_of_two_replicas_is_given_up_once_and_counted_again_when_it_is_back(
         counted(fleet, 2)
         stream.hold()
         assert finish_batch(fleet, start_batch(fleet, 60), 60) == {}
-        assert "Redis has lost" in worker.log.read_text()
+        assert "goes on with the 1" in worker.log.read_text()
         counted(fleet, 1)
         stream.release()
         counted(fleet, 2)
+
+
+def test_a_caller_that_may_not_ask_counts_the_replicas_itself(bare_fleet):
+    add_replica(bare_fleet), add_replica(bare_fleet)
+    bare_fleet.client.execute_command("ACL", "SETUSER", "plain", "on", "nopass", "~*", "&*", "+@all", "-@dangerous")
+
+    def awaited():
+        connection = ready.create_app(bare_fleet.url.replace("//", "//plain:any@")).orchestrator.connection
+        return connection.confirm() or connection.replicas.awaited
+
+    until(lambda: awaited() == 2, what="a first look that both replicas answer in time")
+
+
+def test_a_caller_that_last_saw_no_replica_does_not_lower_the_count(bare_fleet):
+    add_replica(bare_fleet)
+    bare_fleet.client.set("orchestrator:replica", 2)
+    connection = bare_fleet.app.orchestrator.connection
+    connection.replicas.state, connection.replicas._counted_until = State.LOST, float("inf")
+    until(lambda: connection.confirm() or connection.replicas.state is State.AWAITED)
+    assert bare_fleet.client.get("orchestrator:replica") == b"2"
 
 
 def test_a_distant_replica_need_not_be_waited_for(tmp_path, setting):

@@ -50,6 +50,7 @@ local Context = {
   FORMAT = 2,
   BATCH = 256, -- the most lanes that one loop touches, which keeps every call short
   SOON = 3000, -- milliseconds; a sweep with no timer as near as this sleeps, for less long (worker/sweep.py)
+  RECEIPT_MS = 60000, -- for so long a call that is repeated gets its first answer
   PAYLOADS = 3, -- the index of the first
 }
 
