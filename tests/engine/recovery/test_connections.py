@@ -7,11 +7,12 @@ import pytest
 
 import orchestrator
 from orchestrator import ready
+from orchestrator.store import scripts
 from tests.engine.recovery.proxy import Break, proxying
 from tests.engine.recovery.runs import LEASE, await_quiet, await_redis_time, finish_batch, start_batch
 from tests.support.conductor import defined, fork, simple, work, workflow
 
-SHORTCUT = rb'\["[^"]*","[\d.]+","[\d.]+",'  # its run, fork and lane
+SHORTCUT = scripts.script("shortcut").sha + rb"(?:\s+\S+){8}"  # up to its lane
 
 
 @pytest.fixture(scope="module")
