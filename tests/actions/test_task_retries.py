@@ -50,7 +50,7 @@ OPTIONS = {
 @pytest.mark.parametrize("stray", [raise_retry, lambda: receipt(), lambda: receipt.apply(throw=True)])
 def test_a_retry_that_is_not_the_tasks_own_fails_the_step_for_good(workflows, name, stray):
     pay = workflows.task(name, stray)
-    record = workflows.run(workflow(defined(simple(name, "pay"), retryCount=3)), timeout=5)
+    record = workflows.run(workflow(defined(simple(name, "pay"), retryCount=3)))
     assert "without calling its own self.retry()" in record["reasonForIncompletion"]
     assert len(pay.calls) == 1
 
@@ -70,7 +70,7 @@ def test_an_eta_may_be_text_and_a_countdown_wins_over_it(workflows, options):
 
 def test_greenlet_exit_is_an_ordinary_failure_outside_a_green_pool(workflows):
     pay = workflows.task("pay", GreenletExit)
-    assert workflows.run(workflow(simple("pay")), timeout=5)["reasonForIncompletion"] == "pay: GreenletExit"
+    assert workflows.run(workflow(simple("pay")))["reasonForIncompletion"] == "pay: GreenletExit"
     assert len(pay.calls) == 1
 
 

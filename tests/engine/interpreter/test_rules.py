@@ -89,12 +89,13 @@ def test_a_child_runs_timeout_is_its_own(workflows):
 
 
 def test_poll_timeout_counts_the_time_before_a_start(fleet):
-    def limited(key, **inputs):
-        return workflow(defined(work(key, **inputs) | {"name": "work"}, concurrentExecLimit=1, pollTimeoutSeconds=1))
+    def limited(step, seconds):
+        return workflow(defined(step, concurrentExecLimit=1, pollTimeoutSeconds=seconds))
 
-    running = fleet.start(limited("running", hold="go"))
+    running = fleet.start(limited(work("running", hold="go"), 3600))
     fleet.await_starts("running")
-    assert fleet.run(limited("throttled"))["reasonForIncompletion"] == "throttled: timed out waiting for a worker"
+    throttled = fleet.run(limited(work("throttled"), 1))
+    assert throttled["reasonForIncompletion"] == "throttled: timed out waiting for a worker"
     fleet.release("go")
     assert fleet.finish(running)["status"] == "COMPLETED"
 

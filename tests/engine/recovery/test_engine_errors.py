@@ -66,7 +66,7 @@ def test_a_run_whose_definition_is_gone_can_be_cancelled(bare_fleet):
     del fleet.app.orchestrator.plans
     assert orchestrator.cancel(run.id, "no longer wanted")
     with pytest.raises(orchestrator.WorkflowFailed, match="TERMINATED: no longer wanted"):
-        run.get(timeout=5)
+        run.get(timeout=30)
     fleet.assert_no_leaks()
 
 

@@ -18,6 +18,7 @@ def test_deploying_a_shorter_retention_makes_room_and_repeats_no_task(tmp_path):
         room = fleet.client.info("memory")["used_memory"] + 10 * 2**20
         large = fleet.start(workflow(wait("approval")), {"scan": secrets.token_hex(15 * 2**20)})
         orchestrator.cancel(large.id)
+        until(lambda: fleet.client.zscore("orchestrator:ended", large.id))  # which a worker that has the run does later
         fleet.client.zincrby("orchestrator:ended", -2 * DAY * 1000, large.id)
         run = fleet.start(workflow(work("a", hold="go")))
         fleet.await_starts("a")

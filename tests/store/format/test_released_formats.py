@@ -61,7 +61,8 @@ def test_every_run_of_a_dump_opens_and_ends_with_no_task_repeated(bare_fleet, mo
             action(fleet, name)
     records = {name: fleet.finish(orchestrator.start_workflow.AsyncResult(name), timeout=30) for name in stored}
     ends = {name: (record["status"], record["output"]) for name, record in records.items()}
-    assert ends == {name: (run.status, run.output) for name, run in stored.items()}
+    reasons = "\n".join(f"{name}: {record.get('reasonForIncompletion')}" for name, record in records.items())
+    assert ends == {name: (run.status, run.output) for name, run in stored.items()}, reasons
     assert fleet.starts() + Counter(dump["calls"]) == Counter(
         key for run in stored.values() for key in run.calls.split()
     )
