@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
+PARALLEL := -n 6 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test coverage lint chaos bench lock setup redis
 
@@ -8,11 +9,11 @@ demo: setup
 	$(BIN)/orchestrator run examples/payments/batch.json --with examples/payments --include workers
 
 test: setup
-	$(BIN)/pytest -q -n 4 --dist loadfile
+	$(BIN)/pytest -q $(PARALLEL)
 
 coverage: setup
 	rm -rf .data/coverage
-	$(BIN)/coverage run -m pytest -q -p tests.support.saving_coverage $(or $(ARGS),-n 4 --dist loadfile)
+	$(BIN)/coverage run -m pytest -q -p tests.support.saving_coverage $(or $(ARGS),$(PARALLEL))
 	$(BIN)/coverage combine -q
 	$(BIN)/coverage report
 
@@ -33,7 +34,9 @@ lock: .venv/installed
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate -o requirements.lock
 
+# Compiled here, or under PYTHONDONTWRITEBYTECODE every process would do it again.
 setup: .venv/installed redis
+	@$(BIN)/python -m compileall -q orchestrator workers tests/support
 
 .venv/installed: pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; set PYTHON=")'

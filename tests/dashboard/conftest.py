@@ -33,9 +33,12 @@ def fleet(site):
 def browser():
     chromium = require(shutil.which("chromium") or shutil.which("chromium-browser"), "chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        options = ["--disable-background-networking", "--disable-gpu"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=options)
         login = dict(zip(("username", "password"), LOGIN, strict=True))
-        yield browser.new_context(http_credentials=login, timezone_id=ZONE_NAME, locale="en-GB")
+        context = browser.new_context(http_credentials=login, timezone_id=ZONE_NAME, locale="en-GB")
+        context.new_page()  # keeps the window open, since a new one costs more than most tests
+        yield context
 
 
 @pytest.fixture

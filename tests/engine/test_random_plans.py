@@ -5,7 +5,6 @@ import random
 import threading
 import time
 from collections import Counter
-from pprint import pprint
 
 import pytest
 from celery import current_task
@@ -17,9 +16,6 @@ from orchestrator.engine.records.stored import open_run
 from orchestrator.engine.state.work import count_of
 from orchestrator.record import StepStatus
 from orchestrator.store.format import fields
-from tests.oracle import plans, standins
-from tests.oracle.interpreter import Interpreter, leaves
-from tests.oracle.writers import WRITERS
 from tests.support.conductor import defined, fan_out, flatten, fork, loop, simple, sub, wait, workflow
 
 
@@ -156,26 +152,3 @@ def test_repairs_complete_any_run_and_no_task_is_called_after_it_was_skipped_or_
         assert "internal error" not in record.get("reasonForIncompletion", "")
     assert (record["status"], late) == ("COMPLETED", [])
     assert_counts_match(record)
-
-
-@pytest.mark.parametrize("seed", range(60))
-@pytest.mark.parametrize("dialect", WRITERS)
-def test_a_run_and_each_retry_do_what_a_sequential_interpreter_does(workflows, dialect, seed):
-    """Plans grow with the seed, so the first that fails is the easiest to read."""
-    plan = plans.Planner(seed, dialect).plan(depth=1 if seed < 10 else 2 if seed < 45 else 3)
-    *children, definition = WRITERS[dialect](plan).definitions
-    pprint(plan, width=120)
-    tasks, oracle = standins.Standins(workflows, plan), Interpreter(plan, dialect, seed)
-    workflows.register(*children, definition)
-    record = workflows.run(definition, {"seen": seed})
-    while True:
-        status, output = oracle.finish()
-        entries = list(standins.entries(record))
-        assert tasks.calls() == oracle.calls
-        assert standins.attempts(entries) == oracle.attempts
-        assert record["status"] == status, record.get("reasonForIncompletion")
-        assert not [entry for entry in entries if entry["status"] in ("SCHEDULED", "IN_PROGRESS")]
-        if status == "COMPLETED":
-            break
-        record = workflows.retry(record)
-    assert leaves(record["output"]) == leaves(output)

@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import count
 
-from hypothesis import Phase, settings
+from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
@@ -317,6 +317,8 @@ def test_no_order_of_transitions_loses_repeats_or_leaks_a_branch(bare_fleet):
         "ClaimLost",
         "StillRunning",
     }
-    if not reached <= set(+seen):  # Hypothesis draws on the constants in our source, so any change there moves its path
-        run_state_machine_as_test(lambda: OneFork(bare_fleet, seen), settings=settings(quick, max_examples=400))
+    more = settings(quick, max_examples=40, derandomize=False)
+    for number in range(25):  # Hypothesis draws on the constants in our source, so any change there moves its path
+        if not reached <= set(+seen):
+            run_state_machine_as_test(seed(number)(lambda: OneFork(bare_fleet, seen)), settings=more)
     assert reached <= set(+seen)

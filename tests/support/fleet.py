@@ -31,6 +31,8 @@ _LISTS = ("runs:", "metrics")
 
 
 class Fleet:
+    forks, fsync = None, "always"  # for benchmarks and chaos; conftest.py has quicker ones for the tests
+
     def __init__(self, folder, *, durable=False, env=None):
         self.folder, self.durable, self.port = folder, durable, free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
@@ -54,11 +56,14 @@ class Fleet:
         return self
 
     def spawn(self, command, env=None):
-        log = self.folder / f"process-{len(self.processes)}.log"
+        log, env = self.folder / f"process-{len(self.processes)}.log", self.env | (env or {})
         with log.open("w") as output:
-            process = subprocess.Popen(
-                command, cwd=self.folder, env=self.env | (env or {}), stdout=output, stderr=output, process_group=0
-            )
+            if self.forks and self.forks.can_start(command, env):
+                process = self.forks.start(command, self.folder, env, [os.devnull, log, log])
+            else:
+                process = subprocess.Popen(
+                    command, cwd=self.folder, env=env, stdout=output, stderr=output, process_group=0
+                )
         process.log = log
         self.processes.append(process)
         return process
@@ -70,10 +75,13 @@ class Fleet:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
+    @property
+    def durability(self):
+        return ["--appendonly", "yes", "--appendfsync", self.fsync] if self.durable else []
+
     def start_redis(self, *options):
-        durability = ["--appendonly", "yes", "--appendfsync", "always"] if self.durable else []
         address = ["--bind", "127.0.0.1", "--port", str(self.port)]
-        self.redis = self.spawn([find_server(), *address, "--save", "", *durability, *options])
+        self.redis = self.spawn([find_server(), *address, "--save", "", *self.durability, *options])
         until(lambda: "Ready to accept" in self.redis.log.read_text(), what="Redis")
 
     def start_worker(self, pool="threads", slots=8, *options, include="", app="orchestrator", env=None):
@@ -94,6 +102,8 @@ class Fleet:
 
     def cli(self, *arguments, **options):
         command = [COMMAND, *map(str, arguments)]
+        if self.forks and self.forks.can_start(command, self.env):
+            return self.forks.run(command, self.env, timeout=60, **options)
         return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=60, **options)
 
     def start(self, definition, given=None, **options):

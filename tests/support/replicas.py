@@ -15,10 +15,9 @@ NAME = "main"
 def start_server(fleet, port, *options):
     """Another Redis, with files of its own."""
     (folder := fleet.folder / f"redis-{port}").mkdir(exist_ok=True)
-    durability = ["--appendonly", "yes", "--appendfsync", "always"] if fleet.durable else []
     address = ["--bind", "127.0.0.1", "--port", str(port), "--dir", str(folder)]
     server = fleet.spawn(
-        [find_server(), *address, "--save", "", "--repl-diskless-sync-delay", "0", *durability, *options]
+        [find_server(), *address, "--save", "", "--repl-diskless-sync-delay", "0", *fleet.durability, *options]
     )
     server.port = port
     until(lambda: "Ready to accept" in server.log.read_text(), what="Redis")

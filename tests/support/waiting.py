@@ -3,8 +3,9 @@ import time
 
 def until(condition, timeout=30, what=None):
     """Poll until the condition gives something true, and return that."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (found := condition()):
-        assert time.monotonic() < deadline, f"waited {timeout} s for {what or condition}"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"waited {timeout} s for {what or condition}"
+        time.sleep(min(0.01 + waited / 50, 0.05))  # asking takes the processor from what is awaited
     return found

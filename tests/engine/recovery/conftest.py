@@ -2,8 +2,6 @@ import pytest
 
 from tests.support.fleet import QUICK, Fleet
 
-pytest.register_assert_rewrite("tests.engine.recovery.runs")
-
 
 @pytest.fixture(scope="module")
 def module_fleet(tmp_path_factory):

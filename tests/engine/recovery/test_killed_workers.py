@@ -2,11 +2,13 @@ import os
 import signal
 from collections import Counter
 
+import psutil
 import pytest
 
 import orchestrator
 from tests.engine.recovery.runs import LEASE, POOLS, await_count, finish_batch, keys_on, start_batch
 from tests.support.conductor import defined, fork, simple, statuses, work, workflow
+from tests.support.waiting import until
 
 TASKS = "tests.engine.recovery.tasks"
 
@@ -58,7 +60,7 @@ def test_the_late_result_of_a_worker_that_was_taken_for_dead_changes_nothing(bar
     fleet.await_starts("a")
     other = fleet.start_worker()
     frozen.send_signal(signal.SIGSTOP)
-    os.waitpid(frozen.pid, os.WUNTRACED)
+    until(lambda: psutil.Process(frozen.pid).status() == psutil.STATUS_STOPPED)
     fleet.release("go")
     record = fleet.finish(run)
     frozen.send_signal(signal.SIGCONT)
