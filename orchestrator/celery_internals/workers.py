@@ -1,14 +1,19 @@
 """A worker's commands, options, children and connections."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import click
 import redis
+from celery.worker.consumer import Consumer
 from celery.worker.control import Panel
+from kombu.common import ignore_errors
 from kombu.transport.redis import Channel
 
 _UNLIMITED_PREFETCH = 4  # what a multiplier of 0 counts as, which is Celery's default
+
+_RECONNECT_SECONDS = 2
 
 
 def on_revoke(listener: Callable[[Any, list[str]], None]) -> None:
@@ -70,3 +75,20 @@ def survive_reconnects() -> None:
         return stock(channel, *args, **options)
 
     Channel._connparams = connparams
+
+
+def pace_reconnects() -> None:
+    """A full Redis refuses a consumer's first write. Celery would try again at once, and leave each connection open."""
+    stock_open, stock_on_error = Consumer.connection_for_read, Consumer.on_connection_error_before_connected
+
+    def open_connection(consumer: Any, *args: Any, **options: Any) -> Any:
+        consumer.last_opened = stock_open(consumer, *args, **options)
+        return consumer.last_opened
+
+    def on_error(consumer: Any, error: Exception) -> None:
+        stock_on_error(consumer, error)
+        if connection := vars(consumer).pop("last_opened", None):
+            ignore_errors(connection, connection.close)
+        time.sleep(_RECONNECT_SECONDS)
+
+    Consumer.connection_for_read, Consumer.on_connection_error_before_connected = open_connection, on_error

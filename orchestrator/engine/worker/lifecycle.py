@@ -100,7 +100,7 @@ def _prepare(engine: Engine, worker: Any) -> None:
 
     _running[worker] = _Background(Heartbeat(engine, profile), Sweep(engine), Lookout(engine))
     app.steps["worker"].add(_Tidying)
-    _mend_kombu()
+    _mend_reconnects()
     dialects.import_all()  # before the pool forks, so that no child spends its first step on it
     # Otherwise a Redis that is full or read-only for a moment ends the worker, with results that it has yet to record.
     app.conf.broker_channel_error_retry = True
@@ -138,7 +138,10 @@ def _become_worker(engine: Engine, claims: LocalClaims) -> None:
     logs.label_logs()
 
 
-_mend_kombu = cache(celery_internals.survive_reconnects)
+@cache
+def _mend_reconnects() -> None:
+    celery_internals.survive_reconnects()
+    celery_internals.pace_reconnects()
 
 
 def _on_ready(sender: Any, **_: Any) -> None:

@@ -89,6 +89,7 @@ def test_an_id_and_headers_outlast_a_retry_and_the_result_is_stored_under_that_i
 @pytest.mark.parametrize("before", [decline.s(), group(decline.s(), same.s())])
 def test_an_id_that_a_failure_keeps_from_running_has_that_failure(workflows, before):
     failure_of(same.s(1).set(task_id="ran") | before | same.s().set(task_id="unreached"))
+    until(start_workflow.app.AsyncResult("unreached").ready)  # which follows the run's end
     results = [start_workflow.app.AsyncResult(task_id).result for task_id in ("ran", "unreached")]
     assert list(map(repr, results)) == ["1", "Declined('no funds', 402)"]
 

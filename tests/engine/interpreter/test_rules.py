@@ -6,6 +6,8 @@ from itertools import pairwise
 import pytest
 
 import orchestrator
+from orchestrator.engine.execution.driver import dispatch, fire_timers
+from orchestrator.engine.execution.onward import drive_on
 from tests.support.conductor import defined, fan_out, fork, latest, simple, statuses, sub, task, wait, work, workflow
 from tests.support.waiting import until
 
@@ -171,6 +173,16 @@ def test_a_retried_wait_names_its_own_timeout(workflows):
     rules = {"timeoutSeconds": 5, "timeoutPolicy": "RETRY", "retryCount": 1, "retryDelaySeconds": 60}
     record = workflows.run(workflow(defined(task("HUMAN", "approve"), **rules)))
     assert [one["reasonForIncompletion"] for one in record["tasks"]] == ["timed out after 5 s"] * 2
+
+
+def test_poll_timeout_holds_for_a_step_that_is_claimed_and_has_not_begun(bare_fleet):
+    engine = bare_fleet.use().app.orchestrator
+    drive_on(engine, run := bare_fleet.start(workflow(defined(work("late"), pollTimeoutSeconds=600))).id)
+    assert engine.store.claim(run, engine.store.inspect(run, "0").target, "worker 1 1 message").result.lane.claim
+    engine.connection.skew += 601_000
+    dispatch(engine, fire_timers(engine).sends)
+    record = bare_fleet.record(run)
+    assert (record["status"], record["tasks"][0]["startTime"]) == ("TIMED_OUT", 0)
 
 
 def test_poll_timeout_holds_while_the_only_worker_with_the_task_is_away(bare_fleet):

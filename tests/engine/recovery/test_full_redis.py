@@ -31,3 +31,12 @@ def test_deploying_a_shorter_retention_makes_room_and_repeats_no_task(tmp_path):
         fleet.spawn(command, {"ORCHESTRATOR_RETENTION_SECONDS": str(DAY)})
         assert run.get(timeout=90) == {"key": "a"}
         assert fleet.starts() == {"a": 1}
+
+
+def test_a_worker_that_starts_on_a_full_redis_leaves_no_connection_open(bare_fleet):
+    bare_fleet.client.config_set("maxmemory", 1)
+    worker = bare_fleet.spawn([sys.executable, "-m", "celery", "-A", "orchestrator", "worker"])
+    until(lambda: worker.log.read_text().count("Cannot connect") >= 3, timeout=60)
+    assert sum(one["cmd"] == "set" for one in bare_fleet.client.client_list()) <= 1
+    bare_fleet.client.config_set("maxmemory", 0)
+    assert bare_fleet.start(workflow(wait("pause", "0s"))).get(timeout=60) == {}
