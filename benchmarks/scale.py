@@ -76,6 +76,11 @@ def capacity():
         cpu = client.info("cpu")
         return cpu["used_cpu_sys"] + cpu["used_cpu_user"]
 
+    def idle_percent(client):
+        before = redis_seconds(client)
+        time.sleep(25)
+        return (redis_seconds(client) - before) / 25 * 100
+
     with running(Ours) as side:
         client = side.fleet.client
         for name, steps, start in (
@@ -86,9 +91,9 @@ def capacity():
             timed(start)
             yield f"Redis CPU per step {name}: {(redis_seconds(client) - before) / steps * 1e6:.0f} µs"
         until(lambda: not client.exists("orchestrator:packing"), timeout=120)  # which is not idling
-        before = redis_seconds(client)
-        time.sleep(10)
-        yield f"Redis CPU per idle worker: {(redis_seconds(client) - before) * 10:.2f}% of a core"
+        with_worker = idle_percent(client)
+        side.fleet.kill(side.worker)
+        yield f"Redis CPU with an idle worker: {with_worker:.2f}% of a core, and {idle_percent(client):.2f}% with none"
     with running(Ours, "threads", 50) as side:
         for workers in (1, 2, 4):
             while len(side.fleet.app.orchestrator.workers.live()) < workers:
