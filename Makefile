@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
-PARALLEL := -n 6 --dist loadfile --no-loadscope-reorder
+PARALLEL := -n 5 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test coverage lint chaos bench lock setup redis
 

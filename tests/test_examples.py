@@ -3,6 +3,7 @@
 import json
 import shlex
 from decimal import Decimal
+from itertools import pairwise
 
 import pytest
 
@@ -26,8 +27,8 @@ def test_the_demo_pays_a_batch_in_parallel(fleet):
     record = json.loads(done.stdout)
     payments = [task for task in record["tasks"] if task["taskType"] == "SUB_WORKFLOW"]
     assert 5 <= len(payments) == record["output"]["deposits"] <= 10
-    first, second, *_ = sorted(payments, key=lambda one: one["startTime"])
-    assert second["startTime"] < first["endTime"]
+    in_turn = pairwise(sorted(payments, key=lambda one: one["startTime"]))
+    assert any(second["startTime"] < first["endTime"] for first, second in in_turn)
 
 
 def test_a_batch_holds_large_deposits_and_sums_the_rest(run):

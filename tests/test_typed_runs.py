@@ -1,10 +1,11 @@
 """A user's type checker knows the handle and the record, and what it knows is true."""
 
 import re
+import subprocess
+import sys
 from typing import get_args
 
 import msgspec
-from mypy import api as mypy
 
 import orchestrator
 from orchestrator import record, shapes
@@ -33,7 +34,14 @@ def test_strict_mypy_rejects_each_slip_and_nothing_else(tmp_path, monkeypatch):
     (tmp_path / "sample.py").write_text(SAMPLE)
     monkeypatch.setenv("MYPYPATH", str(ROOT))
     options = ["--strict", "--config-file=", "--follow-imports=silent", f"--cache-dir={ROOT / '.mypy_cache/user'}"]
-    report, _, _ = mypy.run([*options, str(tmp_path / "sample.py")])
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        *options,
+        tmp_path / "sample.py",
+    ]  # here it would raise the recursion limit
+    report = subprocess.run(command, capture_output=True, text=True).stdout
     wrong = {number for number, line in enumerate(SAMPLE.splitlines(), 1) if line.endswith("# wrong")}
     assert set(map(int, re.findall(r"sample\.py:(\d+): error", report))) == wrong, report
 

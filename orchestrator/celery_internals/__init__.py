@@ -1,4 +1,5 @@
-"""Every place where we reach past Celery's and kombu's public interfaces. tests/test_celery_internals.py pins each.
+"""Every place where we reach past Celery's and kombu's public interfaces. A test pins each, most of them in
+tests/test_celery_internals.py.
 
 One more, ../header_policies.py, must load without Celery.
 """

@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 import redis
-from celery.worker.consumer import Consumer
 from celery.worker.control import Panel
 from kombu.common import ignore_errors
 from kombu.transport.redis import Channel
@@ -77,18 +76,20 @@ def survive_reconnects() -> None:
     Channel._connparams = connparams
 
 
-def pace_reconnects() -> None:
+def pace_reconnects(consumer: Any) -> None:
     """A full Redis refuses a consumer's first write. Celery would try again at once, and leave each connection open."""
-    stock_open, stock_on_error = Consumer.connection_for_read, Consumer.on_connection_error_before_connected
+    stock_open, stock_on_error = consumer.connection_for_read, consumer.on_connection_error_before_connected
+    newest: list[Any] = []
 
-    def open_connection(consumer: Any, *args: Any, **options: Any) -> Any:
-        consumer.last_opened = stock_open(consumer, *args, **options)
-        return consumer.last_opened
+    def open_connection(*args: Any, **options: Any) -> Any:
+        newest[:] = [connection := stock_open(*args, **options)]
+        return connection
 
-    def on_error(consumer: Any, error: Exception) -> None:
-        stock_on_error(consumer, error)
-        if connection := vars(consumer).pop("last_opened", None):
-            ignore_errors(connection, connection.close)
+    def on_error(error: Exception) -> None:
+        stock_on_error(error)
+        if newest:
+            ignore_errors(connection := newest.pop(), connection.close)
         time.sleep(_RECONNECT_SECONDS)
 
-    Consumer.connection_for_read, Consumer.on_connection_error_before_connected = open_connection, on_error
+    # Not on its class: Sentry traces no plain task if that is imported before Sentry is set up.
+    consumer.connection_for_read, consumer.on_connection_error_before_connected = open_connection, on_error

@@ -86,7 +86,8 @@ class Replicas:
         for it too. This takes a slice of time."""
         asked = client.pipeline(transaction=False).execute_command(*_marking(self._barrier))
         found = asked.execute_command("WAIT", _ALL, _SLICE_MS).execute()[1]
-        client.execute_command(*_marking(self._key, b"%d" % max(found, self.count)))
+        if self.state is State.AWAITED:
+            client.execute_command(*_marking(self._key, b"%d" % max(found, self.count)))
 
     def _ask_about(self, link: Link) -> tuple[int, int | None]:
         """How many replicas the fleet has found to keep up, and how many are connected, if this user may ask."""
@@ -117,7 +118,8 @@ class Replicas:
                 logger.warning("A replica of Redis is keeping up again")
                 if not self._ask_about(link)[0]:  # or the others have known for a while, and know better
                     _mark(link, self._key, b"%d" % keeping_up)
-            self.count, self.state, self.due = keeping_up, State.AWAITED, 0.0
+            self.count, self._counted_until = keeping_up, 0.0
+            self.state, self.due = State.AWAITED, 0.0
 
     def _probe(self) -> int:
         """How many replicas have got as far as the last probe. That needs no privilege, and only the first waits."""
@@ -170,7 +172,7 @@ class Replicas:
         _mark(link, self._key, b"%d" % left)
 
     def _go_on_without(self) -> None:
-        self.state, self.due = State.LOST, time.monotonic() + _PROBE_SECONDS
+        self.state, self.count, self.due = State.LOST, 1, time.monotonic() + _PROBE_SECONDS
         logger.warning(
             "Redis has lost its replica: none has confirmed a write within %g s. "
             "Work goes on without one, and until one keeps up a failover can lose recorded work",

@@ -93,12 +93,12 @@ def test_a_retry_that_is_not_thrown_is_still_a_retry(fleet):
 
 
 def test_a_time_limit_applies_on_the_threads_pool(fleet):
-    assert statuses(fleet.run(workflow(simple("overruns", seconds=1.5)))) == {"overruns": "TIMED_OUT"}
+    assert statuses(fleet.run(workflow(simple("overruns")))) == {"overruns": "TIMED_OUT"}
 
 
 def test_time_limits_on_prefork_free_the_slot(bare_fleet):
     bare_fleet.start_worker("prefork", 1, include="tests.support.celery_features")
-    assert bare_fleet.run(workflow(simple("overruns", seconds=600)))["status"] == "TIMED_OUT"
+    assert bare_fleet.run(workflow(simple("overruns")))["status"] == "TIMED_OUT"
     assert bare_fleet.run(workflow(simple("tidies_up")))["output"] == {"result": "tidied"}
 
 

@@ -135,7 +135,7 @@ def test_a_late_answer_is_kept_so_that_a_retry_does_not_pay_again(fleet, web):
     late = threading.Event()
     web.routes["/pay"] = lambda request: (200, {"paid": late.wait(20)})
     call = task("HTTP", "pay", {"uri": f"{web.url}/pay", "method": "POST", "readTimeOut": 30000})
-    run = fleet.start(workflow(call | {"taskDefinition": {"name": "pay", "retryCount": 0, "timeoutSeconds": 1}}))
+    run = fleet.start(workflow(call | {"taskDefinition": {"name": "pay", "retryCount": 0, "timeoutSeconds": 3}}))
     assert fleet.finish(run)["status"] == "TIMED_OUT"
     threading.Timer(2.5, late.set).start()  # by when the worker's watchdog has asked
     until(lambda: "paid" in str(fleet.record(run)))

@@ -104,6 +104,13 @@ def test_the_extras_of_a_log_record_show_no_credential(workflows, caplog):
     assert (logged.row, logged.card, LONG in str(vars(logged))) == ("***", "***", False)
 
 
+def test_a_line_that_cannot_be_formatted_fails_no_step(workflows, caplog):
+    label_logs()
+    workflows.task("charge", lambda headers: logging.getLogger("shop").warning("%d", headers))
+    assert workflows.run(workflow(simple("charge", headers={"X-Api-Key": LONG})))["status"] == "COMPLETED"
+    assert "cannot be formatted" in caplog.text
+
+
 CHARGE = simple("charge", apiToken="${workflow.input.apiToken}")
 CHILD = workflow(CHARGE, name="child")
 PASSED_ON = {"apiToken": "${workflow.input.apiToken}"}

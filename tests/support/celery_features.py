@@ -89,11 +89,11 @@ def retries_quietly(self, key):
 
 
 @shared_task(name="overruns", time_limit=0.3)
-def overruns(seconds):
-    time.sleep(seconds)
+def overruns():
+    work("overruns", hold="go")
 
 
-@shared_task(name="tidies_up", soft_time_limit=0.1, time_limit=20)
+@shared_task(name="tidies_up", soft_time_limit=2, time_limit=20)
 def tidies_up():
     try:
         time.sleep(30)

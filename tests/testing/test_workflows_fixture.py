@@ -105,5 +105,5 @@ def test_a_retry_gives_up_a_call_that_hangs(workflows, timeouts):
     charge = workflows.task("charge", workflows.HANG, workflows.HANG, {"paid": True})
     limit = {"timeoutSeconds": timeouts[1], "timeoutPolicy": "TIME_OUT_WF"}
     record = workflows.run(workflow(defined(simple("charge"), **timeouts[0]), **limit))
-    assert workflows.retry(record, timeout=5)["status"] == "TIMED_OUT"
-    assert (workflows.retry(record, timeout=5)["output"], len(charge.calls)) == ({"paid": True}, 3)
+    assert workflows.retry(record)["status"] == "TIMED_OUT"
+    assert (workflows.retry(record)["output"], len(charge.calls)) == ({"paid": True}, 3)

@@ -19,7 +19,7 @@ def as_it_stands(entry: Entry, lane: Lane | None, stopped_at: Millis = NEVER) ->
         return entry
     if entry.polled and lane:  # with no offer, a Celery worker has come for it first
         entry = with_polls(entry, lane.offer) if lane.offer else replace(entry, polled=None)
-    is_running = lane is not None and lane.state == "running" and not lane.ended
+    is_running = lane is not None and lane.state == "running" and not (lane.ended or lane.has_queue_deadline)
     started = entry.started or (NEVER if lane is None else lane.since if is_running else lane.interrupted)
     if ended := (lane and lane.ended) or stopped_at:  # a retried lane keeps its end until it has gone on
         return replace(entry, status=StepStatus.CANCELED, started=started, ended=ended)

@@ -49,7 +49,7 @@ def _engine_of(app: Any) -> Engine | None:
 def connect_signals() -> None:
     """Have Celery call this module, once in a process."""
     signals.worker_init.connect(_on_init)
-    signals.celeryd_after_setup.connect(_on_logging_ready)
+    signals.celeryd_after_setup.connect(_after_setup)
     signals.worker_process_init.connect(_on_child_init)
     signals.worker_ready.connect(_on_ready)
     signals.worker_shutting_down.connect(_on_shutting_down)
@@ -100,7 +100,7 @@ def _prepare(engine: Engine, worker: Any) -> None:
 
     _running[worker] = _Background(Heartbeat(engine, profile), Sweep(engine), Lookout(engine))
     app.steps["worker"].add(_Tidying)
-    _mend_reconnects()
+    _mend_kombu()
     dialects.import_all()  # before the pool forks, so that no child spends its first step on it
     # Otherwise a Redis that is full or read-only for a moment ends the worker, with results that it has yet to record.
     app.conf.broker_channel_error_retry = True
@@ -120,9 +120,10 @@ class _Tidying(bootsteps.StartStopStep):
         _running[parent].sweep.start_tidying()
 
 
-def _on_logging_ready(instance: Any, **_: Any) -> None:
+def _after_setup(instance: Any, **_: Any) -> None:
     if instance in _running:
-        _running[instance].lookout.report()
+        celery_internals.pace_reconnects(instance.consumer)
+        _running[instance].lookout.report()  # logging works from here on
 
 
 def _on_child_init(**_: Any) -> None:
@@ -138,10 +139,7 @@ def _become_worker(engine: Engine, claims: LocalClaims) -> None:
     logs.label_logs()
 
 
-@cache
-def _mend_reconnects() -> None:
-    celery_internals.survive_reconnects()
-    celery_internals.pace_reconnects()
+_mend_kombu = cache(celery_internals.survive_reconnects)
 
 
 def _on_ready(sender: Any, **_: Any) -> None:

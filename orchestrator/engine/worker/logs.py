@@ -23,7 +23,11 @@ class _StepRecord(logging.LogRecord):
 
 
 def _mask(record: logging.LogRecord, secrets: list[str]) -> None:
-    record.msg, record.args = without_secrets(logging.LogRecord.getMessage(record), secrets), None
+    try:
+        text = logging.LogRecord.getMessage(record)
+    except Exception as error:  # logging would print the arguments, and go on
+        text = f"(this line cannot be formatted: {type(error).__name__})"
+    record.msg, record.args = without_secrets(text, secrets), None
     if record.exc_info:
         traceback = logging.Formatter().formatException(record.exc_info)
         record.exc_text, record.exc_info = without_secrets(traceback, secrets), None

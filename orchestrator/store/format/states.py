@@ -88,7 +88,7 @@ class Lane(Shared):
     is_held_up: bool = False  # it counts in its wide fork's `held_up`
     claim: str = ""
     staged: int = 0
-    is_queued: bool = False  # its step has a deadline to start by, and so cannot begin without one more commit
+    has_queue_deadline: bool = False  # so its step cannot begin without one more commit
     interrupted: Millis = NEVER  # when the task began that it was taken from
     # Of a step for pollers.
     offer: Offer | None = None

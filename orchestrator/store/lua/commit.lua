@@ -121,7 +121,7 @@ state = obstacle and 'throttled' or state
 -- Move it.
 local queue_deadline = state ~= 'running' and move.queue_deadline
 if queue_deadline then lane.deadline = math.min(queue_deadline, lane.deadline or math.huge) end
-lane.is_queued = queue_deadline and true or nil
+lane.has_queue_deadline = queue_deadline and true or nil
 lane.alerts = request.alerts and Events.alerts_for(lane, request.alerts, state)
 Lanes.move(ctx, lane, state, move.target and {
   target = move.target, route = move.route, label = move.label, limiter = obstacle or move.limiter,

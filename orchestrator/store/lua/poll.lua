@@ -25,7 +25,7 @@ local function start(lane, offer)
   for _, alert in ipairs(lane.alerts or {}) do
     if alert.during ~= 'queued' then alerts = Context.append(alerts, alert) end
   end
-  offer.started, lane.deadline = now, offer.deadline
+  offer.started, lane.deadline, lane.has_queue_deadline = now, offer.deadline, nil
   if ends and offer.alert then
     alerts = Context.append(alerts, { at = ends, text = offer.alert })
     table.sort(alerts, function(one, other) return one.at < other.at end)

@@ -97,7 +97,7 @@ def test_a_start_that_has_expired_runs_nothing(fleet, options):
 
 
 def test_a_run_that_has_begun_does_not_expire(fleet):
-    assert fleet.start(workflow(work("a", seconds=2.2), work("b")), expires=2).get(timeout=30) == {"key": "b"}
+    assert fleet.start(workflow(work("a", seconds=4.2), work("b")), expires=4).get(timeout=30) == {"key": "b"}
 
 
 def test_an_expired_start_by_message_tells_its_caller(fleet):

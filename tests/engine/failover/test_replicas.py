@@ -177,7 +177,7 @@ def test_a_replica_that_still_follows_an_old_primary_confirms_nothing(tmp_path, 
 
 def test_one_of_two_replicas_is_given_up_once_and_counted_again_when_it_is_back(tmp_path, setting):
     setting("replica_wait_seconds", 600)  # so this process goes on only because a worker has given up
-    with Fleet(tmp_path, env={"ORCHESTRATOR_REPLICA_WAIT_SECONDS": "2"}) as fleet, Relay(fleet.port) as stream:
+    with Fleet(tmp_path, env={"ORCHESTRATOR_REPLICA_WAIT_SECONDS": "4"}) as fleet, Relay(fleet.port) as stream:
         add_replica(fleet), add_replica(fleet, through=stream.port)
         worker = fleet.start_worker("threads", 2)
         counted(fleet, 2)
@@ -200,11 +200,12 @@ def test_a_caller_that_may_not_ask_counts_the_replicas_itself(bare_fleet):
     until(lambda: awaited() == 2, what="a first look that both replicas answer in time")
 
 
-def test_a_caller_that_last_saw_no_replica_does_not_lower_the_count(bare_fleet):
+def test_a_caller_that_last_saw_no_replica_does_not_lower_the_count(bare_fleet, setting):
+    setting("max_replicas", 1)
     add_replica(bare_fleet)
     bare_fleet.client.set("orchestrator:replica", 2)
-    connection = bare_fleet.app.orchestrator.connection
-    connection.replicas.state, connection.replicas._counted_until = State.LOST, float("inf")
+    connection = ready.create_app(bare_fleet.url).orchestrator.connection
+    connection.replicas.state = State.LOST
     until(lambda: connection.confirm() or connection.replicas.state is State.AWAITED)
     assert bare_fleet.client.get("orchestrator:replica") == b"2"
 
@@ -250,7 +251,7 @@ def test_a_lost_replica_is_waited_for_once_and_reported_until_it_is_back(tmp_pat
         stream.hold()
         assert finish_batch(fleet, start_batch(fleet, 60), 60) == {}
         assert "Redis has lost its replica" in worker.log.read_text()
-        assert troubles(fleet).keys() == {"replica", "persistence"}
+        until(lambda: troubles(fleet).keys() == {"replica", "persistence"})
         stream.release()
         until(lambda: not troubles(fleet), timeout=60, what="the replica to count again")
 

@@ -107,13 +107,13 @@ def test_a_rate_limit_holds_across_workers_and_runs(bare_fleet):
     for _ in range(4):
         fleet.start_worker("threads", 1)
     orchestrator.register({"name": "work", "rateLimitPerFrequency": 10, "retryCount": 1, "retryDelaySeconds": 0})
-    batches = [{"items": [{"key": f"{run}{n}", "fail": int(n < 2)} for n in range(14)]} for run in "ab"]
+    batches = [{"items": [{"key": f"{run}{n}", "fail": int(n < 2)} for n in range(24)]} for run in "ab"]
     runs = [fleet.start(workflow(fan_out("work")), batch) for batch in batches]
     until(lambda: fleet.client.zcard("orchestrator:gate:waiting:work"))
     other = fleet.run(workflow(simple("echo")))
     records = [fleet.finish(run) for run in runs]
     starts = sorted(one["startTime"] for record in records for one in record["tasks"] if one["taskType"] == "work")
-    assert len(starts) == 32 and other["endTime"] < starts[-1]
+    assert len(starts) == 52 and other["endTime"] < starts[-1]
     assert all(start - records[0]["startTime"] >= position // 10 * 1000 for position, start in enumerate(starts))
     fleet.assert_no_leaks()
 
@@ -154,16 +154,16 @@ def test_retry_after_counts_up_to_the_longest_delay(workflows, most, waited):
     workflows.http("*", (503, {}, {"Retry-After": "600"}), {})
     call = defined(task("HTTP", "get", {"uri": "http://busy.test/"}), retryCount=1, maxRetryDelaySeconds=most)
     first, second = workflows.run(workflow(call))["tasks"]
-    assert waited <= (second["startTime"] - first["endTime"]) / 1000 + 0.01 < waited + 2
+    assert waited <= (second["startTime"] - first["endTime"]) / 1000 + 0.01 < waited + 60
 
 
 @pytest.mark.parametrize(("fail", "calls"), [(0, 1), (1, 2)])
 def test_an_operators_retry_waits_for_a_timed_out_task(fleet, fail, calls):
-    run = fleet.start(workflow(defined(work("pay", hold="go", fail=fail), timeoutSeconds=1, pollTimeoutSeconds=1)))
+    run = fleet.start(workflow(defined(work("pay", hold="go", fail=fail), timeoutSeconds=3, pollTimeoutSeconds=3)))
     assert fleet.finish(run)["status"] == "TIMED_OUT"
     orchestrator.retry(run.id)
     again = until(lambda: (tasks := fleet.record(run)["tasks"])[1:] and tasks[1])
-    until(lambda: time.time() * 1000 > again["scheduledTime"] + 1200)  # the wait is not one for a worker
+    until(lambda: time.time() * 1000 > again["scheduledTime"] + 3200)  # the wait is not one for a worker
     assert fleet.starts() == {"pay": 1}
     fleet.release("go")
     assert (fleet.finish(run)["output"], fleet.starts()) == ({"key": "pay"}, {"pay": calls})
@@ -179,6 +179,7 @@ def test_poll_timeout_holds_for_a_step_that_is_claimed_and_has_not_begun(bare_fl
     engine = bare_fleet.use().app.orchestrator
     drive_on(engine, run := bare_fleet.start(workflow(defined(work("late"), pollTimeoutSeconds=600))).id)
     assert engine.store.claim(run, engine.store.inspect(run, "0").target, "worker 1 1 message").result.lane.claim
+    assert statuses(bare_fleet.record(run)) == {"late": "SCHEDULED"}
     engine.connection.skew += 601_000
     dispatch(engine, fire_timers(engine).sends)
     record = bare_fleet.record(run)

@@ -111,4 +111,4 @@ def test_a_task_keeps_its_outcome_while_a_teams_own_backend_is_down(team, theirs
     team.release("go")
     team.finish(run)
     assert [failure.error for failure in orchestrator.failures(run)] == ["RuntimeError: b declined"]
-    assert "Could not store the state of the task a" in team.worker.log.read_text()
+    until(lambda: "Could not store the state of the task a" in team.worker.log.read_text())

@@ -109,7 +109,7 @@ local function leave_state(ctx, lane, ref, next_state)
   elseif lane.claim then -- its task may still be running, and its claim stays until that reports or dies
     local others = Context.read(ctx, lane.run, 'x:' .. lane.id)['x:' .. lane.id]
     Context.save(ctx, lane.run, 'x:' .. lane.id, others and others .. '\n' .. lane.claim or lane.claim)
-    lane.interrupted = not lane.is_queued and lane.since or nil
+    lane.interrupted = not lane.has_queue_deadline and lane.since or nil
   end
   lane.claim, lane.limiter, lane.wake, lane.attempt_deadline, lane.resends, lane.staged = nil, nil, nil, nil, nil, nil
 end
