@@ -49,9 +49,12 @@ class RunReader:
         self.claimed, self._awaited = lane, claimed.fork
         return cursor
 
-    def take_item(self, lane: LaneId, item: bytes) -> None:
-        """Go on to a branch whose claim has brought nothing but its item."""
-        self._known, self._branch = {}, (lane, tuple(deserialize(item))) if item else ("", None)
+    def take_item(self, lane: LaneId, item: bytes) -> bool:
+        """Go on to a branch whose claim has brought nothing but its item. Returns whether it and the last are generated
+        branches of one plan."""
+        last, new = self._branch[1], tuple(deserialize(item)) if item else None
+        self._known, self._branch = {}, (lane if new else "", new)
+        return bool(last and new and last[0] == new[0] and ":" not in new[0])
 
     def remember(self, field: Field[T], id: str, encoded: bytes) -> None:
         self._known[field.prefix + id] = encoded

@@ -97,8 +97,10 @@ class ActiveLane:
         claimed, scope = self.claimed, self.scope
         self.id = claimed.id = claimed.target = scope.lane = self.pending.request.lane = branch
         claimed.born, claimed.since, self.run_steps = born, born, run_steps
-        self.reader.take_item(branch, item)
-        self.cursor = scope.cursor = branches.first_cursor(self.reader, branch, self._plans.__getitem__)
+        if self.reader.take_item(branch, item):  # so it starts where the last did
+            self.cursor.pc.prefix = f"{branch}."
+        else:
+            self.cursor = scope.cursor = branches.first_cursor(self.reader, branch, self._plans.__getitem__)
 
     @property
     def plan(self) -> Workflow:
