@@ -7,7 +7,7 @@ import pytest
 
 import orchestrator
 from orchestrator.engine.worker.logs import label_logs
-from tests.support.conductor import defined, fan_out, simple, sub, workflow
+from tests.support.conductor import defined, fan_out, simple, sub, task, workflow
 from tests.support.typed import Money
 
 LONG = "sk_live_0123456789"
@@ -136,3 +136,13 @@ def test_masked_fields_hold_in_the_logs_and_errors_of_the_runs_that_follow(workf
     assert charged.calls[0]["apiToken"] == LONG
     assert "charging with ***" in caplog.text
     assert LONG not in caplog.text + str(orchestrator.start_workflow.AsyncResult(run).get(propagate=False))
+
+
+def test_inherited_masked_fields_hold_in_the_record_of_a_run_that_calls_itself(workflows):
+    again = task("SUB_WORKFLOW", "again", subWorkflowParam={"name": "started"})
+    cases = {"evaluatorType": "value-param", "expression": "go", "decisionCases": {"yes": [again]}}
+    workflows.register(workflow(task("SWITCH", "once", {"go": "${workflow.input.go}"}, **cases), name="started"))
+    start = task("START_WORKFLOW", "start", {"startWorkflow": {"name": "started", "input": PASSED_ON | {"go": "yes"}}})
+    starter = workflows.run(workflow(start, maskedFields=["apiToken"]), {"apiToken": LONG})
+    record = orchestrator.get_run(starter["tasks"][0]["outputData"]["workflowId"])
+    assert (record["status"], record["input"]["apiToken"]) == ("COMPLETED", "***")

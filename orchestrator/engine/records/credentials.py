@@ -60,8 +60,8 @@ class Credentials:
 
     def masked_keys(self) -> frozenset[str]:
         """Those of every run that was surveyed, since values pass both ways between a run and its children."""
-        by_plan = {header.plan: header for header in self.survey.headers.values()}
-        declared = [self.definitions.masked_keys(header) for header in by_plan.values()]
+        distinct = {(one.plan, *(one.masked_keys or ())): one for one in self.survey.headers.values()}
+        declared = [self.definitions.masked_keys(header) for header in distinct.values()]
         self._is_blind = None in declared
         earlier = self._findings.keys
         return (self._inherited_keys() if earlier is None else earlier).union(*filter(None, declared))
